@@ -1,0 +1,50 @@
+"""What a party knows of its components without importing them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ParameterInfo:
+    name: str
+    type: str  # As a person reads it: `int`, `str | None`.
+    required: bool
+    default: Any = None
+    is_table: bool = False  # Annotated `TableName`: the task may read the stored table that it names.
+    is_key_length: bool = False  # Annotated `KeyLength`: raised to the party's minimum.
+
+
+@dataclass(frozen=True)
+class ComponentInfo:
+    name: str
+    digest: str  # Of the source, so that a change of code is noticed.
+    doc: str = ""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    roles: tuple[str, ...] | None = None  # None: any role.
+    parameters: tuple[ParameterInfo, ...] = ()
+    # Parameters that must have one value in all of a step's tasks.
+    agree: tuple[str, ...] = ()
+    # Pairs of roles that exchange messages; `*` is any role. None: not declared.
+    talks: tuple[tuple[str, str], ...] | None = None
+    # Inputs that a step must be given, and roles that it cannot do without.
+    required_inputs: tuple[str, ...] = ()
+    required_roles: tuple[str, ...] = ()
+    # False for a step that only shapes or judges training, which a prediction leaves out.
+    in_prediction: bool = True
+
+
+@dataclass(frozen=True)
+class Catalog:
+    components: dict[str, ComponentInfo] = field(default_factory=dict)
+    # File or entry point to why it could not be loaded. For this party's users only.
+    broken: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ParameterFault:
+    """A parameter that a component does not accept. The text may go to the job's initiator."""
+
+    path: tuple[str | int, ...]  # Into the parameters; empty if it concerns them as a whole.
+    message: str
+    hint: str = ""

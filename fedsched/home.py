@@ -1,0 +1,110 @@
+"""A party's folder. Light enough for every client command to import."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fedsched.core.errors import Invalid, NotFound
+from fedsched.core.tasks import TaskKey
+
+DEFAULT_HOME = "~/.fedsched"
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str] | None = None) -> "Home":
+        return cls(Path(path or os.environ.get("FEDSCHED_HOME") or DEFAULT_HOME).expanduser().absolute())
+
+    @property
+    def settings_file(self) -> Path:
+        return self.root / "fedsched.toml"
+
+    @property
+    def token_file(self) -> Path:
+        return self.root / "token"
+
+    @property
+    def key_file(self) -> Path:
+        return self.root / "party.key"
+
+    @property
+    def pid_file(self) -> Path:
+        return self.root / "server.pid"
+
+    @property
+    def components(self) -> Path:
+        return self.root / "components"
+
+    def written_settings(self) -> dict[str, object]:
+        try:
+            return tomllib.loads(self.settings_file.read_text(encoding="utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError):
+            raise NotFound(
+                f"There is no party at {self.root}.",
+                "Name its folder with --home, or make one with `fedsched init`.",
+            ) from None
+        except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+            raise Invalid(f"{self.settings_file} cannot be read: {error}.", "Correct the file.") from None
+
+    def server_url(self) -> str:
+        """Where this party's own users reach its server."""
+        written = self.written_settings()
+        listen, url = (
+            str(os.environ.get(f"FEDSCHED_{key.upper()}") or written.get(key, "")) for key in ("listen", "url")
+        )
+        host, _, port = (listen or default_listen(url)).rpartition(":")
+        return f"http://{ {'0.0.0.0': '127.0.0.1', '[::]': '[::1]'}.get(host, host) }:{port}"
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdigit())
+
+
+def default_listen(url: str) -> str:
+    """The URL's port, on loopback if the URL is."""
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    address = {"localhost": "127.0.0.1", "::1": "[::1]"}.get(host, host) if is_loopback(host) else "0.0.0.0"
+    return f"{address}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """Where files go. The database holds paths relative to `root`, so the folder can be moved."""
+
+    root: Path
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "tables"
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    def model(self, version: str) -> Path:
+        return self.root / "models" / version
+
+    def job(self, job_id: str) -> Path:
+        return self.root / "jobs" / job_id
+
+    def outputs(self, key: TaskKey) -> Path:
+        return self.job(key.job_id) / f"{key.step}.{key.role}.{key.version}"
+
+    def log(self, key: TaskKey) -> Path:
+        return self.job(key.job_id) / f"{key.step}.{key.role}.{key.version}.log"
+
+    def leftovers(self, job_id: str) -> Path:
+        """What a job needs only while it runs."""
+        return self.job(job_id) / "running"
+
+    def mailbox(self, key: TaskKey) -> Path:
+        return self.leftovers(key.job_id) / f"{key.step}.{key.role}.{key.version}.mail"
+
+    def checkpoints(self, key: TaskKey) -> Path:
+        return self.leftovers(key.job_id) / f"{key.step}.{key.role}.checkpoints"

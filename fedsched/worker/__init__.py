@@ -1,0 +1,1 @@
+"""Running tasks: engines, the component API and the files that tasks exchange."""
