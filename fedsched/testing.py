@@ -1,0 +1,198 @@
+"""Runs one step of a component for several parties inside a unit test, with no server."""
+
+import copy
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fedsched.core.errors import StepError
+from fedsched.core.parameters import merge
+from fedsched.core.spec import MODEL_OUTPUT
+from fedsched.core.tasks import Seat, TaskKey
+from fedsched.home import DataFolder
+from fedsched.worker import codec, store
+from fedsched.worker.component import Component
+from fedsched.worker.context import Results
+from fedsched.worker.engine import Metric, TaskOrder
+from fedsched.worker.execution import execute
+from fedsched.worker.mailbox import Mailbox, outgoing_file
+
+__all__ = ["Result", "run"]
+
+# After a failure, the time for which the other tasks may go on computing before they are left behind.
+_GRACE_S = 2.0
+
+_Observer = Callable[[Seat, Seat, str, Any], object]
+
+
+@dataclass
+class Result:
+    """What one task made. Each of `metrics` has `name`, `value` and `iteration`."""
+
+    outputs: dict[str, pa.Table] = field(default_factory=dict)
+    model: Any = None
+    metrics: list[Metric] = field(default_factory=list)
+    summary: dict[str, Any] | None = None
+
+
+def run(
+    component: Component,
+    parties: Mapping[str, Sequence[str | int]] | None = None,
+    *,
+    inputs: Mapping[Any, Mapping[str, Any]] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    at: Mapping[Any, Mapping[str, Any]] | None = None,
+    models: Mapping[Any, Any] | None = None,
+    tables: Mapping[Any, Any] | None = None,
+    on_message: _Observer | None = None,
+) -> dict[tuple[str, str], Result]:
+    """Runs a thread for each role at each party, and raises the first failure.
+
+    `inputs`, `at`, `models` and `tables` are keyed by a role, a party id or a (role, party_id) pair; the later
+    of these wins. An input is a table, a saved model, or several as {"STEP.OUTPUT": value}. `tables` may also
+    be {name: table} for all. Giving `models` makes the run a prediction. `on_message(sender, receiver, name,
+    value)` sees each message as its receiver decodes it.
+    """
+    roles = {role: list(map(str, ids)) for role, ids in (parties or {"guest": ["9999"]}).items()}
+    seats = [Seat(role, party_id) for role, ids in roles.items() for party_id in ids]
+    shared = {name: table for name, table in (tables or {}).items() if isinstance(table, pa.Table)}
+    placed = {place: named for place, named in (tables or {}).items() if place not in shared}
+    with tempfile.TemporaryDirectory(prefix="fedsched-", ignore_cleanup_errors=True) as root:
+        orders = {}
+        for seat in seats:
+            key = TaskKey("test", component.declared.name, 0, *seat)
+            data = DataFolder(Path(root, *seat))
+            given = copy.deepcopy(dict(parameters or {}))
+            for overrides in _for(seat, at):
+                given = merge(given, copy.deepcopy(overrides))
+            wired = {name: value for named in _for(seat, inputs) for name, value in named.items()}
+            stored = {name: table for named in (shared, *_for(seat, placed)) for name, table in named.items()}
+            model = [None, *_for(seat, models)][-1]
+            orders[seat] = TaskOrder(
+                key=key,
+                component=component.declared.name,
+                parameters=given,
+                parties=roles,
+                cores=1,
+                user=None,
+                folder=data.outputs(key),
+                log=data.log(key),
+                mailbox=data.mailbox(key),
+                checkpoints=data.checkpoints(key),
+                inputs={name: _wire(value, root) for name, value in wired.items()},
+                tables={name: _file(table, root) for name, table in stored.items()},
+                predicting=models is not None,
+                model=None if model is None else _file(model, root, as_model=True),
+            )
+        return _Step(orders, on_message).run(component)
+
+
+def _for(seat: Seat, by_place: Mapping[Any, Any] | None) -> list[Any]:
+    return [by_place[place] for place in (seat.role, seat.party_id, seat) if by_place and place in by_place]
+
+
+def _wire(value: Any, root: str) -> dict[str, Path | None]:
+    if not (isinstance(value, dict) and value and all("." in str(source) for source in value)):
+        value = {"input.data" if isinstance(value, pa.Table) else f"input.{MODEL_OUTPUT}": value}
+    return {
+        source: None if item is None else _file(item, root, as_model=source.endswith(f".{MODEL_OUTPUT}"))
+        for source, item in value.items()
+    }
+
+
+def _file(value: Any, root: str, *, as_model: bool = False) -> Path:
+    path = Path(tempfile.mkdtemp(dir=root), "given")
+    (codec.dump if as_model else store.write_table)(value, path)
+    return path
+
+
+class _Step:
+    """Stands in for the parties' servers."""
+
+    def __init__(self, orders: dict[Seat, TaskOrder], on_message: _Observer | None) -> None:
+        self.orders = orders
+        self.on_message = on_message
+        self.changed = threading.Condition()
+        self.results = {seat: Result() for seat in orders}
+        self.ended: set[Seat] = set()
+        self.waiting: set[Seat] = set()
+        self.woken: set[Seat] = set()
+        self.failures: list[BaseException] = []
+
+    def run(self, component: Component) -> dict[tuple[str, str], Result]:
+        threads = [
+            threading.Thread(target=self._run_task, args=(component, seat), daemon=True)
+            for seat in self.orders
+        ]
+        for thread in threads:
+            thread.start()
+        with self.changed:
+            self.changed.wait_for(lambda: self.failures or len(self.ended) == len(self.orders))
+        deadline_s = time.monotonic() + _GRACE_S
+        for thread in threads:
+            thread.join(max(0, deadline_s - time.monotonic()))
+        if self.failures:
+            raise self.failures[0]
+        return dict(self.results.items())
+
+    def _run_task(self, component: Component, seat: Seat) -> None:
+        order, result, made = self.orders[seat], self.results[seat], Results()
+        try:
+            execute(order, lambda: component, _ThreadLink(self, seat), made)
+            result.summary = made.summary
+            for name, output in made.outputs.items():
+                if name == MODEL_OUTPUT:
+                    result.model = codec.load(order.folder / output.file)
+                else:
+                    result.outputs[name] = store.read_table(order.folder / output.file)
+        except BaseException as error:
+            error.add_note(f"In the task of the {seat.role} at party {seat.party_id}.")
+            self.failures.append(error)
+        with self.changed:
+            self.ended.add(seat)
+            self.woken.update(self.orders)
+            self.changed.notify_all()
+
+
+@dataclass
+class _ThreadLink:
+    step: _Step
+    seat: Seat
+
+    def send(self, to: Seat, name: str, number: int, serial: int) -> None:
+        step = self.step
+        file = outgoing_file(step.orders[self.seat].mailbox, serial)
+        with step.changed:
+            if step.on_message:
+                step.on_message(self.seat, to, name, codec.load(file))
+            Mailbox(step.orders[to].mailbox).move_in(self.seat, name, number, file)
+            step.woken.add(to)
+            step.changed.notify_all()
+
+    def progress(self, fraction: float) -> None:
+        pass
+
+    def metric(self, metric: Metric) -> None:
+        self.step.results[self.seat].metrics.append(metric)
+
+    def wait(self) -> Collection[Seat]:
+        step = self.step
+        with step.changed:
+            step.waiting.add(self.seat)
+            try:
+                while self.seat not in step.woken:
+                    if step.failures:
+                        raise StepError("Another task has failed.")
+                    if step.waiting - step.woken == step.orders.keys() - step.ended:
+                        raise StepError("Deadlock: every task that has not ended waits in recv.")
+                    step.changed.wait()
+            finally:
+                step.waiting.discard(self.seat)
+            step.woken.discard(self.seat)
+            return frozenset(step.ended)

@@ -1,0 +1,20 @@
+"""All that a running task asks of its server. Each engine has its own way to carry it."""
+
+from collections.abc import Collection
+from typing import Protocol
+
+from fedsched.core.tasks import Seat
+from fedsched.worker.engine import Metric
+
+
+class Link(Protocol):
+    def send(self, to: Seat, name: str, number: int, serial: int) -> None:
+        """Hands over the file `mailbox.outgoing_file(order.mailbox, serial)`."""
+
+    def progress(self, fraction: float) -> None: ...
+
+    def metric(self, metric: Metric) -> None: ...
+
+    def wait(self) -> Collection[Seat]:
+        """Blocks until the mailbox may have changed since the last call, and gives the partners that have
+        ended. All that they sent is in the mailbox by then. One thread calls it at a time."""

@@ -1,0 +1,56 @@
+"""The messages that wait for one task, a file each. The server writes them and the task deletes them."""
+
+import errno
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fedsched.core.tasks import Seat
+
+NAME_LENGTH_MAX = 200
+
+
+def outgoing_file(mailbox: Path, serial: int) -> Path:
+    """Where a task leaves a message for its server. Not in the mailbox, since it may outlive that."""
+    return mailbox.with_name(f"{mailbox.name}.out{serial}")
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    """Nothing is synced to disk: a task dies with its server, and its next version has another mailbox.
+
+    A message that is stored again after it was read is never seen, because the task counts what it has read.
+    """
+
+    folder: Path
+
+    def path(self, sender: Seat, name: str, number: int) -> Path:
+        queue = hashlib.sha256(json.dumps([*sender, name]).encode()).hexdigest()
+        return self.folder / f"{queue}.{number:d}"
+
+    def store(self, sender: Seat, name: str, number: int, chunks: Iterable[bytes]) -> None:
+        """The message appears whole, or not at all if `chunks` raises."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"draft.{secrets.token_hex(8)}"
+        try:
+            with draft.open("xb") as file:
+                file.writelines(chunks)
+            draft.replace(self.path(sender, name, number))
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+    def move_in(self, sender: Seat, name: str, number: int, file: Path) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            file.replace(self.path(sender, name, number))
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            with file.open("rb") as source:
+                self.store(sender, name, number, iter(partial(source.read, 1 << 20), b""))
+            file.unlink()
