@@ -1,0 +1,24 @@
+"""Phrases that the refusals and notes share."""
+
+from fedsched.core.errors import TooLarge
+
+SHOWN_CHARACTERS = 60
+
+
+def shown(value: str) -> str:
+    return repr(value if len(value) <= SHOWN_CHARACTERS else value[:SHOWN_CHARACTERS] + "…")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(values: list[str], limit: int = 10) -> str:
+    more = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(map(shown, values[:limit])) + more
+
+
+def too_large(max_bytes: int) -> TooLarge:
+    return TooLarge(
+        f"The file unpacks to more than the limit of {max_bytes:,} bytes.", "Split it into smaller tables."
+    )
