@@ -1,0 +1,174 @@
+"""Paillier encryption with g = n + 1, and the fixed-base randomness of Damgård, Jurik and Nielsen.
+
+Plaintexts are integers modulo n; ciphertexts are integers modulo n². Nothing here is constant-time.
+"""
+
+import math
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz
+from numpy.typing import NDArray
+
+Big = Any  # gmpy2.mpz, which has no type annotations.
+
+
+@dataclass(frozen=True)
+class PrivateKey:
+    p: int
+    q: int
+    h: int  # Generates the randomness: a ciphertext is (1 + m·n)·(hⁿ)ᵃ, with a half as long as n.
+
+    @classmethod
+    def generate(cls, bits: int) -> "PrivateKey":
+        p = _blum_prime(bits - bits // 2)
+        q = _blum_prime(bits // 2)
+        while math.gcd(p - 1, q - 1) != 2 or math.gcd(p * q, (p - 1) * (q - 1)) != 1:
+            q = _blum_prime(bits // 2)
+        return cls(p, q, -(_unit(p * q) ** 2) % (p * q))
+
+    @property
+    def n(self) -> int:
+        return self.p * self.q
+
+    @cached_property
+    def _powers(self) -> list[list[list[Big]]]:
+        """Modulo p² and modulo q², [i][d] is (hⁿ)^(d·256ⁱ): a power costs one product for each byte of a."""
+        tables = []
+        for square in (mpz(self.p) ** 2, mpz(self.q) ** 2):
+            base = gmpy2.powmod(self.h, self.n, square)
+            table = []
+            for _ in range(math.ceil(self.n.bit_length() / 16)):
+                row = [mpz(1)]
+                for _ in range(256):
+                    row.append(row[-1] * base % square)
+                base = row.pop()
+                table.append(row)
+            tables.append(table)
+        return tables
+
+
+def encrypt(key: PrivateKey, plaintexts: Iterable[int]) -> list[int]:
+    """Only a key's owner encrypts in bulk, so the work is done modulo p² and q², at about half the cost."""
+    n, p_square, q_square = mpz(key.n), mpz(key.p) ** 2, mpz(key.q) ** 2
+    q_inverse = gmpy2.invert(q_square, p_square)
+    p_table, q_table = key._powers
+    ciphertexts = []
+    for plaintext in plaintexts:
+        at_p = at_q = 1 + plaintext % n * n
+        for digit, p_row, q_row in zip(secrets.token_bytes(len(p_table)), p_table, q_table, strict=True):
+            at_p = at_p * p_row[digit] % p_square
+            at_q = at_q * q_row[digit] % q_square
+        ciphertexts.append(int(at_q + (at_p - at_q) * q_inverse % p_square * q_square))
+    return ciphertexts
+
+
+def decrypt(key: PrivateKey, ciphertexts: Iterable[int]) -> list[int]:
+    """Plaintexts from 0 to n − 1."""
+    p, q = mpz(key.p), mpz(key.q)
+    p_inverse, q_inverse = gmpy2.invert(p, q), gmpy2.invert(q, p)
+    plaintexts = []
+    for ciphertext in ciphertexts:
+        # c^(p−1) = 1 + m·(p−1)·n modulo p², and so its quotient by p is −m·q modulo p.
+        at_p = -(gmpy2.powmod(ciphertext, p - 1, p * p) // p) * q_inverse % p
+        at_q = -(gmpy2.powmod(ciphertext, q - 1, q * q) // q) * p_inverse % q
+        plaintexts.append(int(at_q + (at_p - at_q) * q_inverse % p * q))
+    return plaintexts
+
+
+def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[np.int64]) -> list[int]:
+    """For each column of `weights`, a ciphertext of Σ weights[i]·plaintext[i].
+
+    The results' randomness depends on the weights: `mask` them before the key's owner sees them.
+    """
+    square = mpz(n) ** 2
+    bases = [mpz(ciphertext) for ciphertext in ciphertexts]
+    total = mpz(1)
+    for base in bases:
+        total = total * base % square
+    sums = []
+    for column in weights.T:
+        # Shifting the weights to start at zero takes one inverse for the column, not one for each row.
+        lowest = int(column.min(initial=0))
+        shifted = _product_of_powers(bases, column - lowest, square)
+        sums.append(int(shifted * gmpy2.powmod(total, lowest, square) % square))
+    return sums
+
+
+def pack(n: int, ciphertexts: Sequence[int], slot_bits: int) -> list[int]:
+    """Puts many small plaintexts side by side in few ciphertexts. Each must be under 2^(slot_bits − 1)."""
+    square, slots = mpz(n) ** 2, _slots(n, slot_bits)
+    packed = []
+    for start in range(0, len(ciphertexts), slots):
+        value = mpz(1)
+        for ciphertext in reversed(ciphertexts[start : start + slots]):
+            value = gmpy2.powmod(value, 1 << slot_bits, square) * ciphertext % square
+        packed.append(int(value))
+    return packed
+
+
+def unpack(n: int, plaintexts: Iterable[int], slot_bits: int, count: int) -> list[int]:
+    """The `count` signed values that `pack` put side by side."""
+    half = 1 << (slot_bits - 1)
+    values = []
+    for plaintext in plaintexts:
+        rest = (plaintext + n // 2) % n - n // 2
+        for _ in range(_slots(n, slot_bits)):
+            rest, slot = divmod(rest + half, 2 * half)
+            values.append(slot - half)
+    return values[:count]
+
+
+def mask(n: int, ciphertexts: Iterable[int]) -> tuple[list[int], list[int]]:
+    """Adds a uniform number to each plaintext; returns the new ciphertexts and those numbers.
+
+    The key's owner can recover a ciphertext's randomness as well as its plaintext. So the randomness is
+    renewed with a uniform rⁿ, never the short fixed-base kind, and the result is uniform whatever went in.
+    """
+    square = mpz(n) ** 2
+    masked, masks = [], []
+    for ciphertext in ciphertexts:
+        masks.append(secrets.randbelow(n))
+        masked.append(int(ciphertext * (1 + masks[-1] * n) * gmpy2.powmod(_unit(n), n, square) % square))
+    return masked, masks
+
+
+def _product_of_powers(bases: Sequence[Big], exponents: NDArray[np.int64], modulus: Big) -> Big:
+    """Pippenger's bucket method: about one product for each base and window of the exponents."""
+    bits = int(exponents.max(initial=0)).bit_length()
+    width = min(range(1, 17), key=lambda width: math.ceil(bits / width) * (len(bases) + 2**width))
+    result = one = mpz(1)
+    for shift in reversed(range(0, bits, width)):
+        buckets = [one] * (1 << width)
+        for base, digit in zip(bases, ((exponents >> shift) % (1 << width)).tolist(), strict=True):
+            if digit:
+                buckets[digit] = buckets[digit] * base % modulus
+        result = gmpy2.powmod(result, 1 << width, modulus)
+        running = one
+        for bucket in reversed(buckets[1:]):
+            running = running * bucket % modulus
+            result = result * running % modulus
+    return result
+
+
+def _slots(n: int, slot_bits: int) -> int:
+    return (n.bit_length() - 2) // slot_bits  # Two spare bits keep a signed value within ±n/2.
+
+
+def _blum_prime(bits: int) -> int:
+    """A prime that is 3 modulo 4. Its top two bits are set, so that n has exactly the length asked for."""
+    while True:
+        candidate = secrets.randbits(bits) | 3 << (bits - 2) | 3
+        if gmpy2.is_prime(candidate, 30):
+            return candidate
+
+
+def _unit(n: int) -> int:
+    while math.gcd(value := secrets.randbelow(n), n) != 1:
+        pass
+    return value

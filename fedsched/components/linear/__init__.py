@@ -1,0 +1,1 @@
+"""What linear models share: their optimizers, and training where each party holds some of the columns."""

@@ -1,0 +1,70 @@
+"""First-order optimizers. Each treats every weight alone, so each party runs one on its own weights."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+Method = Literal["sgd", "rmsprop", "adam", "adagrad", "nesterov_momentum_sgd"]
+Penalty = Literal["L2", "L1"] | None
+InitMethod = Literal["zeros", "ones", "random_uniform", "random_normal"]
+
+
+def initial_weights(method: InitMethod, count: int, random: np.random.Generator) -> Vector:
+    if method == "random_uniform":
+        return random.random(count)
+    if method == "random_normal":
+        return random.standard_normal(count)
+    return np.full(count, 1.0 if method == "ones" else 0.0)
+
+
+@dataclass
+class Optimizer:
+    method: Method
+    learning_rate: float
+    decay: float
+    decay_sqrt: bool
+    penalty: Penalty
+    alphas: Vector  # The penalty's strength for each weight: zero for an intercept.
+    _steps: int = field(default=0, init=False)
+    _momentum: Vector | float = field(default=0.0, init=False)
+    _squares: Vector | float = field(default=0.0, init=False)
+
+    def penalty_loss(self, weights: Vector) -> float:
+        if self.penalty is None:
+            return 0.0
+        return float(self.alphas @ (weights**2 / 2 if self.penalty == "L2" else np.abs(weights)))
+
+    def step(self, weights: Vector, gradient: Vector, iteration: int) -> Vector:
+        """The next weights, from the gradient of the loss without its penalty."""
+        slowdown = 1 + self.decay * iteration
+        rate = self.learning_rate / (math.sqrt(slowdown) if self.decay_sqrt else slowdown)
+        if self.penalty == "L2":
+            gradient = gradient + self.alphas * weights
+        weights = weights - self._descent(gradient, rate)
+        if self.penalty == "L1":
+            weights = np.sign(weights) * np.maximum(np.abs(weights) - rate * self.alphas, 0)
+        return weights
+
+    def _descent(self, gradient: Vector, rate: float) -> Vector:
+        self._steps += 1
+        match self.method:
+            case "sgd":
+                return rate * gradient
+            case "rmsprop":
+                self._squares = 0.99 * self._squares + 0.01 * gradient**2
+                return rate * gradient / np.sqrt(self._squares + 1e-6)
+            case "adagrad":
+                self._squares = self._squares + gradient**2
+                return rate * gradient / (np.sqrt(self._squares) + 1e-7)
+            case "adam":
+                self._momentum = 0.9 * self._momentum + 0.1 * gradient
+                self._squares = 0.999 * self._squares + 0.001 * gradient**2
+                spread = np.sqrt(self._squares / (1 - 0.999**self._steps)) + 1e-8
+                return rate * self._momentum / (1 - 0.9**self._steps) / spread
+            case "nesterov_momentum_sgd":
+                self._momentum = 0.9 * self._momentum + rate * gradient
+                return 0.9 * self._momentum + rate * gradient

@@ -1,0 +1,74 @@
+"""The guest and hosts of a step, who are joined as a star: hosts talk only to the guest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedsched import Context, StepError
+
+# A member is its place in the star, since one party may be both the guest and a host.
+GUEST = 0
+
+
+class Star:
+    def __init__(self, ctx: Context) -> None:
+        guests = ctx.parties.get("guest", ())
+        if len(guests) != 1:
+            raise StepError(f"This step needs exactly one guest, not {len(guests)}. Make the others hosts.")
+        self._ctx = ctx
+        self.members = [("guest", guests[0]), *(("host", host) for host in ctx.parties.get("host", ()))]
+        self.me = self.members.index((ctx.role, ctx.party_id))
+        self.is_guest = self.me == GUEST
+        self.hosts = list(range(1, len(self.members)))
+        self.others = [member for member in range(len(self.members)) if member != self.me]
+        self.neighbours = self.hosts if self.is_guest else [GUEST]
+
+    def send(self, name: str, value: Any, to: int) -> None:
+        self._ctx.send(name, value, to=self.members[to])
+
+    def recv(self, name: str, source: int) -> Any:
+        return self._ctx.recv(name, source=self.members[source])[self.members[source][1]]
+
+    def announce(self, name: str, value: Any = None) -> Any:
+        """Returns the guest's value at every member."""
+        if not self.is_guest:
+            return self.recv(name, GUEST)
+        for host in self.hosts:
+            self.send(name, value, host)
+        return value
+
+    def gather(self, name: str, value: Any) -> list[Any]:
+        """Returns every member's value at the guest, and nothing at a host."""
+        if not self.is_guest:
+            self.send(name, value, GUEST)
+            return []
+        return [value, *(self.recv(name, host) for host in self.hosts)]
+
+    def share(self, name: str, value: Any) -> dict[int, Any]:
+        """Gives one value to all the others, and returns each one's. The guest sees them all."""
+        for neighbour in self.neighbours:
+            self.send(name, value, neighbour)
+        received = {neighbour: self.recv(name, neighbour) for neighbour in self.neighbours}
+        if self.is_guest:
+            self._relay(name, {source: dict.fromkeys(self.hosts, received[source]) for source in self.hosts})
+        return received | self._relayed(name)
+
+    def exchange(self, name: str, values: Mapping[int, Any]) -> dict[int, Any]:
+        """Gives each of the others a value of its own, and returns each one's. The guest sees them all."""
+        if not self.is_guest:
+            self.send(name, [values.get(member) for member in range(len(self.members))], GUEST)
+            return {GUEST: self.recv(name, GUEST)} | self._relayed(name)
+        for host in self.hosts:
+            self.send(name, values[host], host)
+        received = {host: self.recv(name, host) for host in self.hosts}
+        self._relay(name, received)
+        return {host: received[host][GUEST] for host in self.hosts}
+
+    def _relay(self, name: str, by_source_and_host: Mapping[int, Any]) -> None:
+        for source, by_host in by_source_and_host.items():
+            for host in self.hosts:
+                if host != source:
+                    self.send(f"relayed_{name}", by_host[host], host)
+
+    def _relayed(self, name: str) -> dict[int, Any]:
+        distant = [member for member in self.others if member not in self.neighbours]
+        return {source: self.recv(f"relayed_{name}", GUEST) for source in distant}
