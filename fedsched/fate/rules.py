@@ -1,0 +1,131 @@
+"""What becomes of each parameter of a FATE module."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fedsched.core.documents import describe
+from fedsched.core.errors import suggest
+from fedsched.core.faults import KeyPath
+from fedsched.core.reading import Reading
+from fedsched.core.spec import NEED_RUN
+from fedsched.fate.conf import Layer
+
+
+@dataclass(frozen=True)
+class Rule:
+    default: Any  # FATE's.
+
+
+@dataclass(frozen=True)
+class Carried(Rule):
+    """Passed on as the component's parameter `native`, which the component checks."""
+
+    native: str
+    convert: Callable[[str], Any] = str  # For text, which FATE accepts in several spellings.
+
+
+@dataclass(frozen=True)
+class Combined(Rule):
+    """Read by the module's `combine`. A fault in `native` is shown here."""
+
+    native: str = ""
+
+
+@dataclass(frozen=True)
+class Fixed(Rule):
+    """Would change the result, and only the default and `also` are supported."""
+
+    also: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Noted(Rule):
+    """Cannot change the result. With no `reason`, the module's own note covers it."""
+
+    reason: str = ""
+
+
+class Given:
+    """One seat's parameters for one step, by their dotted FATE names."""
+
+    def __init__(self, module: "Module", layers: Iterable[Layer], conf: Reading) -> None:
+        self.module, self.conf = module, conf
+        self.values: dict[str, Any] = {}
+        self.paths: dict[str, KeyPath] = {}
+        for layer in layers:
+            for key, path, value in self._leaves("", layer.path, layer.values):
+                self.values[key], self.paths[key] = value, path
+
+    def __getitem__(self, key: str) -> Any:
+        return self.values.get(key, self.module.rules[key].default)
+
+    def flag(self, key: str) -> bool:
+        return bool(self.conf.boolean(self.paths.get(key, ()), self[key] or False))
+
+    def _leaves(self, prefix: str, path: KeyPath, group: Any) -> Iterator[tuple[str, KeyPath, Any]]:
+        known = self.module.groups[prefix]
+        for name, value in self.conf.mapping(path, group, "a group of parameters").items():
+            if name not in known:
+                message = f"{self.module.name} has no parameter {describe(prefix + name)}."
+                self.conf.fault((*path, name), message, suggest(name, known, "parameters"))
+            elif f"{prefix}{name}." in self.module.groups:
+                yield from self._leaves(f"{prefix}{name}.", (*path, name), value)
+            else:
+                yield prefix + name, (*path, name), value
+
+    def translate(self) -> dict[str, Any]:
+        """FATE's defaults are written out, so that they hold whatever the component's own are."""
+        native = {}
+        for key, rule in self.module.rules.items():
+            value = self[key]
+            if isinstance(rule, Carried):
+                if value is not None or rule.default is not None:
+                    native[rule.native] = rule.convert(value) if isinstance(value, str) else value
+            elif value == rule.default or value in (None, [], {}):
+                continue
+            elif isinstance(rule, Fixed) and value not in rule.also:
+                choices = " or ".join(describe(choice) for choice in (rule.default, *rule.also))
+                message = f"{self.module.name}'s {key} is not supported as {describe(value)}."
+                self.conf.fault(self.paths[key], message, f"Leave it out, or set it to {choices}.")
+            elif isinstance(rule, Noted) and rule.reason:
+                in_group = "." in key  # One note serves a whole group.
+                path = self.paths[key][:-1] if in_group else self.paths[key]
+                self.conf.note(path, f"{path[-1]} has no effect: {rule.reason}.")
+        return native | self.module.combine(self)
+
+
+@dataclass(frozen=True)
+class Module:
+    """A FATE module, and the component that does its work."""
+
+    name: str
+    component: str
+    roles: tuple[str, ...]  # Those whose parameters reach a task.
+    inputs: tuple[str, ...]
+    rules: Mapping[str, Rule]  # By dotted name.
+    # Makes the component's parameters that depend on several of FATE's.
+    combine: Callable[[Given], dict[str, Any]] = lambda given: {}
+    outputs: tuple[str, ...] = ("data",)  # In the order of FATE's data outputs.
+    note: str = ""  # Said once in a job that uses the module.
+
+    @cached_property
+    def groups(self) -> dict[str, set[str]]:
+        """The names that may follow each prefix: "" at the top, "init_param." inside that group."""
+        groups = {"": {NEED_RUN}}
+        for key in self.rules:
+            prefix = ""
+            for part in key.split("."):
+                groups.setdefault(prefix, set()).add(part)
+                prefix += f"{part}."
+        return groups
+
+    def fate_key(self, native: str) -> str:
+        carriers = ((key, rule) for key, rule in self.rules.items() if isinstance(rule, Carried | Combined))
+        return next((key for key, rule in carriers if rule.native == native), native)
+
+
+def noted(group: str, reason: str = "", /, **defaults: Any) -> dict[str, Rule]:
+    """Rules for parameters that share a reason, in a group or (with "") at the top."""
+    return {f"{group}.{key}".lstrip("."): Noted(default, reason) for key, default in defaults.items()}
