@@ -50,6 +50,9 @@ class Delimited:
 
     def locate(self, rows: list[int]) -> str:
         before = self._layout.lines_before_data
+        if self._is_sheet:  # One row of a sheet can take several lines.
+            with self._path.open(encoding="utf-8", newline="") as file:
+                before = sum(1 for _ in csv.reader(islice(file, before)))
         numbers = (
             before + position if self._is_sheet else line
             for position, (line, cells) in enumerate(self._records(), 1)

@@ -169,7 +169,10 @@ def _choose(readings: dict[str, list[Record]], titles: dict[str, int]) -> str:
         widths = [len(record.cells) for record in islice(records, titles[separator], None)]
         if widths and widths[0] > 1:
             agreeing = widths.count(widths[0]) / len(widths)
-            scores[separator] = (agreeing > 0.5, -titles[separator], agreeing)
+            # A wrong separator takes the header for a title, and a row with decimal commas for the header.
+            header = records[titles[separator]].cells
+            suspect = titles[separator] > 0 and any(map(NUMBER.fullmatch, header))
+            scores[separator] = (agreeing > 0.5, not suspect, agreeing, -titles[separator])
     best = [separator for separator, score in scores.items() if score == max(scores.values())]
     if len(best) > 1 and best[0] != "\t":  # Unlike the others, a tab is hardly ever part of a value.
         raise Invalid(
