@@ -1,0 +1,34 @@
+# Every target does its own set-up, in .venv. Choose the interpreter with `make PYTHON=/path/to/python`.
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+STAMP := .venv/.installed
+
+.PHONY: demo test lint install
+
+demo: $(STAMP)
+	$(BIN)/fedsched demo
+
+test: $(STAMP)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(STAMP)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(STAMP)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "fedsched needs Python 3.11 or later. Install it, or name it with PYTHON=." >&2; exit 1; }
+	$(PYTHON) -m venv --without-pip .venv
+
+# Debian's Python has no ensurepip without python3-venv. The system's pip can then fill the environment.
+$(STAMP): pyproject.toml | $(BIN)/python
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 \
+		|| $(BIN)/python -m ensurepip >/dev/null 2>&1 \
+		|| $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
+		|| { echo "This Python has no pip. On Debian or Ubuntu: apt-get install python3-venv" >&2; exit 1; }
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,45 @@
+"""The `fedsched` command. Its modules import the server, rich and the like only inside the commands."""
+
+import io
+import sys
+
+import click
+
+from fedsched.cli import components, demo, grants, jobs, models, network, party, peers, tables
+from fedsched.cli.frame import Group
+from fedsched.core.versions import RELEASE
+
+
+@click.group(
+    cls=Group,
+    commands=[
+        components.component,
+        demo.demo,
+        grants.grant,
+        jobs.job,
+        jobs.gc,
+        models.model,
+        network.network,
+        party.init,
+        party.serve,
+        party.status,
+        peers.peer,
+        tables.table,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="fedsched demo\nfedsched network up net\nfedsched --home net/9999 job submit -f job.yaml --watch",
+)
+@click.version_option(RELEASE, prog_name="fedsched")
+def fedsched() -> None:
+    """Run jobs together with other parties, each on its own data.
+
+    Exit status: 0 done; 1 refused, or the watched job did not succeed; 2 wrong usage; 75 this party's
+    server can't be reached; 124 --timeout ran out.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    fedsched(prog_name="fedsched")

@@ -1,0 +1,202 @@
+"""HTTP to one party's server, with every failure turned into a `FedschedError`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+from urllib.parse import quote, urlsplit
+
+import requests
+
+from fedsched.client.files import File, writing
+from fedsched.core import errors
+from fedsched.home import is_loopback
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 60
+# The server converts a whole table before it answers, which takes as long as the table is large.
+TRANSFER_SECONDS = 3600
+_CHUNK_BYTES = 1 << 20
+
+_ERRORS: Mapping[int, type[errors.FedschedError]] = {
+    400: errors.Invalid,
+    401: errors.Unauthenticated,
+    403: errors.Forbidden,
+    404: errors.NotFound,
+    409: errors.Conflict,
+    410: errors.NotFound,
+    413: errors.TooLarge,
+    422: errors.Invalid,
+    429: errors.Unavailable,
+    503: errors.Unavailable,
+    507: errors.Unavailable,
+}
+
+
+class Unreachable(errors.Unavailable):
+    """No fedsched server answered at the address."""
+
+    code = "unreachable"
+
+
+def route(*segments: str | int) -> str:
+    """A path in which no name can lead to another route."""
+    for segment in map(str, segments):
+        if segment in ("", ".", "..") or "/" in segment:
+            raise errors.Invalid(f"{segment!r} is not a valid name or id.")
+    return "".join(f"/{quote(str(segment), safe='', errors='replace')}" for segment in segments)
+
+
+class Connection:
+    def __init__(self, url: str, token: str | None, remedy: str) -> None:
+        """`remedy` says what to do when nothing answers."""
+        if token and not (token.isascii() and token.isprintable()):
+            raise errors.Invalid("The token holds characters that no token has.", "Copy it again.")
+        self.url = url.rstrip("/")
+        self._token = token
+        self._remedy = remedy
+        self._session = requests.Session()
+        self._session.trust_env = not is_loopback(_host_of(url))
+        self._session.auth = self._authorize  # As a plain header it would lose to ~/.netrc.
+
+    def close(self) -> None:
+        self._session.close()
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        upload: BinaryIO | None = None,
+        read_seconds: float = READ_SECONDS,
+    ) -> Any:
+        """The reply's JSON. Fields of `body` and `query` that are None are left out."""
+        if upload is not None:
+            content: Any = upload if upload.seekable() else iter(lambda: upload.read(_CHUNK_BYTES), b"")
+            kind, read_seconds = "application/octet-stream", TRANSFER_SECONDS
+        else:
+            content, kind = _encode(body or {}) if method == "POST" else None, "application/json"
+        with self._reaching():
+            reply = self._send(method, path, query, read_seconds, content, kind)
+            if reply.status_code == 204:
+                return None
+            try:
+                return json.loads(reply.content)
+            except ValueError:
+                raise self._foreign(reply) from None
+
+    def chunks(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
+        with self._reaching(), self._send("GET", path, query, TRANSFER_SECONDS) as reply:
+            if reply.headers.get("Content-Type", "").startswith("text/html"):
+                raise self._foreign(reply)
+            yield from reply.iter_content(_CHUNK_BYTES)
+
+    def download(self, path: str, query: Mapping[str, Any], target: File) -> None:
+        with writing(target) as stream:
+            stream.writelines(self.chunks(path, query))
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._token:
+            request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None,
+        read_seconds: float,
+        content: Any = None,
+        kind: str = "",
+    ) -> requests.Response:
+        # The first limit also bounds each write, and a server that is busy with an upload reads slowly.
+        connect_seconds = READ_SECONDS if content and not isinstance(content, bytes) else CONNECT_SECONDS
+        reply = self._session.request(
+            method,
+            f"{self.url}/api/v1{path}",
+            params={k: "true" if v is True else v for k, v in (query or {}).items() if v is not False},
+            data=content,
+            headers={} if content is None else {"Content-Type": kind},
+            timeout=(min(connect_seconds, read_seconds), read_seconds),
+            allow_redirects=False,
+            stream=True,
+        )
+        if reply.status_code >= 300:
+            raise self._refusal(reply)
+        return reply
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except requests.RequestException as error:
+            raise Unreachable(
+                f"The server at {self.url} cannot be reached: {_cause(error)}.", self._remedy
+            ) from None
+
+    def _refusal(self, reply: requests.Response) -> errors.FedschedError:
+        try:
+            problem = json.loads(reply.content)
+            detail, code = str(problem["detail"]), str(problem["code"])
+        except (ValueError, KeyError, TypeError):
+            return self._foreign(reply)
+        hint = problem.get("hint") or ""
+        if reply.status_code == 401 and not self._token:
+            hint = "Give a token with --token or FEDSCHED_TOKEN."
+        kind = _ERRORS.get(reply.status_code, errors.FedschedError)
+        return kind(detail, hint, code=code, faults=problem.get("faults") or ())
+
+    def _foreign(self, reply: requests.Response) -> errors.FedschedError:
+        if reply.status_code == 413:
+            return errors.TooLarge(
+                f"A proxy in front of {self.url} refused the request as too large.", "Raise its limit."
+            )
+        if reply.is_redirect:
+            return Unreachable(
+                f"{self.url} redirects to {reply.headers['Location'][:200]}, and no redirect is followed.",
+                "If that is the party's server, name it with --server.",
+            )
+        return Unreachable(
+            f"The reply from {self.url} (HTTP {reply.status_code}) did not come from a fedsched server.",
+            self._remedy,
+        )
+
+
+def _host_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")
+            return parts.hostname
+    except ValueError:
+        pass
+    raise errors.Invalid(f"{url!r} is not a server's URL.", "Write it like http://127.0.0.1:9380.")
+
+
+def _encode(body: Mapping[str, Any]) -> bytes:
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):  # NumPy's numbers, as a parameter sweep makes them.
+            return value.tolist()
+        if isinstance(value, Mapping):
+            return dict(value)
+        raise TypeError(f"a {type(value).__name__} is not JSON")
+
+    try:
+        given = {key: value for key, value in body.items() if value is not None}
+        return json.dumps(given, default=plain, allow_nan=False).encode()
+    except (TypeError, ValueError) as error:
+        raise errors.Invalid(f"The request cannot be sent: {error}.", "Use plain values.") from None
+
+
+def _cause(error: requests.RequestException) -> str:
+    if isinstance(error, requests.Timeout):
+        return "it did not answer in time"
+    cause: BaseException = error
+    while (deeper := cause.__cause__ or cause.__context__) is not None:
+        cause = deeper
+    said = cause.strerror if isinstance(cause, OSError) and cause.strerror else "the connection broke"
+    if isinstance(error, requests.exceptions.ProxyError):
+        return f"the proxy failed ({said})"
+    return said[0].lower() + said[1:]

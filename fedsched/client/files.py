@@ -1,0 +1,75 @@
+"""Reading and writing the user's own files, with refusals in place of operating system errors."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from fedsched.core.errors import Invalid
+
+FilePath = str | os.PathLike[str]
+File = FilePath | BinaryIO
+
+
+@contextmanager
+def reading(source: File) -> Iterator[BinaryIO]:
+    if not isinstance(source, str | os.PathLike):
+        yield source
+        return
+    try:
+        with Path(source).open("rb") as stream:
+            yield stream
+    except OSError as error:
+        raise Invalid(f"{source} cannot be read: {error.strerror}.", "Check the path.") from None
+
+
+def read_text(source: File) -> str:
+    with reading(source) as stream:
+        content = stream.read()
+    try:
+        # PowerShell's `>` writes UTF-16, and Notepad puts a mark in front of UTF-8.
+        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeError:
+        raise Invalid(f"{name_of(source)} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def name_of(file: File) -> str:
+    return os.fspath(file) if isinstance(file, str | os.PathLike) else str(getattr(file, "name", "<stream>"))
+
+
+@contextmanager
+def writing(target: File) -> Iterator[BinaryIO]:
+    """A path gets all of its new content or none of it."""
+    if not isinstance(target, str | os.PathLike):
+        yield target
+        target.flush()
+        return
+    try:
+        path = Path(target)
+        if path.exists() and not path.is_file():  # A pipe or a device must not be replaced.
+            with path.open("wb") as stream:
+                yield stream
+            return
+        path = path.resolve()
+        partial = path.with_name(f".fedsched-{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as stream:
+                if path.exists():
+                    partial.chmod(path.stat().st_mode & 0o777)
+                yield stream
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Invalid(f"{target} cannot be written: {error.strerror}.", "Choose another path.") from None
+
+
+def table_format(target: File) -> str:
+    """CSV, unless the name asks for Parquet."""
+    suffix = Path(name_of(target)).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".json", ".jsonl", ".arrow", ".feather", ".tsv", ".gz", ".zip"):
+        raise Invalid(f"A table cannot be written as {suffix}.", "Name a .csv or a .parquet file.")
+    return "parquet" if suffix in (".parquet", ".pq") else "csv"

@@ -1,0 +1,229 @@
+"""One job, as a party's user sees it."""
+
+import codecs
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from typing import Any, Self
+
+from fedsched.client.connection import Connection, route
+from fedsched.client.files import File, table_format
+from fedsched.core.errors import Unavailable
+
+Record = dict[str, Any]
+
+ENDINGS = ("success", "failed", "canceled", "timeout")
+# Long enough for a server to be restarted or upgraded.
+_OUTAGE_SECONDS = 600
+_LONG_POLL_SECONDS = 25
+_REPLY_SECONDS = 3
+_PAUSE_SECONDS = 0.2
+
+
+class Job:
+    """A snapshot of a job. Methods that wait for the job or change it bring the snapshot up to date."""
+
+    def __init__(self, connection: Connection, record: Record) -> None:
+        self._connection = connection
+        self._record = record
+
+    def __repr__(self) -> str:
+        reason = f": {self.reason}" if self.reason else ""
+        return f"<Job {self.job_id} {self.name!r} {self.status}{reason}>"
+
+    @property
+    def job_id(self) -> str:
+        return str(self._record["job_id"])
+
+    @property
+    def name(self) -> str:
+        return str(self._record["name"])
+
+    @property
+    def status(self) -> str:
+        return str(self._record["status"])
+
+    @property
+    def reason(self) -> str | None:
+        """Why the job waits, or why it ended as it did."""
+        return self._record.get("reason")
+
+    @property
+    def notes(self) -> list[str]:
+        """Remarks on the request that gave this snapshot."""
+        return list(self._record.get("notes") or ())
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDINGS
+
+    def to_dict(self) -> Record:
+        """The job as `fedsched job get -o json` prints it."""
+        return deepcopy(self._record)
+
+    def refresh(self, *, detail: bool = False) -> Self:
+        self._record = self._get(detail=detail)
+        return self
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Returns the job however it ended, or raises TimeoutError after `timeout` seconds.
+
+        It outlasts a restart of the server. The job runs on when the waiting ends.
+        """
+        for _ in self._poll(timeout, None, every_change=False):
+            pass
+        return self
+
+    def watch(
+        self, timeout: float | None = None, *, on_outage: Callable[[Unavailable], None] | None = None
+    ) -> Iterator[Self]:
+        """Like `wait`, but yields the job now, as it changes, and when the server is back."""
+        yield self
+        yield from self._poll(timeout, on_outage, every_change=True)
+
+    def why(self) -> Record:
+        why: Record = self._get("why")
+        return why
+
+    def stop(self) -> Self:
+        return self._post("stop")
+
+    def rerun(
+        self,
+        *,
+        from_step: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        assignments: Sequence[str] = (),
+    ) -> Self:
+        """Runs the job again under the same id, from the step that failed unless one is named."""
+        return self._post("rerun", from_step=from_step, params=params, assignments=list(assignments))
+
+    def approve(self) -> Self:
+        return self._post("approve")
+
+    def reject(self, reason: str | None = None) -> Self:
+        return self._post("reject", reason=reason)
+
+    def delete(self) -> Record:
+        """Removes the job at this party, and says what went with it."""
+        removed: Record = self._connection.call("DELETE", self._route())
+        return removed
+
+    def metrics(self, step: str | None = None, *, party: str | None = None) -> list[Record]:
+        return list(self._get("metrics", step=step, party=party))
+
+    def summaries(self, step: str | None = None, *, party: str | None = None) -> list[Record]:
+        return list(self._get("summaries", step=step, party=party))
+
+    def logs(
+        self, step: str | None = None, *, attempt: int | None = None, all_attempts: bool = False
+    ) -> list[Record]:
+        """What this party's tasks printed, each as `text`: their latest attempts unless others are named."""
+        entries = self._get("logs", step=step, version=attempt, all_versions=all_attempts)
+        return [{**entry, "text": self._log(entry, 0).decode(errors="replace")} for entry in entries]
+
+    def follow_logs(
+        self, step: str | None = None, *, attempt: int | None = None, all_attempts: bool = False
+    ) -> Iterator[Record]:
+        """Like `logs`, but yields each new piece of text until the job has ended."""
+        first = self._get("logs", step=step, version=attempt, all_versions=all_attempts)
+        oldest = {(entry["step"], entry["role"]): entry["version"] for entry in reversed(first)}
+        offsets: dict[tuple[str, str, int], int] = {}
+        outage = _Outage()
+        while True:
+            try:
+                # All attempts are listed, because one can print its last words and be retried unseen.
+                for entry in self._get("logs", step=step, version=attempt, all_versions=attempt is None):
+                    key = entry["step"], entry["role"], entry["version"]
+                    offset = offsets.get(key, 0)
+                    if entry["size"] > offset and (all_attempts or key[2] >= oldest.get(key[:2], 0)):
+                        text, used = codecs.utf_8_decode(self._log(entry, offset), "replace", self.ended)
+                        offsets[key] = offset + used
+                        yield {**entry, "text": text}
+                if self.ended:
+                    return
+                self._long_poll({"until_ended": True}, 2 * _PAUSE_SECONDS)
+                outage = _Outage()
+            except Unavailable as error:
+                outage.bear(error)
+
+    def download_output(
+        self, step: str, target: File, *, name: str | None = None, role: str | None = None, raw: bool = False
+    ) -> None:
+        """Writes one of this party's data outputs, the step's first unless named, like `download_table`."""
+        query = {"name": name, "role": role, "format": table_format(target), "raw": raw}
+        self._connection.download(self._route("output", step), query, target)
+
+    def download_scores(self, target: File, *, raw: bool = False) -> None:
+        """Writes a prediction's scores, like `download_table`."""
+        self._connection.download(self._route("scores"), {"format": table_format(target), "raw": raw}, target)
+
+    def _route(self, *rest: str | int) -> str:
+        return route("jobs", self.job_id, *rest)
+
+    def _get(self, *rest: str, **query: Any) -> Any:
+        return self._connection.call("GET", self._route(*rest), query=query)
+
+    def _post(self, action: str, **body: Any) -> Self:
+        self._record = self._connection.call("POST", self._route(action), body)
+        return self
+
+    def _log(self, entry: Record, offset: int) -> bytes:
+        path = self._route("logs", entry["step"], entry["role"], entry["version"])
+        return b"".join(self._connection.chunks(path, {"offset": offset}))
+
+    def _long_poll(self, until: Mapping[str, Any], seconds: float) -> bool:
+        """Whether the job changed."""
+        revision, asked_at = self._record.get("revision"), time.monotonic()
+        query = {**until, "wait": round(seconds, 3)}
+        self._record = self._connection.call(
+            "GET", self._route(), query=query, read_seconds=seconds + _REPLY_SECONDS
+        )
+        changed: bool = self._record.get("revision") != revision
+        if not self.ended and not (changed and "after" in until):
+            # A server with no thread to spare answers at once.
+            time.sleep(max(0, asked_at + min(seconds, _PAUSE_SECONDS) - time.monotonic()))
+        return changed
+
+    def _poll(
+        self, timeout: float | None, on_outage: Callable[[Unavailable], None] | None, *, every_change: bool
+    ) -> Iterator[Self]:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        outage, busy = _Outage(), False
+        # The first question is always asked: a job that had ended may have been run again since.
+        longest_seconds: float = _LONG_POLL_SECONDS
+        while True:
+            # While a job changes fast, a watcher asks a few times a second and still sees the end at once.
+            quiet = every_change and not busy and not self.ended
+            until = {"after": self._record.get("revision")} if quiet else {"until_ended": True}
+            try:
+                changed = self._long_poll(until, max(0, min(longest_seconds, deadline - time.monotonic())))
+            except Unavailable as error:
+                if on_outage and not outage.began:
+                    on_outage(error)
+                outage.bear(error)
+                longest_seconds = 0
+            else:
+                if changed or outage.began:
+                    yield self
+                if self.ended:
+                    return
+                outage, busy = _Outage(), every_change and changed
+                longest_seconds = _PAUSE_SECONDS if busy else _LONG_POLL_SECONDS
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Job {self.job_id} is still {self.status} after {timeout:g} s.")
+
+
+class _Outage:
+    """A stretch of time in which the server has not served."""
+
+    def __init__(self) -> None:
+        self.began: float | None = None
+
+    def bear(self, error: Unavailable) -> None:
+        """Pauses before the next try, or raises the error once it has lasted too long."""
+        self.began = self.began or time.monotonic()
+        if time.monotonic() - self.began > _OUTAGE_SECONDS:
+            raise error
+        time.sleep(_PAUSE_SECONDS)

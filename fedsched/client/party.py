@@ -1,0 +1,281 @@
+"""One party, as its users see it."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from fedsched.client.connection import TRANSFER_SECONDS, Connection, route
+from fedsched.client.files import File, FilePath, name_of, read_text, reading, table_format
+from fedsched.client.job import Job, Record
+from fedsched.core.errors import Invalid, Unauthenticated
+from fedsched.home import Home
+
+Source = File | Mapping[str, Any]
+
+
+class Client:
+    """Reaches the server of the party in `home`, or any `server` with a `token`.
+
+    What is not given comes from FEDSCHED_HOME, FEDSCHED_SERVER and FEDSCHED_TOKEN. A refusal raises a
+    `FedschedError`, which carries the reason and a hint.
+    """
+
+    def __init__(
+        self, home: FilePath | None = None, *, server: str | None = None, token: str | None = None
+    ) -> None:
+        # A named home outranks a server in the environment, and then that server's token must stay unused.
+        if not (home and not server and os.environ.get("FEDSCHED_SERVER")):
+            token = token or os.environ.get("FEDSCHED_TOKEN")
+        if server := named_server(home, server):
+            # A home's token goes to some other address only if both were asked for.
+            token = token or (_token_of(Home.at(home)) if home else None)
+            remedy = "Check the address, and that the server is running."
+        else:
+            folder = Home.at(home)
+            server, token = folder.server_url(), token or _token_of(folder)
+            remedy = f"Start it with `fedsched serve --home {shlex.quote(str(folder.root))}`."
+        self._connection = Connection(server, token and token.strip(), remedy)
+
+    def __repr__(self) -> str:
+        return f"<Client of {self._connection.url}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def status(self) -> Record:
+        return dict(self._get("status"))
+
+    def components(self) -> Record:
+        """The installed `components`, and the `broken` files that did not load."""
+        return dict(self._get("components"))
+
+    # Jobs
+
+    def submit(
+        self,
+        job: Source | None = None,
+        *,
+        dsl: Source | None = None,
+        conf: Source | None = None,
+        params: Mapping[str, Any] | None = None,
+        assignments: Sequence[str] = (),
+        name: str | None = None,
+        experiment: str | None = None,
+        priority: int | None = None,
+        reuse: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Job:
+        """Submits a job, or FATE's `dsl` and `conf`; each is a file or a dict.
+
+        `params` holds typed values, and `assignments` the same as `KEY=VALUE` text. A second submit with
+        the same `idempotency_key` returns the first one's job.
+        """
+        body = _request(job, dsl, conf, params, assignments)
+        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
+        body.update(idempotency_key=idempotency_key)
+        return Job(self._connection, self._connection.call("POST", "/jobs", body))
+
+    def validate(
+        self,
+        job: Source | None = None,
+        *,
+        dsl: Source | None = None,
+        conf: Source | None = None,
+        params: Mapping[str, Any] | None = None,
+        assignments: Sequence[str] = (),
+        name: str | None = None,
+        experiment: str | None = None,
+        priority: int | None = None,
+        reuse: str | None = None,
+    ) -> Record:
+        """Asks every party and creates nothing. Raises what `submit` would, with all the `faults`."""
+        body = _request(job, dsl, conf, params, assignments)
+        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
+        return dict(self._connection.call("POST", "/jobs/validate", body))
+
+    def job(self, job_id: str, *, detail: bool = False) -> Job:
+        """The job with this id or unique prefix; `last` is the newest."""
+        return Job(self._connection, self._get("jobs", job_id, detail=detail))
+
+    def jobs(
+        self, *, experiment: str | None = None, status: str | None = None, max_size: int | None = None
+    ) -> list[Job]:
+        """Newest first, without their tasks."""
+        records = self._get("jobs", experiment=experiment, status=status, max_size=max_size)
+        return [Job(self._connection, record) for record in records]
+
+    def gc(self, *, older_than: str | None = None, dry_run: bool = False) -> list[Record]:
+        """Deletes the jobs that ended longer ago than `older_than` (`30d`), or the party's retention."""
+        body = {"older_than": older_than, "dry_run": dry_run}
+        return list(self._connection.call("POST", "/gc", body, read_seconds=TRANSFER_SECONDS))
+
+    # Tables
+
+    def upload_table(
+        self,
+        source: File,
+        name: str,
+        *,
+        id_column: str | None = None,
+        no_id: bool = False,
+        no_header: bool = False,
+        replace: bool = False,
+        separator: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        sheet: str | None = None,
+        skip_lines: int | None = None,
+        text_columns: Sequence[str] = (),
+    ) -> Record:
+        """Stores a file as the table `NAMESPACE/NAME`."""
+        query = {
+            "id_column": id_column,
+            "no_id": no_id,
+            "no_header": no_header,
+            "replace": replace,
+            "separator": separator,
+            "encoding": encoding,
+            "decimal": decimal,
+            "sheet": sheet,
+            "skip_lines": skip_lines,
+            "text_column": _listed(text_columns),
+        }
+        with reading(source) as stream:
+            return dict(self._connection.call("PUT", _table_route(name), query=query, upload=stream))
+
+    def tables(self) -> list[Record]:
+        return list(self._get("tables"))
+
+    def table(self, name: str) -> Record:
+        return dict(self._connection.call("GET", _table_route(name)))
+
+    def download_table(self, name: str, target: File, *, raw: bool = False) -> None:
+        """Writes Parquet if the target's name says so, else CSV.
+
+        Unless `raw`, CSV text that a spreadsheet would run as a formula is defused.
+        """
+        query = {"format": table_format(target), "raw": raw}
+        self._connection.download(f"{_table_route(name)}/data", query, target)
+
+    def delete_table(self, name: str) -> None:
+        self._connection.call("DELETE", _table_route(name))
+
+    # Models, each named by its version or by the job that trained it
+
+    def models(self) -> list[Record]:
+        return list(self._get("models"))
+
+    def model(self, model: str) -> Record:
+        return dict(self._get("models", model))
+
+    def predict(self, model: str, tables: Sequence[str] | Mapping[str, str] = ()) -> Job:
+        """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party."""
+        if isinstance(tables, Mapping):
+            tables = [f"{party_id}={table}" for party_id, table in tables.items()]
+        record = self._connection.call("POST", route("models", model, "predict"), {"tables": _listed(tables)})
+        return Job(self._connection, record)
+
+    def export_model(self, model: str, target: File) -> None:
+        """Writes this party's share of the model as a zip archive."""
+        self._connection.download(route("models", model, "archive"), {}, target)
+
+    def import_model(self, source: File) -> Record:
+        with reading(source) as stream:
+            return dict(self._connection.call("POST", "/models", upload=stream))
+
+    def delete_model(self, model: str) -> None:
+        self._connection.call("DELETE", route("models", model))
+
+    # Partners
+
+    def card(self) -> Record:
+        """This party's id, URL and public key, for its partners' `add_peers`."""
+        return dict(self._get("card"))
+
+    def add_peers(self, cards: list[Record], url: str | None = None) -> list[Record]:
+        return list(self._connection.call("POST", "/peers", {"cards": cards, "url": url}))
+
+    def peers(self) -> list[Record]:
+        return list(self._get("peers"))
+
+    def check_peers(self, party_id: str | None = None) -> list[Record]:
+        """Tests the link to one peer, or to all, in both directions."""
+        return list(self._connection.call("POST", "/peers/check", {"party_id": party_id}))
+
+    def remove_peer(self, party_id: str) -> None:
+        self._connection.call("DELETE", route("peers", party_id))
+
+    def grant(
+        self,
+        peer: str,
+        *,
+        tables: Sequence[str] = (),
+        components: Sequence[str] = (),
+        show: Sequence[str] = (),
+        until: str | None = None,
+    ) -> Record:
+        """Lets a peer's jobs use the tables and components that match these globs, without approval."""
+        body = {"tables": _listed(tables), "components": _listed(components), "show": _listed(show)}
+        return dict(self._connection.call("POST", "/grants", {"peer": peer, "until": until, **body}))
+
+    def grants(self) -> list[Record]:
+        return list(self._get("grants"))
+
+    def remove_grant(self, grant_id: str | int) -> None:
+        self._connection.call("DELETE", route("grants", grant_id))
+
+    def _get(self, *segments: str, **query: Any) -> Any:
+        return self._connection.call("GET", route(*segments), query=query)
+
+
+def named_server(home: FilePath | None, server: str | None) -> str | None:
+    """The server to use in place of a home's own, if any."""
+    return server or (None if home else os.environ.get("FEDSCHED_SERVER"))
+
+
+def _token_of(home: Home) -> str:
+    try:
+        return home.token_file.read_text(encoding="ascii", errors="replace")
+    except OSError as error:
+        raise Unauthenticated(
+            f"The token in {home.token_file} cannot be read: {error.strerror}.",
+            "Run as the party's own user, or give a token with --token.",
+        ) from None
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    """A lone string is one name. Taken letter by letter, `demo/*` would grant `*`."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _table_route(name: str) -> str:
+    parts = name.split("/")
+    if len(parts) != 2 or not all(parts):
+        raise Invalid(f"{name!r} is not a table's name.", "Write it as NAMESPACE/NAME, like demo/customers.")
+    return route("tables", *parts)
+
+
+def _request(
+    job: Source | None,
+    dsl: Source | None,
+    conf: Source | None,
+    params: Mapping[str, Any] | None,
+    assignments: Sequence[str],
+) -> Record:
+    if (job is None) == (conf is None) or (job is not None and dsl is not None):
+        raise Invalid("Give either a job, or FATE's dsl and conf.")
+    body: Record = {"params": params, "assignments": _listed(assignments)}
+    for key, source in (("job", job), ("dsl", dsl), ("conf", conf)):
+        if isinstance(source, Mapping):
+            body[key] = source if key == "job" else json.dumps(dict(source))
+        elif source is not None:
+            body[key], body[f"{key}_file"] = read_text(source), name_of(source)
+    return body
