@@ -54,10 +54,10 @@ def run(
 ) -> dict[tuple[str, str], Result]:
     """Runs a thread for each role at each party, and raises the first failure.
 
-    `inputs`, `at`, `models` and `tables` are keyed by a role, a party id or a (role, party_id) pair; the later
-    of these wins. An input is a table, a saved model, or several as {"STEP.OUTPUT": value}. `tables` may also
-    be {name: table} for all. Giving `models` makes the run a prediction. `on_message(sender, receiver, name,
-    value)` sees each message as its receiver decodes it.
+    `inputs`, `at`, `models` and `tables` are keyed by a role, a party id or a (role, party_id) pair; the
+    later of these wins. An input is a table, a saved model, or several as {"STEP.OUTPUT": value}. `tables`
+    may also be {name: table} for all. Giving `models` makes the run a prediction. `on_message(sender,
+    receiver, name, value)` sees each message as its receiver decodes it.
     """
     roles = {role: list(map(str, ids)) for role, ids in (parties or {"guest": ["9999"]}).items()}
     seats = [Seat(role, party_id) for role, ids in roles.items() for party_id in ids]
