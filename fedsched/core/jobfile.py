@@ -79,6 +79,9 @@ class _JobReading(Reading):
         if "steps" not in root and ("components" in root or "dsl_version" in root):
             self.fault((), "This is one of FATE's files.", "Submit it with -d DSL.json -c CONF.json.")
             return None
+        for key, remedy in (("reuse", "`job submit --reuse JOB`"), ("model", "`model predict`")):
+            if key in root:
+                self.fault((key,), f"{key!r} cannot be set in a job file.", f"Use {remedy}.")
         root = self.keys((), root, [*checks, "parties", "params", "steps"])
 
         written = self.mapping(("params",), root.get("params"), "a mapping of names to values")

@@ -5,8 +5,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
 from fedsched.core.documents import (
+    MAX_DEPTH,
     MAX_YAML_CHARACTERS,
     TOO_DEEP,
     Budget,
@@ -35,8 +37,18 @@ def parse_yaml(text: str) -> tuple[Any, Layout]:
         raise Unreadable(TOO_DEEP, "Flatten them, and let no value contain itself.") from None
 
 
+class _ShallowScanner(Scanner):
+    """Scanning takes time quadratic in the number of open brackets, so their limit is checked this early."""
+
+    def fetch_flow_collection_start(self, *args: Any, **kwargs: Any) -> None:
+        if self.flow_level > MAX_DEPTH:
+            raise Unreadable(TOO_DEEP, line=self.reader.line + 1)
+        super().fetch_flow_collection_start(*args, **kwargs)
+
+
 def _compose(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _ShallowScanner
     yaml.composer.warn_double_anchors = False
     try:
         return yaml.compose(text)

@@ -78,7 +78,7 @@ class Conf(Reading):
             self.fault(
                 ("dsl_version",),
                 "The conf has no `dsl_version` at its top level.",
-                'Put "dsl_version": 2 beside "initiator" and "role"; inside job_parameters it does not count.',
+                'Put "dsl_version": 2 beside "initiator" and "role"; it counts nowhere else.',
             )
         elif version not in (2, "2"):
             self.expected(("dsl_version",), version, "2, the only version of FATE's DSL that is read")

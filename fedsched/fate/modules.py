@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from fedsched.core.documents import describe
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Module, noted
 
 _DATA_ROLES = ("guest", "host", "local")
@@ -41,14 +40,14 @@ READER = Module(
 
 
 def _label_and_filling(given: Given) -> dict[str, Any]:
-    native = {}
+    native: dict[str, Any] = {}
     if given.flag("with_label"):
         kind = given["label_type"]
         if kind in ("int64", "long", "float64"):
             kind = "float" if kind == "float64" else "int"
         native |= {"label": given["label_name"], "label_type": kind}
         if given["label_name"] is None:
-            message = f"with_label is true, but label_name is {describe(None)}."
+            message = "with_label is true, but label_name is null."
             given.conf.fault(given.paths["label_name"], message, "Name the label's column.")
     if given.flag("missing_fill"):
         method = given["missing_fill_method"] or "designated"
@@ -94,7 +93,7 @@ DATA_TRANSFORM = Module(
 INTERSECTION = Module(
     "Intersection",
     "intersection",
-    _DATA_ROLES,
+    ("guest", "host"),
     inputs=("data",),
     rules={
         "only_output_key": Carried(False, "only_ids"),
@@ -221,7 +220,7 @@ HETERO_LR = Module(
 EVALUATION = Module(
     "Evaluation",
     "evaluation",
-    ("guest", "host", "arbiter", "local"),
+    _DATA_ROLES,
     inputs=("data",),
     rules={
         "eval_type": Carried("binary", "eval_type", str.lower),

@@ -32,7 +32,7 @@ def model_id(parties: Mapping[str, Sequence[str]]) -> str:
 
 
 def read_prediction(conf: str | Mapping[str, Any], conf_file: str = "conf") -> Prediction | None:
-    """None unless the conf's `job_type` is `predict`. Raises `Invalid` with all of a predict conf's faults."""
+    """None unless the conf's `job_type` is `predict`. Raises `Invalid` with a predict conf's faults."""
     document = read_document(conf, conf_file)
     job_type = document.value
     for key in (*COMMON_SETTINGS, "job_type"):

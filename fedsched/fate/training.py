@@ -1,7 +1,6 @@
 """A DSL and a conf as one job spec, and the way back from the spec to those two files."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
 from fedsched.core.documents import describe, read_document
@@ -124,12 +123,14 @@ class _Translation:
 
     def _own_parameters(self, name: str) -> dict[str, Any]:
         """A user's component gets its parameters as they are."""
-        layers = self.conf.steps.get(name, [])
+        common: dict[str, Any] = {}
         at: dict[str, dict[str, Any]] = {}
-        for layer in layers:
+        for layer in self.conf.steps.get(name, []):
+            if layer.seats is None:
+                common = layer.values
             for scope in map(":".join, sorted(layer.seats or ())):
                 at[scope] = merge(at.get(scope, {}), layer.values)
-        return {"with": reduce(merge, (x.values for x in layers if x.seats is None), {}), "at": at}
+        return {"with": common, "at": at}
 
     def _module_parameters(self, name: str, module: Module) -> dict[str, Any]:
         seats = [seat for seat in self.conf.seats if seat[0] in module.roles]
