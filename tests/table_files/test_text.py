@@ -31,6 +31,7 @@ FORMS = {  # The content, and what the notes must say.
     "all quoted": ("".join('"' + row.replace(",", '","') + '"\n' for row in CLEAN.splitlines()), ""),
     "padded names": (CLEAN.replace("id,name,x", " id , name,x\xa0"), ""),
     "padded numbers": (CLEAN.replace("1.5", " 1.5 "), ""),
+    "spaces after separators": (CLEAN.replace(",", ", ").replace("Al", '"Al"'), "spaces after"),
     "title": ("Customers\n" + CLEAN, "1 title line"),
     "title with a comma": ("Customers, 2024\n\n" + EUROPEAN, "1 title line"),
     "titles from a sheet": ("Customers,,,\nExported,2024-01-01,,\n,,,\n" + CLEAN, "2 title lines"),
@@ -63,6 +64,15 @@ def test_says_what_it_understood(upload):
     upload(gzip.compress(CLEAN.replace(",", "\t").encode("utf-16")))
     said = upload.said
     assert (said.id_column, said.format, said.separator, said.encoding) == ("id", "tsv.gz", "\t", "utf-16")
+
+
+def test_a_row_of_totals_is_kept_and_pointed_out(upload):
+    assert upload("id,x\na,1\nTotal,1\n").num_rows == 2
+    assert "'Total'" in upload.notes
+
+
+def test_a_bad_row_does_not_change_the_separator(upload):
+    assert "line 3 has 4 fields" in upload.refused("id;x;y\na;1,5;2,5\nb;1,5;2,5;u\nc;1,5;2,5\n")
 
 
 def test_gbk(upload):

@@ -1,5 +1,6 @@
 """Gives the columns of a text table their names and types."""
 
+import re
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from fedsched.operation.table_files.numbers import NumberSurvey
 from fedsched.operation.table_files.options import ReadOptions
 from fedsched.operation.table_files.wording import counted, listed, shown
 
+MARKED = re.compile(r"-?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?|-?\d+,\d+")
+TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt|合计|总计", re.IGNORECASE)
 EXPLAINED_COLUMNS_MAX = 5  # Finding a value's line reads the file up to it.
 
 
@@ -48,13 +51,14 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
     first_is_id = options.id_column is None and not options.no_id
     if first_is_id and 0 not in unused:
         surveys.pop(0, None)
-    rows = 0
+    rows, last_label = 0, ""
     for batch in text.batches():
         for position, readings in surveys.items():
             for survey in readings:
                 survey.add(batch.column(position), rows)
         unused = {p for p in unused if not pc.not_equal(pc.utf8_trim_whitespace(batch[p]), "").true_count}
         rows += batch.num_rows
+        last_label = batch[0][-1].as_py()
     kept = [position for position in range(len(names)) if position not in unused]
     if first_is_id and kept:
         surveys.pop(kept[0], None)
@@ -62,6 +66,8 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
 
     if text.empty_rows:
         notes.append(f"Skipped {counted(text.empty_rows, 'empty row')}.")
+    if TOTAL.fullmatch(last_label.strip(" :")):
+        notes.append(f"The last row, {shown(last_label)}, is stored as data. If it holds totals, remove it.")
     if unused:
         notes.append(f"Skipped {counted(len(unused), 'column')} with no name and no values.")
     if named := [names[position] for position in unnamed if position not in unused]:
@@ -120,7 +126,7 @@ def _explain(surveys: dict[str, NumberSurvey], text: Delimited, options: ReadOpt
         notes.append(f"Words such as NA stay as written in columns of text: {listed(kept)}.")
     stayed = [(name, s.obstacle) for name, s in surveys.items() if s.obstacle and s.mostly_numbers]
     for name, (row, value) in stayed[:EXPLAINED_COLUMNS_MAX]:
-        grouped = not options.decimal and ("," in value or value.count(".") > 1 or " " in value.strip())
+        grouped = not options.decimal and bool(MARKED.fullmatch(value.strip()))
         notes.append(
             f"Column {shown(name)} is mostly numbers but stays text, to keep {shown(value)} on "
             f"{text.locate([row])}." + (" If that is a number, name its mark with --decimal." * grouped)

@@ -7,6 +7,7 @@ checks the quotes, and finds the lines when something is wrong.
 import csv
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -63,24 +64,24 @@ class Delimited:
 
     def _all_batches(self) -> Iterator[pa.RecordBatch]:
         done = 0
-        try:
-            for batch in self._arrow_batches():
-                done += batch.num_rows
-                yield batch
-        except pa.ArrowInvalid:
-            self._check()
-            # Nothing is wrong, so Arrow met an empty row of another width, such as a line of spaces.
-            width = len(self._names)
-            rest = (c if len(c) == width else [""] * width for _, c in islice(self._records(), done, None))
-            rows, size = [], 0
-            for cells in rest:
-                rows.append(cells)
-                size += sum(map(len, cells))
-                if size >= BATCH_BYTES or len(rows) * width >= BATCH_CELLS:
-                    yield self._batch(rows)
-                    rows, size = [], 0
-            if rows:
+        if not self._layout.spaced:  # Arrow cannot skip spaces before a quote.
+            with suppress(pa.ArrowInvalid):
+                for batch in self._arrow_batches():
+                    done += batch.num_rows
+                    yield batch
+                return
+        # If this finds nothing wrong, Arrow met an empty row of another width, such as a line of spaces.
+        self._check()
+        width = len(self._names)
+        rows, size = [], 0
+        for _, cells in islice(self._records(), done, None):
+            rows.append(cells if len(cells) == width else [""] * width)
+            size += sum(map(len, cells))
+            if size >= BATCH_BYTES or len(rows) * width >= BATCH_CELLS:
                 yield self._batch(rows)
+                rows, size = [], 0
+        if rows:
+            yield self._batch(rows)
 
     def _batch(self, rows: list[list[str]]) -> pa.RecordBatch:
         return pa.record_batch([pa.array(c, pa.string()) for c in zip(*rows, strict=True)], self._names)
@@ -123,7 +124,12 @@ class Delimited:
         with self._path.open("rb") as file:
             file.seek(self._layout.bytes_before_data)
             text = io.TextIOWrapper(file, "utf-8", newline="")
-            reader = csv.reader(lines(text), delimiter=self._layout.separator, strict=True)
+            reader = csv.reader(
+                lines(text),
+                delimiter=self._layout.separator,
+                skipinitialspace=self._layout.spaced,
+                strict=True,
+            )
             try:
                 for cells in reader:
                     yield line, cells

@@ -82,7 +82,7 @@ def _decoded(source: Path, encoding: str) -> Iterator[str]:
             if "\0" in text:
                 line += _line_ends(text.partition("\0")[0])
                 raise Invalid(
-                    f"The file is not CSV, Parquet or xlsx: line {line} holds a zero byte.",
+                    f"Line {line} holds a zero byte, so the file is damaged or is not CSV, Parquet or xlsx.",
                     "Save it in one of those formats. If it is text, name its encoding with --encoding.",
                 )
             line += _line_ends(text)

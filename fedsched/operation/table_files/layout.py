@@ -34,6 +34,7 @@ class Layout:
     header: list[str]  # Trimmed. A column with no name has "".
     lines_before_data: int
     bytes_before_data: int
+    spaced: bool = False  # Typed as "a, b, c": the spaces belong to the separator.
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -73,11 +74,21 @@ def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
     header = [cell.strip().strip("\ufeff\u200b") for cell in first.cells]
     if options.skip_lines is None and options.id_column not in header:
         _check_header(header, first.lines_before, rest, notes)
-    reader = csv.reader(lines[first.lines_before - start.lines_before :], delimiter=separator)
+    from_header = lines[first.lines_before - start.lines_before :]
+    reader = csv.reader(from_header, delimiter=separator)
     next(reader)
     end = first.lines_before + reader.line_num
     end_bytes = start.bytes_before + len("".join(lines[: end - start.lines_before]).encode())
-    return Layout(separator, header, end, end_bytes)
+    spaced = (
+        len(header) > 1
+        and all(cell.startswith(" ") for cell in first.cells[1:])
+        and any(cell.startswith(" ") for record in rest for cell in record.cells[1:])
+    )
+    if spaced:
+        notes.append("Skipped the spaces after each separator.")
+        names = next(csv.reader(from_header, delimiter=separator, skipinitialspace=True))
+        header = [name.strip() for name in names]
+    return Layout(separator, header, end, end_bytes, spaced)
 
 
 def _named_separator(text: str) -> str:
