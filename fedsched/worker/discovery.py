@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.machinery import FileFinder, SourceFileLoader
+from itertools import islice
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -95,15 +96,16 @@ def _load_file(file: Path) -> Found:
     name = file.stem.replace(".", "_")
     if name in sys.modules or getattr(importlib.util.find_spec(name), "origin", None) != str(file):
         name = f"_fedsched_component_{name}"
-    before = set(sys.modules)
+    count_before = len(sys.modules)
     loader = _FreshLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
 
-    imported = _files(sys.modules[new] for new in set(sys.modules) - before)
-    found = Found(files=[path for path in imported if folder in path.parents])
+    # Only the newest are looked at: after a fork, touching an object copies its page.
+    newest = list(islice(reversed(sys.modules.values()), max(0, len(sys.modules) - count_before)))
+    found = Found(files=[file, *(path for path in _files(newest) if folder in path.parents)])
     # A component imported from a neighbouring file belongs to that file.
     neighbours = {p.stem for p in found.files if p.parent == folder and p != file and p.name[0] != "_"}
     found.add(one for one in _not_built_in(vars(module).values()) if one.__module__ not in neighbours)
