@@ -16,6 +16,7 @@ class Fault(BaseModel):
 
     message: str
     hint: str = ""
+    code: str = ""
     party_id: str | None = None
     path: KeyPath = ()
     file: str | None = None

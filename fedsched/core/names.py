@@ -7,8 +7,8 @@ from pydantic import StringConstraints
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}"
 ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 
-# A step, role, component, input or output. It has no dot, which separates STEP.OUTPUT.
+# A job, step, role, component, input or output. It has no dot, which separates STEP.OUTPUT.
 Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
 
-# A party or a job.
+# A party, or a version of a model.
 Id = Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]

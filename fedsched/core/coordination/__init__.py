@@ -1,0 +1,1 @@
+"""The initiator's decisions. `advance` is the only way in."""

@@ -1,0 +1,178 @@
+"""From a job's state and one event to its next state and the commands to send."""
+
+from fedsched.core import commands
+from fedsched.core.coordination import reasons, state as events
+from fedsched.core.coordination.decision import Decision
+from fedsched.core.coordination.reserving import reserve
+from fedsched.core.coordination.state import Event, Rules, State
+from fedsched.core.coordination.stepping import hear_task, start_ready_steps, watch_active_steps
+from fedsched.core.durations import format_duration
+from fedsched.core.faults import Fault
+from fedsched.core.plan import Plan
+from fedsched.core.reports import Consent, Hold, Standing
+from fedsched.core.status import Reason, Status
+
+# Members hear of progress and reasons this long after a change, so that a quick job sends no update.
+UPDATE_AFTER_MS = 150
+
+
+def advance(job_id: str, plan: Plan, rules: Rules, state: State, event: Event, now_ms: int) -> Decision:
+    """The caller stores the new state and the commands in one transaction, and sends after that."""
+    decision = Decision(job_id, plan, rules, now_ms, State.model_validate_json(state.model_dump_json()))
+    if state.status.ended:
+        return decision
+    _take(decision, event)
+    # What follows depends on the state alone, so no event can be missed for having come too early.
+    for settle in (_heed_refusals, _keep_deadlines, watch_active_steps, reserve, _run, _beat):
+        if not decision.state.status.ended:
+            settle(decision)
+    if decision.state.status.ended:
+        decision.wake_ms = None
+    else:
+        _explain(decision, state)
+    return decision
+
+
+def _take(decision: Decision, event: Event) -> None:
+    state = decision.state
+    match event:
+        case events.Opened(user, redo):
+            if state.run == 0:
+                decision.tell_all(commands.Create, spec=decision.plan.text, user=user)
+            else:
+                decision.tell_all(commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo))
+        case events.StandingHeard(party, standing):
+            _hear_standing(decision, party, standing)
+        case events.ReuseHeard(party, steps):
+            _hear_reuse(decision, party, steps)
+        case events.TaskHeard(fact):
+            hear_task(decision, fact)
+        case events.Unreachable():
+            _lose_link(decision, event)
+        case events.Reachable(party):
+            state.members[party].down_since_ms, state.members[party].problem = None, ""
+        case events.EndRequested(status, reason):
+            decision.end(status, reason)
+        case events.Resumed():
+            for member in state.members.values():
+                member.down_since_ms, member.problem = None, ""
+            state.heartbeat_ms = 0
+        case events.Refresh():
+            state.heartbeat_ms = 0
+
+
+def _lose_link(decision: Decision, event: events.Unreachable) -> None:
+    member = decision.state.members[event.party]
+    member.problem = event.problem
+    if member.down_since_ms is None:
+        member.down_since_ms = decision.now_ms
+    if event.remedy and member.consent is Consent.UNKNOWN:
+        text = f"The job cannot reach party {event.party}: {event.problem}."
+        member.consent = Consent.REFUSED
+        member.refusal = Reason(text=text, remedy=event.remedy, party_id=event.party)
+        member.faults = [Fault(message=text, hint=event.remedy, party_id=event.party)]
+
+
+def _hear_standing(decision: Decision, party: str, standing: Standing) -> None:
+    state = decision.state
+    member = state.members[party]
+    if standing.run != state.run:
+        return
+    if standing.consent.rank > member.consent.rank:
+        member.consent, member.refusal, member.polled = standing.consent, standing.reason, standing.polled
+        # Whatever a member says, it speaks of itself.
+        member.faults = [fault.model_copy(update={"party_id": party}) for fault in standing.faults]
+        member.notes = standing.notes if state.started_ms is None else []
+        if member.consent is Consent.ACCEPTED and state.reused is None:
+            decision.tell(party, commands.CheckInheritance)
+    if standing.turn == member.turn and standing.hold.rank >= max(member.hold.rank, Hold.QUEUED.rank):
+        enough = standing.hold is not Hold.HELD or standing.cores >= decision.plan.need[party]
+        member.hold, member.growing = standing.hold if enough else Hold.NONE, False
+        member.cores = standing.cores if member.hold is Hold.HELD else 0
+        member.free, member.position = standing.free, standing.position
+
+
+def _hear_reuse(decision: Decision, party: str, steps: list[str]) -> None:
+    state, plan = decision.state, decision.plan
+    if state.reused is not None:
+        return
+    state.members[party].reusable = steps
+    if any(member.reusable is None for member in state.members.values()):
+        return
+    answers = [set(member.reusable or ()) for member in state.members.values()]
+    changed = plan.with_downstream(step for step in plan.order if not all(step in yes for yes in answers))
+    state.reused = [step for step in plan.order if step not in changed]
+    for member in state.members.values():
+        member.reusable = None
+
+
+def _heed_refusals(decision: Decision) -> None:
+    members = decision.state.members
+    for party, member in members.items():
+        if member.consent is Consent.STOPPED:
+            decision.end(Status.CANCELED, member.refusal or Reason(text=f"Party {party} stopped the job."))
+    refusals = [
+        member.refusal or Reason(text=f"Party {party} refused the job.", party_id=party)
+        for party, member in members.items()
+        if member.consent is Consent.REFUSED
+    ]
+    # Waiting for the last answer lets the user see every party's faults at once.
+    if refusals and not any(m.consent is Consent.UNKNOWN and m.down_since_ms is None for m in members.values()):
+        text = " ".join(reason.text for reason in refusals)
+        decision.end(Status.FAILED, Reason(**{**refusals[0].model_dump(), "text": text}))
+
+
+def _keep_deadlines(decision: Decision) -> None:
+    state, rules = decision.state, decision.rules
+    for party, member in state.members.items():
+        if member.down_since_ms is not None and decision.due(member.down_since_ms + rules.peer_timeout_ms):
+            limit = format_duration(rules.peer_timeout_ms / 1000)
+            outcome = f"the job gave up after {limit}, the initiator's setting `peer_timeout`"
+            decision.end(Status.FAILED, reasons.unreachable(party, member.problem, member.down_since_ms, outcome))
+    if state.started_ms is None:
+        if decision.due(state.opened_ms + rules.wait_timeout_ms):
+            decision.end(Status.TIMEOUT, reasons.waited_too_long(decision))
+    elif decision.due(state.started_ms + int(decision.plan.spec.timeout * 1000)):
+        decision.end(Status.TIMEOUT, reasons.job_timed_out(decision))
+
+
+def _run(decision: Decision) -> None:
+    if decision.state.admitted:
+        start_ready_steps(decision)
+
+
+def _beat(decision: Decision) -> None:
+    """Asks the members how things stand: a sign of life, a safety net for reports, and the poll."""
+    state, rules = decision.state, decision.rules
+    members = state.members
+    if decision.plan.spec.polled or any(member.polled for member in members.values()):
+        interval_ms = rules.poll_ms
+    else:
+        interval_ms = rules.heartbeat_ms
+    # The further back in a line, the less there is to hear. That keeps a long queue cheap.
+    interval_ms *= max([1, *(m.position for m in members.values() if m.hold is Hold.QUEUED)])
+    if not decision.due(state.heartbeat_ms + interval_ms):
+        return
+    state.heartbeat_ms, state.may_grow = decision.now_ms, True
+    decision.due(decision.now_ms + interval_ms)
+    for party, member in members.items():
+        concerned = state.started_ms is not None or member.hold is not Hold.NONE or member.consent is Consent.HELD
+        if concerned and member.down_since_ms is None:
+            decision.tell(party, commands.Align)
+    for attempt in state.active.values():
+        for seat in attempt.unfinished:
+            if members[seat.party_id].down_since_ms is None:
+                decision.tell_task(attempt, seat, commands.CollectTask)
+
+
+def _explain(decision: Decision, before: State) -> None:
+    state = decision.state
+    state.reason = reasons.waiting(decision)
+    if state.update_due_ms is None and (state.reason != before.reason or state.done != before.done):
+        state.update_due_ms = decision.now_ms + UPDATE_AFTER_MS
+    if state.update_due_ms is not None and decision.due(state.update_due_ms):
+        state.update_due_ms = None
+        state.updates += 1
+        for party in state.members:
+            if party != state.initiator:
+                decision.tell(party, commands.Update, number=state.updates, progress=decision.progress, reason=state.reason)

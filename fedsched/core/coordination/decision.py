@@ -1,0 +1,83 @@
+"""One decision in the making: a private copy of the state, and the commands that it leads to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedsched.core import commands
+from fedsched.core.commands import Command, TaskCommand
+from fedsched.core.coordination.state import Attempt, Rules, State
+from fedsched.core.plan import Plan
+from fedsched.core.reports import Hold
+from fedsched.core.status import Reason, Status
+from fedsched.core.tasks import Seat
+
+
+@dataclass
+class Decision:
+    job_id: str
+    plan: Plan
+    rules: Rules
+    now_ms: int
+    state: State
+    commands: list[Command] = field(default_factory=list)
+    wake_ms: int | None = None  # When a `Tick` is next needed.
+    ended_now: bool = False
+
+    @property
+    def progress(self) -> int:
+        return 100 * self.state.done // len(self.plan.order)
+
+    def due(self, at_ms: int) -> bool:
+        """Whether that time has come. If not, the job is woken then."""
+        if at_ms > self.now_ms:
+            self.wake_ms = at_ms if self.wake_ms is None else min(self.wake_ms, at_ms)
+        return at_ms <= self.now_ms
+
+    def tell(self, party: str, kind: type[Command], **fields: Any) -> None:
+        fields.setdefault("role", self.plan.role_of(party))
+        self.commands.append(
+            kind(job_id=self.job_id, party_id=party, run=self.state.run, digest=self.plan.digest, **fields)
+        )
+
+    def tell_all(self, kind: type[Command], **fields: Any) -> None:
+        for party in self.plan.members:
+            self.tell(party, kind, **fields)
+
+    def tell_task(self, attempt: Attempt, seat: Seat, kind: type[TaskCommand], **fields: Any) -> None:
+        self.tell(seat.party_id, kind, role=seat.role, step=attempt.step, version=attempt.version, **fields)
+
+    def give_back(self, party: str, keep: int = 0) -> None:
+        member = self.state.members[party]
+        if member.hold is Hold.NONE:
+            return
+        member.turn += 1
+        member.hold = Hold.HELD if keep else Hold.NONE
+        member.cores, member.growing, member.insisted = keep, False, False
+        self.tell(party, commands.ReturnResources, turn=member.turn, keep=keep)
+
+    def end(self, status: Status, reason: Reason | None) -> None:
+        state = self.state
+        if state.status.ended:
+            return
+        state.status, state.reason = status, reason
+        state.ready, state.active, state.blocked, state.versions = [], {}, {}, {}
+        self.ended_now = True
+        self.commands = [command for command in self.commands if isinstance(command, commands.OPENINGS)]
+        for party, member in state.members.items():
+            if reason is not None:
+                self.tell(party, commands.Stop, **stop_fields(status, reason))
+            elif state.fitted and self.plan.spec.model is None:
+                self.tell(party, commands.SaveModel, fitted=state.fitted)
+            self.tell(party, commands.SetStatus, status=status, reason=reason, progress=self.progress)
+            # Sent whatever the member is thought to hold, since an earlier return may be superseded.
+            if member.turn:
+                self.tell(party, commands.ReturnResources, turn=member.turn + 1)
+            if state.started_ms is not None:
+                self.tell(party, commands.Clean)
+
+
+def stop_fields(status: Status, cause: Reason) -> dict[str, Any]:
+    """Tasks that are stopped for another's failure have no error of their own."""
+    if status is Status.FAILED:
+        return {"status": Status.CANCELED, "reason": f"Stopped because of another failure. {cause.text}"}
+    return {"status": status, "reason": cause.text}

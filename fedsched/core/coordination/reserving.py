@@ -1,0 +1,120 @@
+"""Getting a job's cores at every party, all or nothing.
+
+A job asks everywhere at once and gives everything back if one party has no room; that party then keeps
+it in line and offers the cores when they are free. A job that loses this race `ROUNDS_LOST_MAX` times
+insists: it takes its cores party by party in the order of their ids, keeping what it has. All insisting
+jobs go in that one order, so none can wait for another in a circle.
+"""
+
+from fedsched.core import commands
+from fedsched.core.coordination.decision import Decision
+from fedsched.core.reports import Consent, Hold
+from fedsched.core.status import Status
+
+ROUNDS_LOST_MAX = 4
+
+# A running job keeps its cores through an outage this short.
+OUTAGE_TOLERATED_MS = 5_000
+
+
+def reserve(decision: Decision) -> None:
+    state = decision.state
+    parties = [party for party, cores in decision.plan.need.items() if cores]
+    outages = [m.down_since_ms for m in state.members.values() if m.down_since_ms is not None]
+    if state.admitted:
+        lapsed = any(state.members[party].hold is Hold.NONE for party in parties)
+        if not lapsed and not (outages and decision.due(min(outages) + OUTAGE_TOLERATED_MS)):
+            return
+        # Running tasks go on, and their parties still count them. New steps wait for a new reservation.
+        state.admitted = False
+        _give_back_all(decision, parties)
+    agreed = all(member.consent is Consent.ACCEPTED for member in state.members.values())
+    if outages or state.active or not agreed or state.reused is None:
+        _give_back_all(decision, parties)
+    elif all(state.members[party].hold is Hold.HELD for party in parties):
+        _admit(decision)
+    elif state.rounds_lost >= ROUNDS_LOST_MAX:
+        _insist(decision, parties)
+    else:
+        _race(decision, parties)
+
+
+def _give_back_all(decision: Decision, parties: list[str]) -> None:
+    decision.state.asking = False
+    for party in parties:
+        decision.give_back(party)
+
+
+def _apply(decision: Decision, party: str, insist: bool = False) -> None:
+    member = decision.state.members[party]
+    member.turn += 1
+    member.hold, member.insisted = Hold.ASKED, insist
+    decision.tell(party, commands.CheckDependence)
+    decision.tell(party, commands.ApplyResources, turn=member.turn, insist=insist)
+
+
+def _race(decision: Decision, parties: list[str]) -> None:
+    state = decision.state
+    holds = {party: state.members[party].hold for party in parties}
+    if Hold.ASKED in holds.values():
+        return
+    if state.asking and Hold.QUEUED in holds.values():
+        state.asking = False
+        state.rounds_lost += 1
+        for party in parties:
+            if holds[party] is Hold.HELD:
+                decision.give_back(party)
+        if state.rounds_lost >= ROUNDS_LOST_MAX:
+            _insist(decision, parties)
+    elif Hold.HELD in holds.values() or Hold.QUEUED not in holds.values():
+        # The initiator's own cores come first: asking costs no request, and a no spares the others one.
+        own_missing = holds.get(state.initiator, Hold.HELD) is not Hold.HELD
+        state.asking = True
+        for party in parties:
+            if holds[party] is Hold.HELD:
+                continue
+            if party == state.initiator or not own_missing:
+                _apply(decision, party)
+            elif holds[party] is Hold.QUEUED:
+                decision.give_back(party)
+
+
+def _insist(decision: Decision, parties: list[str]) -> None:
+    members = decision.state.members
+    index = next(i for i, party in enumerate(parties) if members[party].hold is not Hold.HELD)
+    for later in parties[index + 1 :]:
+        decision.give_back(later)
+    member = members[parties[index]]
+    if member.hold is Hold.NONE or not member.insisted:
+        _apply(decision, parties[index], insist=True)
+
+
+def _admit(decision: Decision) -> None:
+    state = decision.state
+    state.admitted, state.asking, state.may_grow, state.rounds_lost = True, False, True, 0
+    if state.started_ms is None:
+        state.status, state.started_ms = Status.RUNNING, decision.now_ms
+        for party, cores in decision.plan.need.items():
+            if not cores:
+                decision.tell(party, commands.CheckDependence)
+        decision.tell_all(commands.Start)
+
+
+def resize(decision: Decision, in_use: dict[str, int], wanted: dict[str, int]) -> None:
+    """Borrows free cores for steps that could run side by side, and returns those not put to use."""
+    state = decision.state
+    if any(member.growing for member in state.members.values()):
+        return
+    short = [party for party, member in state.members.items() if wanted.get(party, 0) > member.cores]
+    if short and state.may_grow:
+        state.may_grow = False
+        for party in short:
+            member = state.members[party]
+            member.turn += 1
+            member.growing = True
+            decision.tell(party, commands.ApplyResources, turn=member.turn, up_to=wanted[party])
+        return
+    for party, member in state.members.items():
+        keep = max(decision.plan.need[party], in_use.get(party, 0))
+        if member.cores > keep:
+            decision.give_back(party, keep)

@@ -1,0 +1,202 @@
+"""What the initiator remembers of one run of a job, and the events that change it.
+
+The state holds only the frontier of the graph, so an event costs the same however long the job is.
+It is stored as JSON: a new field needs a default.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from fedsched.core.faults import Fault
+from fedsched.core.plan import Plan
+from fedsched.core.reports import Consent, Hold, Standing, TaskFact
+from fedsched.core.status import Reason, Status
+from fedsched.core.tasks import Seat
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The initiator's settings that bear on decisions."""
+
+    heartbeat_ms: int = 5_000
+    poll_ms: int = 500
+    peer_timeout_ms: int = 600_000
+    wait_timeout_ms: int = 7 * 86_400_000
+    losses_max: int = 10
+
+
+class Member(BaseModel):
+    consent: Consent = Consent.UNKNOWN
+    refusal: Reason | None = None
+    faults: list[Fault] = Field(default_factory=list)
+    notes: list[Fault] = Field(default_factory=list)
+    polled: bool = False
+    reusable: list[str] | None = None
+    # Every `resource/apply` and `resource/return` opens a new turn. Answers to older ones are void.
+    turn: int = 0
+    hold: Hold = Hold.NONE
+    insisted: bool = False
+    growing: bool = False
+    cores: int = 0
+    free: int = 0
+    position: int = 0
+    # Set while commands cannot be delivered to it.
+    down_since_ms: int | None = None
+    problem: str = ""
+
+
+class Failure(BaseModel):
+    status: Status
+    reason: Reason
+
+
+class Attempt(BaseModel):
+    """One version of a step, from when it is ready until all of its tasks have ended."""
+
+    step: str
+    version: int = 0
+    retries: int = 0
+    losses: int = 0
+    resume_at: int | None = None
+    not_before_ms: int = 0
+    started_ms: int = 0
+    unfinished: list[Seat] = Field(default_factory=list)
+    finished: list[Seat] = Field(default_factory=list)
+    # The checkpoints that all tasks ended so far have saved.
+    checkpoints: list[int] | None = None
+    checkpointed: bool = False
+    tell_ended_ms: int | None = None
+    # The first thing that went wrong. An attempt that waits to start keeps its predecessor's.
+    failure: Failure | None = None
+
+
+class State(BaseModel):
+    initiator: str
+    run: int
+    opened_ms: int
+    members: dict[str, Member]
+    status: Status = Status.WAITING
+    reason: Reason | None = None
+    started_ms: int | None = None
+
+    admitted: bool = False  # Every member holds the job's cores.
+    asking: bool = False
+    rounds_lost: int = 0
+    may_grow: bool = True
+
+    blocked: dict[str, int] = Field(default_factory=dict)  # Steps with some, not all, of their sources done.
+    ready: list[Attempt] = Field(default_factory=list)
+    active: dict[str, Attempt] = Field(default_factory=dict)
+    done: int = 0
+    fitted: list[str] = Field(default_factory=list)
+    versions: dict[str, int] = Field(default_factory=dict)  # Where a rerun's steps go on counting.
+    reused: list[str] | None = Field(default_factory=list)  # None until every member has answered.
+
+    heartbeat_ms: int = 0  # When the members were last asked how things stand.
+    updates: int = 0
+    update_due_ms: int | None = None
+
+
+def begin(
+    plan: Plan,
+    initiator: str,
+    now_ms: int,
+    run: int = 0,
+    kept: Collection[str] = (),
+    versions: Mapping[str, int] | None = None,
+    fitted: Collection[str] = (),
+) -> State:
+    """The state before a run's first event. `kept` are the steps that an earlier run has done."""
+    state = State(
+        initiator=initiator,
+        run=run,
+        opened_ms=now_ms,
+        heartbeat_ms=now_ms,
+        members={party: Member() for party in plan.members},
+        done=len(kept),
+        versions=dict(versions or {}),
+        fitted=[step for step in fitted if step in kept],
+        reused=None if plan.spec.reuse and run == 0 else [],
+    )
+    for step in plan.order:
+        if step in kept:
+            continue
+        missing = sum(source not in kept for source in plan.upstream[step])
+        if missing == 0:
+            state.ready.append(Attempt(step=step, version=state.versions.pop(step, 0)))
+        elif missing < len(plan.upstream[step]):
+            state.blocked[step] = missing
+    return state
+
+
+@dataclass(frozen=True)
+class Opened:
+    user: str
+    redo: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StandingHeard:
+    party: str
+    standing: Standing
+
+
+@dataclass(frozen=True)
+class ReuseHeard:
+    party: str
+    steps: list[str]
+
+
+@dataclass(frozen=True)
+class TaskHeard:
+    fact: TaskFact
+
+
+@dataclass(frozen=True)
+class Unreachable:
+    party: str
+    problem: str
+    # Given when waiting cannot help, as with a wrong key: a job that the party has yet to accept is refused.
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Reachable:
+    party: str
+
+
+@dataclass(frozen=True)
+class EndRequested:
+    status: Status
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """This node has just taken the job over, so what it knew of the links is out of date."""
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """Someone wants to know how things stand now."""
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed."""
+
+
+Event = (
+    Opened
+    | StandingHeard
+    | ReuseHeard
+    | TaskHeard
+    | Unreachable
+    | Reachable
+    | EndRequested
+    | Resumed
+    | Refresh
+    | Tick
+)

@@ -1,0 +1,62 @@
+"""Opening a connection from a database URL."""
+
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import peewee
+
+from fedsched.core.errors import Invalid
+
+# MySQL ends a session that is silent for this long. That frees the write lock of a node that was paused
+# inside a transaction.
+MYSQL_SILENCE_MAX_S = 5
+_MYSQL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+
+
+class Target:
+    """A database's address. As text it never shows the password."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        forms = "Write sqlite:///FILE or mysql://USER:PASSWORD@HOST:PORT/NAME, with odd characters %-encoded."
+        try:
+            self._parts = parts = urlsplit(url)
+            self._port = parts.port or 3306
+        except ValueError:
+            raise Invalid("The setting `database` is not a URL.", forms) from None
+        self._options = dict(parse_qsl(parts.query))
+        self.name = unquote(parts.path[1:])
+        self.is_mysql = parts.scheme in ("mysql", "mariadb", "mysql+pymysql")
+        if not self.name or not (parts.hostname if self.is_mysql else parts.scheme == "sqlite" and not parts.netloc):
+            raise Invalid("The setting `database` names no database that fedsched can use.", forms)
+        if unknown := sorted(self._options.keys() - (_MYSQL_OPTIONS if self.is_mysql else ())):
+            raise Invalid(f"The database URL has no option {unknown[0]!r}.", f"MySQL takes {', '.join(_MYSQL_OPTIONS)}.")
+        self.file = folder / self.name
+
+    def __str__(self) -> str:
+        return f"mysql://{self._parts.hostname}:{self._port}/{self.name}" if self.is_mysql else str(self.file)
+
+    def connection(self) -> peewee.Database:
+        """Not yet open. One thread at a time may use it, whichever that is."""
+        if not self.is_mysql:
+            # With `synchronous` at full, a commit that was acknowledged survives a power cut too.
+            pragmas = {"journal_mode": "wal", "synchronous": "full"}
+            return peewee.SqliteDatabase(
+                str(self.file), thread_safe=False, autoconnect=False, check_same_thread=False, pragmas=pragmas, timeout=30
+            )
+        verify = {"ssl_verify_cert": True, "ssl_verify_identity": True} if "ssl_ca" in self._options else {}
+        return peewee.MySQLDatabase(
+            self.name,
+            thread_safe=False,
+            autoconnect=False,
+            field_types={"TEXT": "LONGTEXT"},
+            host=self._parts.hostname,
+            port=self._port,
+            user=unquote(self._parts.username or ""),
+            password=unquote(self._parts.password or ""),
+            connect_timeout=5,
+            read_timeout=60,
+            write_timeout=60,
+            init_command=f"SET SESSION wait_timeout = {MYSQL_SILENCE_MAX_S}",
+            **self._options,
+            **verify,
+        )

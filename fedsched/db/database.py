@@ -1,0 +1,150 @@
+"""Transactions. Writers take turns, on SQLite and MySQL alike, so every history is a serial one."""
+
+import logging
+import sqlite3
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+import peewee
+import pymysql
+
+from fedsched.core.errors import Unavailable
+from fedsched.db import binding
+from fedsched.db.connections import Target
+
+log = logging.getLogger(__name__)
+
+READERS_KEPT = 4
+OUTAGES = (
+    *(peewee.OperationalError, peewee.InterfaceError),
+    *(sqlite3.OperationalError, pymysql.OperationalError, pymysql.InterfaceError),
+)
+
+
+class Transaction:
+    def __init__(self, writable: bool) -> None:
+        self.writable = writable
+        self.cache: dict[object, Any] = {}
+        self.before_commit: list[Callable[[], None]] = []
+        # Work that must commit with this transaction, but not run in the middle of its caller's.
+        self.later: deque[Callable[[], object]] = deque()
+        # These run in the order of the commits, and must not block.
+        self.after_commit: list[Callable[[], object]] = []
+
+
+class Database:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        # Runs first in every write transaction, and raises to forbid it.
+        self.guard: Callable[[], None] | None = None
+        self._writer = target.connection()
+        self._write_lock = threading.Lock()
+        self._readers: list[peewee.Database] = []
+        self._current: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
+
+    @property
+    def transaction(self) -> Transaction:
+        current = self._current.get()
+        assert current is not None, "this belongs inside Database.read() or Database.write()"
+        return current
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._current.get() is not None
+
+    @contextmanager
+    def write(self, guarded: bool = True) -> Iterator[Transaction]:
+        """Joins the transaction that the caller is in, if there is one."""
+        if (current := self._current.get()) is not None:
+            assert current.writable, "a read transaction cannot become a write transaction"
+            yield current
+            return
+        with self._write_lock:
+            with self._open(self._writer, writable=True) as transaction:
+                if guarded and self.guard is not None:
+                    self.guard()
+                yield transaction
+                while transaction.later:
+                    transaction.later.popleft()()
+                for finish in transaction.before_commit:
+                    finish()
+            for act in transaction.after_commit:
+                try:
+                    act()
+                except Exception:
+                    log.exception("An action that follows a commit failed.")
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """One snapshot. It waits for no writer."""
+        if (current := self._current.get()) is not None:
+            yield current
+            return
+        try:
+            reader = self._readers.pop()
+        except IndexError:
+            reader = self.target.connection()
+        try:
+            with self._open(reader, writable=False) as transaction:
+                yield transaction
+        finally:
+            if len(self._readers) < READERS_KEPT:
+                self._readers.append(reader)
+            else:
+                _drop(reader)
+
+    @contextmanager
+    def _open(self, connection: peewee.Database, writable: bool) -> Iterator[Transaction]:
+        transaction = Transaction(writable)
+        bound, current = binding.connection.set(connection), self._current.set(transaction)
+        try:
+            self._begin(connection, writable)
+            yield transaction
+            self._commit(connection, writable)
+        except OUTAGES as error:
+            _drop(connection)
+            raise Unavailable(
+                f"The database {self.target} failed: {error.args[-1] if error.args else error!r}.",
+                "Check that it is up and that its disk has room; the server goes on by itself once it is.",
+                code="database",
+            ) from error
+        except BaseException:
+            try:
+                connection.execute_sql("ROLLBACK")
+            except peewee.PeeweeException:
+                _drop(connection)
+            raise
+        finally:
+            self._current.reset(current)
+            binding.connection.reset(bound)
+
+    def _begin(self, connection: peewee.Database, writable: bool) -> None:
+        statement = "BEGIN IMMEDIATE" if writable and not self.target.is_mysql else "BEGIN"
+        try:
+            connection.connect(reuse_if_open=True)
+            connection.execute_sql(statement)
+        except OUTAGES:
+            # The server may have restarted, or closed this connection while it was idle.
+            _drop(connection)
+            connection.connect()
+            connection.execute_sql(statement)
+        if writable and self.target.is_mysql:
+            connection.execute_sql("SELECT party_id FROM party FOR UPDATE")
+
+    def _commit(self, connection: peewee.Database, writable: bool) -> None:
+        connection.execute_sql("COMMIT")
+
+    def close(self) -> None:
+        with self._write_lock:
+            while self._readers:
+                _drop(self._readers.pop())
+            _drop(self._writer)
+
+
+def _drop(connection: peewee.Database) -> None:
+    with suppress(peewee.PeeweeException, *OUTAGES):
+        connection.close()

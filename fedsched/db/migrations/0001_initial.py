@@ -1,0 +1,172 @@
+"""The first schema. A migration is a frozen copy, and never imports the models."""
+
+from typing import Any
+
+import peewee as pw
+from playhouse.sqlite_ext import AutoIncrementField
+
+
+def up(migrator: Any, db: pw.Database) -> None:
+    mysql = isinstance(db, pw.MySQLDatabase)
+    # SQLite would otherwise hand out the id of a deleted row again.
+    serial: Any = pw.BigAutoField if mysql else AutoIncrementField
+
+    class Row(pw.Model):
+        class Meta:
+            database = db
+            legacy_table_names = False
+            # MySQL's default collation takes `A` and `a` for one name.
+            table_settings = ("ENGINE=InnoDB", "CHARACTER SET utf8mb4 COLLATE utf8mb4_bin") if mysql else ()
+
+    class Party(Row):
+        party_id = pw.CharField(64, primary_key=True)
+
+    class Node(Row):
+        id = pw.CharField(32, primary_key=True)
+        name = pw.CharField(255)
+        address = pw.CharField(512)
+        expires_ms = pw.BigIntegerField()
+
+    class Peer(Row):
+        party_id = pw.CharField(64, primary_key=True)
+        url = pw.CharField(512)
+        public_key = pw.CharField(64)
+        added_ms = pw.BigIntegerField()
+
+    class PeerGrant(Row):
+        id = pw.CharField(32, primary_key=True)
+        peer = pw.CharField(64, index=True)
+        tables = pw.TextField()
+        components = pw.TextField()
+        show = pw.TextField()
+        created_ms = pw.BigIntegerField()
+        expires_ms = pw.BigIntegerField(null=True)
+
+    class StoredTable(Row):
+        name = pw.CharField(255, primary_key=True)
+        version = pw.CharField(32)
+        rows = pw.BigIntegerField()
+        columns = pw.TextField()
+        id_column = pw.TextField()
+        size_bytes = pw.BigIntegerField()
+        created_ms = pw.BigIntegerField()
+
+    class Job(Row):
+        id = serial()
+        job_id = pw.CharField(64, unique=True)
+        initiator = pw.CharField(64)
+        user = pw.CharField(200)
+        name = pw.CharField(200)
+        experiment = pw.CharField(200)
+        parties = pw.TextField()
+        idempotency_key = pw.CharField(64, null=True, unique=True)
+        created_ms = pw.BigIntegerField()
+        deleted = pw.BooleanField()
+        run = pw.IntegerField()
+        digest = pw.CharField(64)
+        status = pw.CharField(16)
+        reason = pw.TextField(null=True)
+        progress = pw.IntegerField()
+        started_ms = pw.BigIntegerField(null=True)
+        ended_ms = pw.BigIntegerField(null=True, index=True)
+        model = pw.TextField(null=True)
+        revision = pw.IntegerField()
+        owner = pw.CharField(32)
+        wake_ms = pw.BigIntegerField(null=True, index=True)
+        coordination = pw.TextField(null=True)
+        consent = pw.CharField(16)
+        findings = pw.TextField(null=True)
+        approved = pw.CharField(64, null=True)
+        verdict = pw.BooleanField()
+        update_number = pw.IntegerField()
+        heard_ms = pw.BigIntegerField()
+        cut_off = pw.TextField(null=True)
+        hold = pw.CharField(16)
+        turn = pw.IntegerField()
+        cores = pw.IntegerField()
+        rank = pw.IntegerField()
+        insists = pw.BooleanField()
+        overtaken = pw.IntegerField()
+
+        class Meta:
+            indexes = ((('hold', 'initiator', 'id'), False), (('hold', 'initiator', 'insists', 'rank', 'id'), False), (('experiment', 'id'), False), (('status', 'id'), False))
+
+    class Spec(Row):
+        id = serial()
+        job_id = pw.CharField(64)
+        run = pw.IntegerField()
+        text = pw.TextField()
+
+        class Meta:
+            indexes = ((('job_id', 'run'), True),)
+
+    class Task(Row):
+        id = serial()
+        job_id = pw.CharField(64)
+        step = pw.CharField(64)
+        version = pw.IntegerField()
+        role = pw.CharField(64)
+        party_id = pw.CharField(64)
+        run = pw.IntegerField()
+        superseded = pw.BooleanField()
+        status = pw.CharField(16)
+        reason = pw.TextField(null=True)
+        lost = pw.BooleanField()
+        started_ms = pw.BigIntegerField(null=True)
+        ended_ms = pw.BigIntegerField(null=True)
+        live_job = pw.CharField(64, null=True, index=True)
+        cores = pw.IntegerField()
+        user_id = pw.CharField(200, null=True)
+        stopping = pw.CharField(16, null=True)
+        progress = pw.DoubleField(null=True)
+        resume_at = pw.IntegerField(null=True)
+        checkpoints = pw.TextField(null=True)
+        partners_ended = pw.TextField(null=True)
+        used = pw.TextField(null=True)
+        reused_from = pw.CharField(64, null=True)
+        outputs = pw.TextField(null=True)
+        summary = pw.TextField(null=True)
+
+        class Meta:
+            indexes = ((('job_id', 'step', 'role', 'party_id', 'version'), True),)
+
+    class Metric(Row):
+        id = serial()
+        job_id = pw.CharField(64)
+        step = pw.CharField(64)
+        role = pw.CharField(64)
+        version = pw.IntegerField()
+        name = pw.TextField()
+        value = pw.DoubleField(null=True)
+        iteration = pw.BigIntegerField(null=True)
+
+        class Meta:
+            indexes = ((('job_id', 'step', 'role', 'version'), False),)
+
+    class SavedModel(Row):
+        version = pw.CharField(80, primary_key=True)
+        model_id = pw.TextField()
+        job_id = pw.CharField(64, index=True)
+        run = pw.IntegerField()
+        spec = pw.TextField()
+        fitted = pw.TextField()
+        created_ms = pw.BigIntegerField()
+
+    class Outbox(Row):
+        id = serial()
+        owner = pw.CharField(32)
+        peer = pw.CharField(64)
+        job_id = pw.CharField(64, index=True)
+        run = pw.IntegerField()
+        lasting = pw.BooleanField()
+        path = pw.CharField(512)
+        body = pw.TextField()
+        created_ms = pw.BigIntegerField()
+        problem = pw.TextField(null=True)
+        errors = pw.IntegerField()
+
+        class Meta:
+            indexes = ((('peer', 'id'), False),)
+
+    # Safe to repeat, since MySQL cannot roll back a schema change that was cut short.
+    db.create_tables([Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox], safe=True)

@@ -1,0 +1,227 @@
+"""The schema. A change here needs a file in `migrations/`; a test compares the two.
+
+Times are milliseconds since the epoch, and paths are relative to the data folder.
+"""
+
+import json
+from typing import Any
+
+from peewee import BigAutoField, BigIntegerField, BooleanField, CharField, DoubleField, Field, IntegerField, Model, TextField
+
+from fedsched.core.tasks import TaskKey
+from fedsched.db.binding import CurrentConnection
+
+
+class JsonField(Field):  # type: ignore[type-arg]
+    """Kept as text, which SQLite, MySQL and MariaDB all store alike."""
+
+    field_type = "TEXT"
+
+    def db_value(self, value: Any) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def python_value(self, value: str | None) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Row(Model):
+    class Meta:
+        database = CurrentConnection()
+        legacy_table_names = False
+        only_save_dirty = True
+
+
+class Party(Row):
+    """One row, which names the database's owner. On MySQL every writer locks it first."""
+
+    party_id = CharField(64, primary_key=True)
+
+
+class Node(Row):
+    """One life of one server process. Its id is the fence: once the row is gone, it can write nothing."""
+
+    id = CharField(32, primary_key=True)
+    name = CharField(255)  # The same across restarts.
+    address = CharField(512)
+    expires_ms = BigIntegerField()
+
+
+class Peer(Row):
+    party_id = CharField(64, primary_key=True)
+    url = CharField(512)
+    public_key = CharField(64)
+    added_ms = BigIntegerField()
+
+
+class PeerGrant(Row):
+    id = CharField(32, primary_key=True)
+    peer = CharField(64, index=True)
+    tables = JsonField()
+    components = JsonField()
+    show = JsonField()
+    created_ms = BigIntegerField()
+    expires_ms = BigIntegerField(null=True)
+
+
+class StoredTable(Row):
+    name = CharField(255, primary_key=True)
+    version = CharField(32)  # New with every upload. It also names the file.
+    rows = BigIntegerField()
+    columns = JsonField()
+    id_column = TextField()
+    size_bytes = BigIntegerField()
+    created_ms = BigIntegerField()
+
+
+class Job(Row):
+    """One job as this party sees it, whatever roles the party has in it."""
+
+    id = BigAutoField()  # Also its ticket in this party's line.
+    job_id = CharField(64, unique=True)
+    initiator = CharField(64)
+    user = CharField(200)
+    name = CharField(200)
+    experiment = CharField(200)
+    parties = JsonField()
+    idempotency_key = CharField(64, null=True, unique=True)
+    created_ms = BigIntegerField()
+    deleted = BooleanField(default=False)  # A tombstone, so that late commands cannot bring it back.
+
+    run = IntegerField(default=0)
+    digest = CharField(64)
+    status = CharField(16)
+    reason = JsonField(null=True)
+    progress = IntegerField(default=0)
+    started_ms = BigIntegerField(null=True)
+    ended_ms = BigIntegerField(null=True, index=True)
+    model = JsonField(null=True)
+    revision = IntegerField(default=0)  # Rises with every change that users can see.
+
+    owner = CharField(32)  # The node that runs its tasks, timers and deliveries.
+    wake_ms = BigIntegerField(null=True, index=True)  # Set for as long as the job is live.
+    coordination = TextField(null=True)  # At the initiator: `core.coordination.state.State`.
+
+    consent = CharField(16)
+    findings = JsonField(null=True)
+    approved = CharField(64, null=True)  # The digest that a user of this party submitted or approved.
+    verdict = BooleanField(default=False)  # Whether an ending is the initiator's, not just this party's.
+    update_number = IntegerField(default=0)
+    heard_ms = BigIntegerField(default=0)
+    cut_off = TextField(null=True)  # Why the initiator cannot be reached, while it cannot.
+
+    hold = CharField(16, default="none")
+    turn = IntegerField(default=0)
+    cores = IntegerField(default=0)  # Asked for while queued, then held.
+    rank = IntegerField(default=0)  # Minus its priority, so that the index is in the line's order.
+    insists = BooleanField(default=False)
+    overtaken = IntegerField(default=0)
+
+    class Meta:
+        indexes = (
+            (("hold", "initiator", "id"), False),
+            (("hold", "initiator", "insists", "rank", "id"), False),
+            (("experiment", "id"), False),
+            (("status", "id"), False),
+        )
+
+
+class Spec(Row):
+    """A job's spec in one run, apart from the job's row so that an event need not read it."""
+
+    id = BigAutoField()
+    job_id = CharField(64)
+    run = IntegerField()
+    text = TextField()
+
+    class Meta:
+        indexes = ((("job_id", "run"), True),)
+
+
+class Task(Row):
+    """This party's tasks, and at the initiator what it has heard of everyone else's."""
+
+    id = BigAutoField()
+    job_id = CharField(64)
+    step = CharField(64)
+    version = IntegerField()
+    role = CharField(64)
+    party_id = CharField(64)
+    run = IntegerField()
+    superseded = BooleanField(default=False)  # By a rerun.
+
+    status = CharField(16)
+    reason = TextField(null=True)
+    lost = BooleanField(default=False)
+    started_ms = BigIntegerField(null=True)
+    ended_ms = BigIntegerField(null=True)
+
+    # The rest is set for this party's own tasks only.
+    live_job = CharField(64, null=True, index=True)  # `job_id` until it ends: a small index of live tasks.
+    cores = IntegerField(default=0)
+    user_id = CharField(200, null=True)
+    stopping = CharField(16, null=True)  # The status that it gets when its processes are gone.
+    progress = DoubleField(null=True)
+    resume_at = IntegerField(null=True)
+    checkpoints = JsonField(null=True)
+    partners_ended = JsonField(null=True)
+    used = JsonField(null=True)  # Its component's digest, its parameters and its tables' versions.
+    reused_from = CharField(64, null=True)
+    outputs = JsonField(null=True)
+    summary = JsonField(null=True)
+
+    class Meta:
+        indexes = ((("job_id", "step", "role", "party_id", "version"), True),)
+
+    @property
+    def key(self) -> TaskKey:
+        return TaskKey(self.job_id, self.step, self.version, self.role, self.party_id)
+
+
+class Metric(Row):
+    id = BigAutoField()
+    job_id = CharField(64)
+    step = CharField(64)
+    role = CharField(64)
+    version = IntegerField()
+    name = TextField()
+    value = DoubleField(null=True)  # Null for NaN and infinity, which neither JSON nor MySQL can hold.
+    iteration = BigIntegerField(null=True)
+
+    class Meta:
+        indexes = ((("job_id", "step", "role", "version"), False),)
+
+
+class SavedModel(Row):
+    """This party's share of what a job fitted. It outlives the job."""
+
+    version = CharField(80, primary_key=True)
+    model_id = TextField()
+    job_id = CharField(64, index=True)
+    run = IntegerField()
+    spec = TextField()
+    fitted = JsonField()
+    created_ms = BigIntegerField()
+
+
+class Outbox(Row):
+    """A command that is committed and not yet acknowledged."""
+
+    id = BigAutoField()
+    owner = CharField(32)
+    peer = CharField(64)
+    job_id = CharField(64, index=True)
+    run = IntegerField()
+    lasting = BooleanField()  # An ending does not supersede it.
+    path = CharField(512)
+    body = TextField()
+    created_ms = BigIntegerField()
+    problem = TextField(null=True)  # What its job has been told of the link.
+    errors = IntegerField(default=0)
+
+    class Meta:
+        indexes = ((("peer", "id"), False),)
+
+
+MODELS: tuple[type[Row], ...] = (
+    *(Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
+)

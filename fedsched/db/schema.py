@@ -1,0 +1,65 @@
+"""Bringing a database to this release's schema."""
+
+import logging
+import time
+from pathlib import Path
+
+import peewee
+from playhouse.migrations import Runner
+
+from fedsched.core.errors import Conflict, Unavailable
+from fedsched.db import binding
+from fedsched.db.connections import Target
+from fedsched.db.database import OUTAGES
+from fedsched.db.models import Party
+
+log = logging.getLogger(__name__)
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+_RETRY_AFTER_S = 0.25
+
+
+def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
+    """Waits for the database, migrates it, and checks that it is this party's."""
+    connection = target.connection()
+    bound = binding.connection.set(connection)
+    try:
+        _connect(connection, target, patience_s)
+        if target.is_mysql:
+            # Held until the connection closes, so that nodes starting together migrate one at a time.
+            connection.execute_sql("SELECT GET_LOCK(CONCAT('fedsched.', MD5(DATABASE())), 55)")
+        runner = Runner(connection, str(MIGRATIONS))
+        if unknown := [migration.name for migration in runner.status() if migration.path is None]:
+            raise Conflict(
+                f"The database {target} has a newer schema ({unknown[-1]}) than this release knows.",
+                "Upgrade fedsched, or restore a backup made by this release.",
+            )
+        runner.up()
+        owner = Party.get_or_none() or Party.create(party_id=party_id)
+        if owner.party_id != party_id:
+            raise Conflict(
+                f"The database {target} belongs to party {owner.party_id}, not to {party_id}.",
+                "Give each party a database of its own. A party's id cannot be changed.",
+            )
+    except peewee.PeeweeException as error:
+        cause = error.args[-1] if error.args else error
+        raise Unavailable(f"The database {target} cannot be used: {cause}.", "Check the setting `database`.") from None
+    finally:
+        binding.connection.reset(bound)
+        connection.close()
+
+
+def _connect(connection: peewee.Database, target: Target, patience_s: float) -> None:
+    deadline, said = time.monotonic() + patience_s, False
+    while True:
+        try:
+            connection.connect()
+        except OUTAGES as error:
+            if time.monotonic() >= deadline:
+                raise
+            if not said:
+                log.warning("Waiting up to %gs for the database %s: %s", patience_s, target, error.args[-1])
+            said = True
+            time.sleep(_RETRY_AFTER_S)
+        else:
+            return

@@ -1,0 +1,180 @@
+"""This party's shares of trained models."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO
+
+from pydantic import BaseModel, ValidationError
+
+from fedsched.core.durations import rfc3339
+from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge
+from fedsched.core.graph import check_graph
+from fedsched.core.names import Name
+from fedsched.core.plan import Plan
+from fedsched.core.reports import Count
+from fedsched.core.spec import MODEL_OUTPUT, ModelRef
+from fedsched.db.models import Job, SavedModel
+from fedsched.fate import model_id
+from fedsched.operation.files import share, sync
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+ARCHIVE_FORMAT = 1
+ARCHIVE_BYTES_MAX = 16 * 2**30
+_MANIFEST = "model.json"
+_MANIFEST_BYTES_MAX = 16 * 2**20
+
+
+class ModelView(BaseModel):
+    model_id: str
+    model_version: str
+    job_id: str
+    party_id: str
+    name: str
+    parties: dict[str, list[str]]
+    steps: list[str]
+    created_at: str
+
+
+class _Manifest(BaseModel):
+    format: int
+    party_id: str
+    job_id: Name
+    run: Count
+    spec: str
+    fitted: list[Name]
+
+
+def version_of(job_id: str, run: int) -> str:
+    return f"{job_id}.{run}" if run else job_id
+
+
+class Models:
+    def __init__(self, store: Store, jobs: JobSaver) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def save(self, job: Job, fitted: Sequence[str]) -> bool:
+        version, plan = version_of(job.job_id, job.run), self._jobs.plan(job)
+        if self.get(version) is not None:
+            return False
+        for (step, seat), task in self._jobs.latest_tasks(job).items():
+            if output := (task.outputs or {}).get(MODEL_OUTPUT):
+                share(self._store.data.root / output["file"], self.share_file(version, step, seat.role))
+        row = self._insert(job.job_id, job.run, plan, fitted)
+        self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
+        return True
+
+    def _insert(self, job_id: str, run: int, plan: Plan, fitted: Sequence[str]) -> SavedModel:
+        return SavedModel.create(
+            version=version_of(job_id, run),
+            model_id=model_id(plan.spec.parties),
+            job_id=job_id,
+            run=run,
+            spec=plan.text,
+            fitted=[step for step in plan.order if step in fitted],
+            created_ms=self._store.now_ms(),
+        )
+
+    def share_file(self, version: str, step: str, role: str) -> Path:
+        return self._store.data.model(version) / f"{step}.{role}"
+
+    def get(self, version: str) -> SavedModel | None:
+        return SavedModel.get_or_none(SavedModel.version == version)
+
+    def find(self, reference: str, expected_id: str | None = None) -> SavedModel:
+        """A job means its newest model. JOB.0 is the model of its first run."""
+        with self._store.db.read():
+            row = self._newest(reference) or self.get(reference.removesuffix(".0"))
+            why = ""
+            if row is None:
+                try:
+                    job = self._jobs.find(reference)
+                    row, why = self._newest(job.job_id), f" Job {job.job_id} ({job.status}) has saved none."
+                except NotFound:
+                    pass
+            if row is not None and expected_id in (None, row.model_id):
+                return row
+            known = [f"{model.model_version} ({model.model_id})" for model in self.all()[:20]]
+        asked = reference if expected_id is None else f"{reference} of {expected_id}"
+        hint = f"The versions here are: {', '.join(known)}." if known else "No job has saved a model here yet."
+        raise NotFound(f"Party {self._store.party_id} has no model {asked}.{why}", hint)
+
+    def _newest(self, job_id: str) -> SavedModel | None:
+        return SavedModel.select().where(SavedModel.job_id == job_id).order_by(SavedModel.run.desc()).get_or_none()
+
+    def view(self, row: SavedModel) -> ModelView:
+        spec = self._jobs.parse(row.spec).spec
+        return ModelView(
+            model_id=row.model_id,
+            model_version=row.version,
+            job_id=row.job_id,
+            party_id=self._store.party_id,
+            name=spec.name,
+            parties=spec.parties,
+            steps=row.fitted,
+            created_at=rfc3339(row.created_ms),
+        )
+
+    def all(self) -> list[ModelView]:
+        with self._store.db.read():
+            return [self.view(row) for row in SavedModel.select().order_by(SavedModel.created_ms.desc())]
+
+    def delete(self, row: SavedModel) -> None:
+        row.delete_instance()
+        self._store.remove_after_commit(self._store.data.model(row.version))
+
+    def export(self, row: SavedModel, target: IO[bytes]) -> None:
+        manifest = _Manifest(
+            format=ARCHIVE_FORMAT, party_id=self._store.party_id, job_id=row.job_id, run=row.run, spec=row.spec, fitted=row.fitted
+        )
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(_MANIFEST, manifest.model_dump_json())
+            for file in sorted(self._store.data.model(row.version).glob("*")):
+                archive.write(file, f"shares/{file.name}")
+
+    def import_(self, chunks: Iterable[bytes]) -> ModelView:
+        store = self._store
+        with store.scratch() as scratch:
+            with (scratch / "archive").open("wb") as received:
+                received.writelines(chunks)
+            try:
+                with zipfile.ZipFile(scratch / "archive") as archive:
+                    manifest, plan = self._unpack(archive, scratch / "shares")
+            except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, ValidationError):
+                raise Invalid("This is not a model archive, or it is damaged.", "Make one with `fedsched model export`.") from None
+            version = version_of(manifest.job_id, manifest.run)
+            with store.db.write():
+                if self.get(version) is not None:
+                    hint = "To replace it, run `fedsched model delete` first."
+                    raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
+                for file in (scratch / "shares").iterdir():
+                    share(file, store.data.model(version) / file.name)
+                return self.view(self._insert(manifest.job_id, manifest.run, plan, manifest.fitted))
+
+    def _unpack(self, archive: zipfile.ZipFile, folder: Path) -> tuple[_Manifest, Plan]:
+        me = self._store.party_id
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        if sum(sizes.values()) > ARCHIVE_BYTES_MAX or sizes[_MANIFEST] > _MANIFEST_BYTES_MAX:
+            raise TooLarge(f"The archive unpacks to more than the limit of {ARCHIVE_BYTES_MAX >> 30} GiB.")
+        written = json.loads(archive.read(_MANIFEST))
+        if isinstance(written, dict) and written.get("format", ARCHIVE_FORMAT) != ARCHIVE_FORMAT:
+            raise Invalid("The archive was made by a newer release.", "Upgrade fedsched.")
+        manifest = _Manifest.model_validate(written)
+        if manifest.party_id != me:
+            hint = "Each party exports and imports its own share."
+            raise Invalid(f"The archive holds the share of party {manifest.party_id}, and this is party {me}.", hint)
+        plan = Plan(manifest.spec)
+        if check_graph(plan.spec) or not manifest.fitted or not set(manifest.fitted) <= plan.spec.steps.keys():
+            raise ValueError("the spec is not that of a trained job")
+        folder.mkdir()
+        # The names come from the checked spec, never from the archive.
+        for name in (f"{step}.{seat.role}" for step in plan.order for seat in plan.seats[step] if seat.party_id == me):
+            if f"shares/{name}" in sizes:
+                with archive.open(f"shares/{name}") as packed, (folder / name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                sync(folder / name)
+        return manifest, plan

@@ -1,0 +1,89 @@
+"""Commands that are committed with the change that caused them, and kept until acknowledged."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from fedsched.core.commands import OPENINGS, Command
+from fedsched.core.wire import BATCH_COMMANDS_MAX, Request, encode
+from fedsched.db.models import Job, Outbox
+from fedsched.operation.store import Store
+
+BATCH_BYTES_SOFT_MAX = 1_000_000
+
+
+@dataclass(frozen=True)
+class Letter:
+    id: int
+    job_id: str
+    request: Request
+    errors: int
+
+
+def post(store: Store, job: Job, commands: Sequence[tuple[str, Command]]) -> None:
+    common = {"owner": job.owner, "job_id": job.job_id, "run": job.run, "created_ms": store.now_ms(), "errors": 0}
+    rows = []
+    for peer, command in commands:
+        request = encode(command)
+        lasting = isinstance(command, OPENINGS)
+        rows.append({**common, "peer": peer, "lasting": lasting, "path": request.path, "body": json.dumps(request.body)})
+    for start in range(0, len(rows), 500):
+        Outbox.insert_many(rows[start : start + 500]).execute()
+    if job.owner != store.node:
+        store.after_commit(partial(store.signals.on_other_node, job.owner, job.job_id))
+        return
+    for peer in dict.fromkeys(peer for peer, _ in commands):
+        store.after_commit(partial(store.signals.on_outbox, peer))
+
+
+def supersede(job: Job) -> None:
+    Outbox.delete().where(Outbox.job_id == job.job_id, Outbox.run == job.run, ~Outbox.lasting).execute()
+
+
+def due(store: Store, peer: str, held_back: Collection[str]) -> list[Letter]:
+    """The next batch for a peer, in the order of commit, less the jobs that are held back."""
+    query = Outbox.select(Outbox.id, Outbox.job_id, Outbox.path, Outbox.body, Outbox.errors)
+    query = query.where(Outbox.peer == peer, Outbox.owner == store.node)
+    if held_back:
+        query = query.where(Outbox.job_id.not_in(list(held_back)))
+    letters, size = [], 0
+    for id_, job_id, path, body, errors in query.order_by(Outbox.id).limit(BATCH_COMMANDS_MAX).tuples():
+        size += len(body)
+        if letters and size > BATCH_BYTES_SOFT_MAX:
+            break
+        letters.append(Letter(id_, job_id, Request(path=path, body=json.loads(body)), errors))
+    return letters
+
+
+def acknowledge(ids: Sequence[int]) -> None:
+    Outbox.delete().where(Outbox.id.in_(ids)).execute()
+
+
+def count_error(id_: int) -> None:
+    Outbox.update(errors=Outbox.errors + 1).where(Outbox.id == id_).execute()
+
+
+def mark(store: Store, peer: str, problem: str | None) -> list[str]:
+    """Notes the state of a link on its commands. Returns the jobs to which that is news."""
+    differs = Outbox.problem.is_null(False)
+    if problem is not None:
+        differs = Outbox.problem.is_null() | (Outbox.problem != problem)
+    news = (Outbox.peer == peer, Outbox.owner == store.node, differs)
+    jobs = sorted(job_id for (job_id,) in Outbox.select(Outbox.job_id).where(*news).distinct().tuples())
+    if jobs:
+        Outbox.update(problem=problem).where(*news).execute()
+    return jobs
+
+
+def peers_owed(store: Store) -> list[str]:
+    return sorted(peer for (peer,) in Outbox.select(Outbox.peer).where(Outbox.owner == store.node).distinct().tuples())
+
+
+def undelivered(job_ids: Collection[str]) -> dict[str, dict[str, str | None]]:
+    """By job and peer: what is known to be wrong with the link, if anything is."""
+    owed: dict[str, dict[str, str | None]] = {}
+    query = Outbox.select(Outbox.job_id, Outbox.peer, Outbox.problem).where(Outbox.job_id.in_(list(job_ids)))
+    for job_id, peer, problem in query.distinct().tuples():
+        owed.setdefault(job_id, {})[peer] = problem or owed.get(job_id, {}).get(peer)
+    return owed

@@ -1,0 +1,159 @@
+"""A party's settings: `fedsched.toml`, with FEDSCHED_<KEY> variables over it."""
+
+import json
+import os
+import re
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fedsched.core.coordination.state import Rules
+from fedsched.core.durations import parse_duration
+from fedsched.core.errors import Invalid, suggest
+from fedsched.core.names import Id
+from fedsched.core.versions import HOME_FORMAT
+from fedsched.home import DataFolder, Home, default_listen
+
+
+def check_url(url: str) -> str:
+    parts = urlsplit(url)
+    plain = re.fullmatch(r"[!-~]{1,500}", url) and not (parts.query or parts.fragment or "@" in parts.netloc)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not plain:
+        raise ValueError("must be an address like https://fedsched.example.org:9380")
+    return url.rstrip("/")
+
+
+def _check_listen(listen: str) -> str:
+    match = re.fullmatch(r"[^/\s]+:([0-9]{1,5})", listen)
+    if listen and not (match and 0 < int(match[1]) < 65536):
+        raise ValueError("must be HOST:PORT, like 127.0.0.1:9380")
+    return listen
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Listen = Annotated[str, AfterValidator(_check_listen)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+
+
+def _duration(default: str, description: str) -> Any:
+    return Field(default=default, validate_default=True, gt=0, description=description)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    home_format: int = Field(default=HOME_FORMAT, description="The layout of this folder. Leave it as it is.")
+    party_id: Id = Field(description="This party's name among its partners. It cannot be changed later.")
+    url: Url = Field(description="Where partners reach this party.")
+    listen: Listen = Field(
+        default="", description="HOST:PORT to bind. Empty: the URL's port, on loopback if the URL is."
+    )
+    database: str = Field(
+        default="sqlite:///fedsched.db",
+        description="sqlite:///FILE, relative to this folder, or mysql://USER:PASSWORD@HOST:PORT/NAME.",
+    )
+    data_dir: str = Field(
+        default="data", description="Where tables, outputs, logs and models go, relative to this folder."
+    )
+
+    cores: int = Field(
+        default=0, ge=0, le=1_000_000, description="Slots that jobs reserve. 0: the CPU count, at least 8."
+    )
+    peer_cores: int = Field(
+        default=0, ge=0, description="The most cores that one partner's jobs may hold at once. 0: no limit."
+    )
+    min_key_length: int = Field(
+        default=2048, ge=1024, le=8192, description="A job's shorter key length is raised to this many bits."
+    )
+
+    peer_timeout: Duration = _duration(
+        "10m",
+        "How long a job waits for a party that cannot be reached. Then the initiator fails the job, "
+        "and a member that is cut off from the initiator stops its tasks.",
+    )
+    request_timeout: Duration = _duration("10s", "How long a partner may take to answer one request.")
+    wait_timeout: Duration = _duration("7d", "How long a job submitted here may wait for approval and cores.")
+    stop_grace: Duration = _duration("5s", "How long a task has between TERM and KILL.")
+    heartbeat: Duration = _duration("5s", "How often the members of a job submitted here are asked how it stands.")
+    reports: Literal["push", "poll"] = Field(
+        default="push", description='"poll": send initiators no reports, and have them ask instead.'
+    )
+    poll_interval: Duration = _duration("500ms", "How often this party asks members that are set to be polled.")
+    lost_task_retries: int = Field(
+        default=10,
+        ge=0,
+        description="How often a step is run again when a server dies under it. A job's `retries` are apart.",
+    )
+    retention: Duration = Field(
+        default=0, description="Jobs that ended longer ago than this are deleted, like 30d. 0: keep them all."
+    )
+
+    @property
+    def total_cores(self) -> int:
+        return self.cores or max(8, os.cpu_count() or 1)
+
+    @property
+    def bind(self) -> str:
+        return self.listen or default_listen(self.url)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(
+            heartbeat_ms=int(self.heartbeat * 1000),
+            poll_ms=int(self.poll_interval * 1000),
+            peer_timeout_ms=int(self.peer_timeout * 1000),
+            wait_timeout_ms=int(self.wait_timeout * 1000),
+            losses_max=self.lost_task_retries,
+        )
+
+    def data_folder(self, home: Home) -> DataFolder:
+        return DataFolder(home.root / Path(self.data_dir).expanduser())
+
+
+def load_settings(home: Home) -> Settings:
+    written = home.written_settings()
+    if isinstance(found := written.get("home_format"), int) and found > HOME_FORMAT:
+        raise Invalid(
+            f"{home.root} has format {found}, and this release reads up to {HOME_FORMAT}.", "Upgrade fedsched."
+        )
+    variables = {key: f"FEDSCHED_{key.upper()}" for key in Settings.model_fields}
+    given = {key: os.environ[variable] for key, variable in variables.items() if variable in os.environ}
+    lines = home.settings_file.read_text(encoding="utf-8-sig").splitlines()
+    places = {
+        match[1]: f"{home.settings_file}, line {number}"
+        for number, line in enumerate(lines, 1)
+        if (match := re.match(r"\s*\[?(\w+)\s*[=\]]", line))
+    }
+    places.update({key: variables[key] for key in given})
+    return check_settings({**written, **given}, places, str(home.settings_file))
+
+
+def check_settings(values: Mapping[str, Any], places: Mapping[str, str], elsewhere: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False):
+            key = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                what = f"there is no setting {key!r}. {suggest(key, Settings.model_fields, 'settings')}"
+            elif problem["type"] == "string_pattern_mismatch":
+                what = f"{key} may hold only letters, digits, '.', '_' and '-', and at most 64 of them."
+            else:
+                what = f"{key}: {problem['msg'].removeprefix('Value error, ')}."
+            problems.append(f"{places.get(key, elsewhere)}: {what}")
+        raise Invalid("\n".join(problems)) from None
+
+
+def settings_text(values: Mapping[str, Any]) -> str:
+    """A settings file with these values set, and every other setting shown at its default."""
+    parts = ["# Any key can also be given as the variable FEDSCHED_<KEY>. Restart the server after a change.\n"]
+    for key, field in Settings.model_fields.items():
+        comment = textwrap.fill(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
+        value = json.dumps(values.get(key, field.default), ensure_ascii=False)
+        parts.append(f"{comment}\n{'' if key in values else '#'}{key} = {value}\n")
+    return "\n".join(parts)

@@ -1,0 +1,67 @@
+"""Signing as this party, and deciding who sent a request."""
+
+import secrets
+import threading
+from collections.abc import Callable, Mapping
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from fedsched.core.errors import Unauthenticated
+from fedsched.core.versions import PROTOCOL, RELEASE
+from fedsched.trust import signatures
+from fedsched.trust.keys import public_key, public_text
+from fedsched.trust.signatures import Signature
+
+CLOCK_DIFFERENCE_MAX_S = 300
+RELEASE_HEADER = "fedsched-release"
+
+
+class Identity:
+    def __init__(self, party_id: str, key: Ed25519PrivateKey, now_ms: Callable[[], int]) -> None:
+        self.party_id = party_id
+        self.public_key = public_text(key)
+        self._key = key
+        self._now_ms = now_ms
+        self._nonces: dict[int, set[int]] = {}  # By the minute of their signature.
+        self._lock = threading.Lock()
+
+    def sign_request(self, recipient: str, path: str, query: str, digest: str) -> tuple[dict[str, str], str]:
+        """The headers, and the nonce that the reply must repeat."""
+        nonce = secrets.token_urlsafe(16)
+        return self._sign({"@method": "POST", "@path": path, "@query": f"?{query}"}, recipient, digest, nonce), nonce
+
+    def sign_reply(self, request: Signature, status: int, body: bytes) -> dict[str, str]:
+        return self._sign({"@status": str(status)}, request.signer, signatures.digest_of_body(body), request.nonce)
+
+    def _sign(self, derived: dict[str, str], recipient: str, digest: str, nonce: str) -> dict[str, str]:
+        values = {**derived, signatures.DIGEST: digest, signatures.RECIPIENT: recipient, signatures.PROTOCOL: str(PROTOCOL)}
+        headers = signatures.sign(self._key, self.party_id, values, self._now_ms() // 1000, nonce)
+        return {**headers, RELEASE_HEADER: RELEASE}
+
+    def check_request(self, signature: Signature, key: str | None, values: Mapping[str, str]) -> None:
+        """Raises unless the request is fresh, new, meant for this party and signed with `key`.
+
+        The caller still has to compare the body with the digest.
+        """
+        me, sender = self.party_id, signature.signer
+        if (recipient := values.get(signatures.RECIPIENT)) != me:
+            raise Unauthenticated(f"the server there is party {me}, not {str(recipient)[:64]}", code="wrong_party")
+        if key is None:
+            raise Unauthenticated(f"party {me} has no entry for party {sender}", code="unknown_party")
+        if not signature.verify(public_key(key), values):
+            raise Unauthenticated(f"party {me} rejects the key of party {sender}", code="wrong_key")
+        now_s = self._now_ms() // 1000
+        if abs(ahead_s := now_s - signature.created_s) > CLOCK_DIFFERENCE_MAX_S:
+            raise Unauthenticated(
+                f"the clock of party {me} is {abs(ahead_s)} seconds {'ahead of' if ahead_s > 0 else 'behind'} "
+                f"that of party {sender}, and {CLOCK_DIFFERENCE_MAX_S} are allowed",
+                code="clock",
+            )
+        with self._lock:
+            oldest_minute = (now_s - CLOCK_DIFFERENCE_MAX_S) // 60
+            for minute in [minute for minute in self._nonces if minute < oldest_minute]:
+                del self._nonces[minute]
+            seen, mark = self._nonces.setdefault(signature.created_s // 60, set()), hash((sender, signature.nonce))
+            if mark in seen:
+                raise Unauthenticated(f"party {me} has seen this request before", code="replayed")
+            seen.add(mark)

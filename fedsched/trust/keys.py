@@ -1,0 +1,54 @@
+"""A party's Ed25519 key, and the card that introduces it to others."""
+
+import base64
+import hashlib
+from typing import Annotated
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedsched.core.errors import Invalid
+from fedsched.core.names import Id
+from fedsched.home import Home
+from fedsched.settings import Url
+
+PublicKeyText = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{43}=$", description="Ed25519, in base64.")]
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    party_id: Id
+    url: Url
+    public_key: PublicKeyText
+
+
+def new_key_pem() -> bytes:
+    return Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def load_key(home: Home) -> Ed25519PrivateKey:
+    try:
+        key = serialization.load_pem_private_key(home.key_file.read_bytes(), password=None)
+    except (OSError, ValueError, TypeError) as error:
+        raise Invalid(f"The key {home.key_file} cannot be read ({type(error).__name__}).", "Restore it from a backup.") from None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Invalid(f"{home.key_file} is not an Ed25519 key.", "Restore it from a backup.")
+    return key
+
+
+def public_text(key: Ed25519PrivateKey) -> str:
+    return base64.b64encode(key.public_key().public_bytes_raw()).decode()
+
+
+def public_key(text: str) -> Ed25519PublicKey:
+    return Ed25519PublicKey.from_public_bytes(base64.b64decode(text))
+
+
+def fingerprint(text: str) -> str:
+    """Short enough to read out over the telephone."""
+    digest = hashlib.sha256(base64.b64decode(text)).hexdigest()
+    return ":".join(digest[start : start + 4] for start in range(0, 32, 4))

@@ -1,0 +1,42 @@
+"""Whether a party's grants cover what a job would do there."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+Shown = Literal["catalog", "metrics", "summary", "spans"]
+
+
+@dataclass(frozen=True)
+class Grant:
+    peer: str
+    tables: Sequence[str]
+    components: Sequence[str]
+    show: Sequence[str] = ()
+
+    def has_table(self, table: str) -> bool:
+        return any(fnmatchcase(table, pattern) for pattern in self.tables)
+
+    def has_component(self, component: str) -> bool:
+        return any(fnmatchcase(component, pattern) for pattern in self.components)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a job reads and runs at one party, and with whom."""
+
+    tables: list[str]
+    components: list[str]
+    parties: list[str]
+    steps: list[str]
+
+
+def covers(grants: Collection[Grant], footprint: Footprint, peer: str) -> bool:
+    """Each component must be granted on each table by one grant, so two grants never add up to a third."""
+    own = [grant for grant in grants if grant.peer == peer]
+    return bool(own) and all(
+        any(grant.has_component(component) and (table is None or grant.has_table(table)) for grant in own)
+        for component in footprint.components
+        for table in footprint.tables or [None]
+    )
