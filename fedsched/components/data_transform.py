@@ -67,7 +67,9 @@ def data_transform(
         if fitted["fill"] is not None:
             values = np.where(np.isnan(values), fitted["fill"], values)
         result[name] = pa.array((values - fitted["mean"]) / fitted["scale"], mask=np.isnan(values))
-    ctx.output("data", tables.with_marks(pa.table(result), {tables.ID: id_name, tables.LABEL: model["label"]}))
+    ctx.output(
+        "data", tables.with_marks(pa.table(result), {tables.ID: id_name, tables.LABEL: model["label"]})
+    )
     if not ctx.predicting:
         ctx.save_model(model)
 

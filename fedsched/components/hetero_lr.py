@@ -191,5 +191,9 @@ def _score(star: Star, model: Model, table: pa.Table, row_type: str, threshold: 
         "prediction": pa.array(model["classes"]).take((scores > threshold).astype(np.int8)),
         "type": pa.repeat(row_type, table.num_rows),
     }
-    marks = {tables.ID: "id", tables.LABEL: label and "label", tables.POSITIVE: json.dumps(model["classes"][1])}
+    marks = {
+        tables.ID: "id",
+        tables.LABEL: label and "label",
+        tables.POSITIVE: json.dumps(model["classes"][1]),
+    }
     return tables.with_marks(pa.table(columns), marks)

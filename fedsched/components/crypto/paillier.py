@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 import gmpy2
-import numpy as np
 from gmpy2 import mpz
 from numpy.typing import NDArray
 
@@ -81,10 +80,10 @@ def decrypt(key: PrivateKey, ciphertexts: Iterable[int]) -> list[int]:
     return plaintexts
 
 
-def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[np.int64]) -> list[int]:
+def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[Any]) -> list[int]:
     """For each column of `weights`, a ciphertext of Σ weights[i]·plaintext[i].
 
-    The results' randomness depends on the weights: `mask` them before the key's owner sees them.
+    The results' randomness depends on the weights: use `add_afresh` before the key's owner sees them.
     """
     square = mpz(n) ** 2
     bases = [mpz(ciphertext) for ciphertext in ciphertexts]
@@ -112,6 +111,15 @@ def pack(n: int, ciphertexts: Sequence[int], slot_bits: int) -> list[int]:
     return packed
 
 
+def pack_plain(n: int, values: Sequence[int], slot_bits: int) -> list[int]:
+    """What `pack` does, to plaintexts."""
+    slots = _slots(n, slot_bits)
+    return [
+        sum(value << (index * slot_bits) for index, value in enumerate(values[start : start + slots]))
+        for start in range(0, len(values), slots)
+    ]
+
+
 def unpack(n: int, plaintexts: Iterable[int], slot_bits: int, count: int) -> list[int]:
     """The `count` signed values that `pack` put side by side."""
     half = 1 << (slot_bits - 1)
@@ -124,21 +132,20 @@ def unpack(n: int, plaintexts: Iterable[int], slot_bits: int, count: int) -> lis
     return values[:count]
 
 
-def mask(n: int, ciphertexts: Iterable[int]) -> tuple[list[int], list[int]]:
-    """Adds a uniform number to each plaintext; returns the new ciphertexts and those numbers.
+def add_afresh(n: int, ciphertexts: Iterable[int], plaintexts: Iterable[int]) -> list[int]:
+    """Adds a plaintext to each ciphertext, and renews its randomness.
 
-    The key's owner can recover a ciphertext's randomness as well as its plaintext. So the randomness is
-    renewed with a uniform rⁿ, never the short fixed-base kind, and the result is uniform whatever went in.
+    The key's owner can recover a ciphertext's randomness as well as its plaintext. So this uses a uniform
+    rⁿ, never the short fixed-base kind, and the result shows nothing of how it was computed.
     """
     square = mpz(n) ** 2
-    masked, masks = [], []
-    for ciphertext in ciphertexts:
-        masks.append(secrets.randbelow(n))
-        masked.append(int(ciphertext * (1 + masks[-1] * n) * gmpy2.powmod(_unit(n), n, square) % square))
-    return masked, masks
+    return [
+        int(ciphertext * (1 + plaintext * n) * gmpy2.powmod(_unit(n), n, square) % square)
+        for ciphertext, plaintext in zip(ciphertexts, plaintexts, strict=True)
+    ]
 
 
-def _product_of_powers(bases: Sequence[Big], exponents: NDArray[np.int64], modulus: Big) -> Big:
+def _product_of_powers(bases: Sequence[Big], exponents: NDArray[Any], modulus: Big) -> Big:
     """Pippenger's bucket method: about one product for each base and window of the exponents."""
     bits = int(exponents.max(initial=0)).bit_length()
     width = min(range(1, 17), key=lambda width: math.ceil(bits / width) * (len(bases) + 2**width))

@@ -1,5 +1,11 @@
-"""Xᵀ·v in fixed point, where one party holds the matrix X and another the vector v and the key."""
+"""Xᵀ·Y·v in fixed point, where one party holds the matrix X and another the matrix Y and the vector v.
 
+Once, the parties split XᵀY into two shares that add up to it: `encrypt_rows`, `split`, `open_share`.
+After that a product costs the same for any number of rows: `ask`, `answer`, `unmask`.
+A party's share has a row for each of its own columns, so the same two shares also serve for Yᵀ·X·w.
+"""
+
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,17 +14,23 @@ from numpy.typing import NDArray
 
 from fedsched.components.crypto import paillier
 
-# Each column keeps this many bits of its largest value, as many as a 32-bit float and some to spare.
+# Each column keeps this many bits of its largest value, which is more than a 32-bit float has.
 MATRIX_BITS = 27
-FRACTION_BITS = 40
-VECTOR_LIMIT = 2.0**56
-# A product of the two, summed over up to 2³² rows, and a sign.
-SLOT_BITS = MATRIX_BITS + FRACTION_BITS + 56 + 32 + 2
+# A share's mask is this much longer than what it hides, which it then does but for a chance of 2⁻⁶⁴.
+HIDING_BITS = 64
+# A weight times its column's largest value is kept to 40 binary places, and must stay under 2⁵⁶.
+SCALE_BITS = MATRIX_BITS + 40
+VECTOR_BITS = 56 + 40
+# The finished product, over up to 2³² rows and 2¹⁶ columns, and a sign. Its two shares may overflow a
+# slot, since their excess cancels.
+SLOT_BITS = 2 * MATRIX_BITS + VECTOR_BITS + 32 + 16 + 2
+
+Share = NDArray[np.object_]  # Of Python's own integers, which have no limit.
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """X ≈ integers·2^exponents, with one exponent for each column."""
+    """X ≈ integers·2^exponents, with one exponent for each column. The exponents never leave the party."""
 
     integers: NDArray[np.int64]
     exponents: NDArray[np.int32]
@@ -28,20 +40,64 @@ class Matrix:
         exponents = np.frexp(np.abs(values).max(axis=0, initial=0))[1] - MATRIX_BITS
         return cls(np.rint(np.ldexp(values, -exponents)).astype(np.int64), exponents)
 
+    def scale(self, vector: NDArray[np.float64]) -> list[int]:
+        """The vector that does to `integers` what this one does to X."""
+        scaled = np.rint(np.ldexp(vector, self.exponents + SCALE_BITS))
+        if not (np.abs(scaled) < 2.0**VECTOR_BITS).all():
+            raise OverflowError("a weight is too large to encrypt, or is not a number")
+        return [int(value) for value in scaled]
 
-def encrypt_vector(key: paillier.PrivateKey, vector: NDArray[np.float64]) -> list[int]:
-    if not (np.abs(vector) < VECTOR_LIMIT).all():
-        raise OverflowError("a value is too large to encrypt, or is not a number")
-    return paillier.encrypt(key, map(int, np.rint(np.ldexp(vector, FRACTION_BITS))))
+
+def encrypt_rows(key: paillier.PrivateKey, matrix: Matrix) -> list[list[int]]:
+    """Each row's ciphertexts. One holds many of the row's values side by side."""
+    slot_bits = _mask_bits(len(matrix.integers)) + 2
+    return [
+        paillier.encrypt(key, paillier.pack_plain(key.n, row, slot_bits)) for row in matrix.integers.tolist()
+    ]
 
 
-def masked_product(n: int, vector: Sequence[int], matrix: Matrix) -> tuple[list[int], list[int]]:
-    """Ciphertexts that the key's owner may decrypt, and the masks to keep for `unmask`."""
-    sums = paillier.weighted_sums(n, vector, matrix.integers)
-    return paillier.mask(n, paillier.pack(n, sums, SLOT_BITS))
+def split(
+    n: int, rows: Sequence[Sequence[int]], columns: int, matrix: Matrix
+) -> tuple[list[list[int]], Share]:
+    """From a partner's encrypted rows: that partner's share, still encrypted, and this party's."""
+    mask_bits = _mask_bits(len(rows))
+    sums = [paillier.weighted_sums(n, group, matrix.integers) for group in zip(*rows, strict=True)]
+    theirs, ours = [], np.empty((len(matrix.exponents), columns), object)
+    for column in range(len(ours)):
+        ours[column] = masks = [secrets.randbits(mask_bits) for _ in range(columns)]
+        offsets = paillier.pack_plain(n, [-mask for mask in masks], mask_bits + 2)
+        theirs.append(paillier.add_afresh(n, [group[column] for group in sums], offsets))
+    return theirs, ours
+
+
+def open_share(key: paillier.PrivateKey, encrypted: Sequence[Sequence[int]], matrix: Matrix) -> Share:
+    slot_bits = _mask_bits(len(matrix.integers)) + 2
+    share = np.empty((len(matrix.exponents), len(encrypted)), object)
+    for column, ciphertexts in enumerate(encrypted):
+        share[:, column] = paillier.unpack(key.n, paillier.decrypt(key, ciphertexts), slot_bits, len(share))
+    return share
+
+
+def ask(n: int, vector: Sequence[int], share: Share) -> tuple[list[int], list[int]]:
+    """This party's share times a partner's encrypted vector, masked; and the masks, to keep for `unmask`."""
+    packed = paillier.pack(n, paillier.weighted_sums(n, vector, share.T), SLOT_BITS)
+    masks = [secrets.randbelow(n) for _ in packed]
+    return paillier.add_afresh(n, packed, masks), masks
+
+
+def answer(
+    key: paillier.PrivateKey, request: Sequence[int], vector: Sequence[int], share: Share
+) -> list[int]:
+    """Adds this party's share times its own vector to what a partner asked, under the partner's mask."""
+    own = paillier.pack_plain(key.n, (np.array(vector, object) @ share).tolist(), SLOT_BITS)
+    return [(theirs + ours) % key.n for theirs, ours in zip(paillier.decrypt(key, request), own, strict=True)]
 
 
 def unmask(n: int, plaintexts: Sequence[int], masks: Sequence[int], matrix: Matrix) -> NDArray[np.float64]:
     packed = [plaintext - mask for plaintext, mask in zip(plaintexts, masks, strict=True)]
-    sums = paillier.unpack(n, packed, SLOT_BITS, len(matrix.exponents))
-    return np.ldexp(np.array([float(value) for value in sums]), matrix.exponents - FRACTION_BITS)
+    sums = np.array(paillier.unpack(n, packed, SLOT_BITS, len(matrix.exponents)), np.float64)
+    return np.asarray(np.ldexp(sums, matrix.exponents - SCALE_BITS))
+
+
+def _mask_bits(rows: int) -> int:
+    return 2 * MATRIX_BITS + rows.bit_length() + HIDING_BITS

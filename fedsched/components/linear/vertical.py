@@ -1,7 +1,7 @@
 """Gradient descent on a quadratic loss, where each party holds some of the columns of the same rows.
 
-A row's residual is d = curvature·Σ Xw − target, summed over the parties, and a party's gradient is Xᵀd / rows.
-Each party's part of d leaves it only under its own key; the others multiply it by their Xᵀ while encrypted.
+A row's residual is d = curvature·Σ Xw − target, summed over the parties. A party's gradient is Xᵀd / rows.
+As d is linear in the weights, the rows are needed under encryption only once, and not in every iteration.
 """
 
 import math
@@ -30,27 +30,61 @@ class Objective:
     targets: Vector | None  # Only the guest has them.
 
 
-class Products:
-    """Gives each party its matrixᵀ times the sum of all the parties' vectors."""
+@dataclass(frozen=True)
+class Keys:
+    own: paillier.PrivateKey
+    moduli: dict[int, int]  # Each partner's public key.
 
-    def __init__(self, star: Star, key_length: int) -> None:
-        self._star = star
-        self._key = paillier.PrivateKey.generate(key_length) if star.others else None
-        self._public_keys = star.share("public_key", {"n": self._key.n}) if self._key else {}
+    @classmethod
+    def exchange(cls, star: Star, key_length: int) -> "Keys":
+        own = paillier.PrivateKey.generate(key_length)
+        return cls(own, {member: key["n"] for member, key in star.share("public_key", {"n": own.n}).items()})
 
-    def multiply(self, matrix: NDArray[np.float64], vector: Vector) -> Vector:
-        total = matrix.T @ vector
-        if self._key is None:
+
+class Batch:
+    """This party's columns of some rows, and its share of their product with each partner's columns."""
+
+    def __init__(self, star: Star, keys: Keys, columns: NDArray[np.float64]) -> None:
+        self.rows = len(columns)
+        self._star, self._keys, self._columns = star, keys, columns
+        self._matrix = matrix = products.Matrix.encode(columns)
+        self._shares: dict[int, products.Share] = {}
+        # Of each two members, the earlier encrypts and the later multiplies.
+        later = [member for member in star.others if member > star.me]
+        own = (
+            {"columns": columns.shape[1], "rows": products.encrypt_rows(keys.own, matrix)} if later else None
+        )
+        offers = star.exchange("encrypted_rows", {m: own if m in later else None for m in star.others})
+        replies: dict[int, Any] = dict.fromkeys(star.others)
+        for member, offer in offers.items():
+            if offer is not None:
+                replies[member], self._shares[member] = products.split(
+                    keys.moduli[member], offer["rows"], offer["columns"], matrix
+                )
+        replies = star.exchange("encrypted_share", replies)
+        self._shares |= {member: products.open_share(keys.own, replies[member], matrix) for member in later}
+
+    def correlate(self, coefficients: Vector) -> Vector:
+        """Xᵀd, where d is the sum of every party's columns times its coefficients."""
+        star, keys, shares = self._star, self._keys, self._shares
+        try:
+            vector = self._matrix.scale(coefficients)
+        except OverflowError:
+            raise StepError(
+                "Training diverged. Lower `learning_rate`, or set `standardize` in data_transform."
+            ) from None
+        total = self._columns.T @ (self._columns @ coefficients)
+        if not star.others:
             return total
-        encoded = products.Matrix.encode(matrix)
-        vectors = self._star.share("encrypted_rows", products.encrypt_vector(self._key, vector))
-        masked, masks = {}, {}
-        for owner, key in self._public_keys.items():
-            masked[owner], masks[owner] = products.masked_product(key["n"], vectors[owner], encoded)
-        requests = self._star.exchange("masked_sums", masked)
-        answers = {asker: paillier.decrypt(self._key, request) for asker, request in requests.items()}
-        for owner, plaintexts in self._star.exchange("decrypted_sums", answers).items():
-            total += products.unmask(self._public_keys[owner]["n"], plaintexts, masks[owner], encoded)
+        requests, masks = {}, {}
+        for member, theirs in star.share("encrypted_weights", paillier.encrypt(keys.own, vector)).items():
+            requests[member], masks[member] = products.ask(keys.moduli[member], theirs, shares[member])
+        answers = {
+            member: products.answer(keys.own, request, vector, shares[member])
+            for member, request in star.exchange("masked_sums", requests).items()
+        }
+        for member, plaintexts in star.exchange("decrypted_sums", answers).items():
+            total += products.unmask(keys.moduli[member], plaintexts, masks[member], self._matrix)
         return total
 
 
@@ -83,21 +117,20 @@ def train(
             f"A batch has so few rows that the {ctx.role} could solve its gradient for its partners' values "
             "in each row. Raise `batch_size` well above its number of columns, or train on more rows."
         )
-    joint = Products(star, key_length)
+    keys = Keys.exchange(star, key_length)
+    prepared = []
+    for rows in batches:
+        prepared.append(Batch(star, keys, columns[rows]))
+        ctx.progress(len(prepared) / len(batches) / 2)
     for iteration in range(max_iter):
         before, loss_share = weights, 0.0
-        for index, rows in enumerate(batches):
-            batch, coefficients = columns[rows], np.append(objective.curvature * weights, fixed)
-            residuals = batch @ coefficients
-            if not (np.abs(residuals) < products.VECTOR_LIMIT).all():
-                raise StepError(
-                    "Training diverged. Lower `learning_rate`, or set `standardize` in data_transform."
-                )
-            means = joint.multiply(batch, residuals) / len(rows)
+        for batch in prepared:
+            coefficients = np.append(objective.curvature * weights, fixed)
+            means = batch.correlate(coefficients) / batch.rows
             batch_loss = coefficients @ means / (2 * objective.curvature) + optimizer.penalty_loss(weights)
-            loss_share += float(batch_loss) * len(rows) / len(columns)
+            loss_share += float(batch_loss) * batch.rows / len(columns)
             weights = optimizer.step(weights, means[: len(weights)], iteration)
-            ctx.progress((iteration + (index + 1) / len(batches)) / max_iter)
+        ctx.progress((1 + (iteration + 1) / max_iter) / 2)
 
         share = {"loss": loss_share, "squared_change": float(np.sum((weights - before) ** 2))}
         converged = False

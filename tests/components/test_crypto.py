@@ -1,0 +1,107 @@
+import random
+import re
+
+import gmpy2
+import numpy as np
+import pytest
+
+from fedsched.components.crypto import blinding, paillier, products
+
+
+@pytest.fixture(scope="module")
+def key():
+    return paillier.PrivateKey.generate(1024)
+
+
+def test_sf_heu_and_we_read_each_others_ciphertexts():
+    phe = pytest.importorskip("heu.phe", reason="sf-heu has no wheel for this Python or machine")
+    kit = phe.setup(phe.SchemaType.IcPaillier, 2048)
+    p, q = (int(re.search(rf"\b{name}=([0-9A-F]+)", str(kit.secret_key()))[1], 16) for name in "pq")
+    key = paillier.PrivateKey(p, q, h=-(12345**2) % (p * q))
+
+    def their_decryption(ciphertext):
+        # Their format is two nested protobuf fields, then the number's bytes, least significant first.
+        packed = b"\n\x83\x04\x12\x80\x04" + ciphertext.to_bytes(512, "little") + tail
+        return kit.decryptor().decrypt_raw(phe.Ciphertext.load_from(packed))
+
+    tail = kit.encryptor().encrypt_raw(0).serialize()[-8:]
+    values = [0, 1, -1, 2**100 + 7, -(2**90)]
+    theirs = [int(str(kit.encryptor().encrypt_raw(value))) for value in values]
+    assert paillier.decrypt(key, theirs) == [value % key.n for value in values]
+    assert [their_decryption(ciphertext) for ciphertext in paillier.encrypt(key, values)] == values
+    [total] = paillier.weighted_sums(key.n, theirs, np.array([[9], [-5], [3], [2], [-1]]))
+    assert their_decryption(total) == -8 + 2 * (2**100 + 7) + 2**90
+
+
+@pytest.mark.parametrize("bits", [1024, 1025])
+def test_a_key_has_the_length_asked_for(bits):
+    assert paillier.PrivateKey.generate(bits).n.bit_length() == bits
+
+
+def test_equal_plaintexts_give_different_ciphertexts(key):
+    assert len(set(paillier.encrypt(key, [5] * 50))) == 50
+
+
+def test_packed_values_survive_at_the_limits_of_their_slots(key):
+    limit = 2**63 - 1
+    values = random.Random(0).choices([limit, -limit, 0, -1, 1], k=47)
+    packed = paillier.pack(key.n, paillier.encrypt(key, values), 64)
+    assert len(packed) == 4
+    assert paillier.unpack(key.n, paillier.decrypt(key, packed), 64, len(values)) == values
+
+
+def test_a_request_hides_its_plaintext_and_its_randomness(key):
+    vector, share = paillier.encrypt(key, [7]), np.array([[3]], object)
+    requests = [products.ask(key.n, vector, share) for _ in range(40)]
+    masked = [request[0] for request, _ in requests]
+    plaintexts = paillier.decrypt(key, masked)
+    assert {(value - masks[0]) % key.n for value, (_, masks) in zip(plaintexts, requests, strict=True)} == {
+        21
+    }
+    assert min(plaintexts).bit_length() > 900
+    # Modulo n a ciphertext is its randomness alone. The fixed-base kind only ever has Jacobi symbol 1.
+    assert len({value % key.n for value in masked}) == 40
+    assert {gmpy2.jacobi(value, key.n) for value in masked} == {1, -1}
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 9), (7, 0), (100, 9)])
+def test_a_shared_product_is_the_plain_one_at_any_scale_and_in_both_directions(key, rows, columns):
+    generator = np.random.default_rng(rows)
+    scales = np.array([1e-9, 1e-3, 1, 1, 1, 1e4, 1e12, 1, 1])
+    x, y = (
+        generator.normal(size=(rows, 3)) * [1e6, 0, 1],
+        (generator.normal(size=(rows, 9)) * scales)[:, :columns],
+    )
+    at_x, at_y = products.Matrix.encode(x), products.Matrix.encode(y)
+    encrypted, x_share = products.split(key.n, products.encrypt_rows(key, at_y), columns, at_x)
+    y_share = products.open_share(key, encrypted, at_y)
+    assert (x_share + y_share.T == at_x.integers.T.astype(object) @ at_y.integers.astype(object)).all()
+    assert all(abs(value) > 2**80 for value in y_share.flat)
+
+    one, other = (x, at_x, x_share, np.array([1e-6, 5, -2])), (y, at_y, y_share, -1 / scales[:columns])
+    for (mine, asker, asker_share, _), (theirs, owner, owner_share, weights) in [(one, other), (other, one)]:
+        vector = owner.scale(weights)
+        request, masks = products.ask(key.n, paillier.encrypt(key, vector), asker_share)
+        found = products.unmask(key.n, products.answer(key, request, vector, owner_share), masks, asker)
+        assert (np.abs(found - mine.T @ theirs @ weights) <= 3e-7 * rows * np.abs(mine).max(axis=0)).all()
+
+
+@pytest.mark.parametrize("value", [1e30, np.nan])
+def test_a_weight_that_would_overflow_its_slot_is_refused(value):
+    with pytest.raises(OverflowError):
+        products.Matrix.encode(np.ones((2, 1))).scale(np.array([value]))
+
+
+def test_blinding_commutes():
+    one, other, ids = blinding.new_secret(), blinding.new_secret(), [b"", b"a", b"b"]
+    tags = blinding.tag(one, blinding.blind(other, ids))
+    assert tags == blinding.tag(other, blinding.blind(one, ids))
+    assert len({tags[:16], tags[16:32], tags[32:]}) == 3
+
+
+def test_no_blinded_id_lies_on_the_twist():
+    prime = 2**255 - 19
+    points = blinding.blind(blinding.new_secret(), [b"%d" % number for number in range(100)])
+    for start in range(0, len(points), 32):
+        u = int.from_bytes(points[start : start + 32], "little")
+        assert pow(u**3 + 486662 * u**2 + u, (prime - 1) // 2, prime) == 1

@@ -1,0 +1,89 @@
+import hashlib
+import random
+
+import pyarrow as pa
+import pytest
+
+from fedsched import StepError
+from fedsched.components import intersection as module
+from fedsched.components.crypto import blinding
+from fedsched.testing import run
+
+
+def table(numbers, seed=0):
+    numbers = random.Random(seed).sample(list(numbers), len(numbers))
+    ids = pa.array([f"客户-{number:04}" for number in numbers], pa.string())
+    return pa.table({"value": pa.array(numbers, pa.int64()), "key": ids}, metadata={"fedsched.id": "key"})
+
+
+def intersect(guest, *hosts, **options):
+    inputs = {("guest", "0"): {"data": guest}}
+    inputs |= {("host", str(index)): {"data": host} for index, host in enumerate(hosts)}
+    parties = {"guest": ["0"]} | ({"host": range(len(hosts))} if hosts else {})
+    results = run(module.intersection, parties, inputs=inputs, **options)
+    return [result.outputs["data"] for result in results.values()]
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [
+        [range(300), range(200, 450)],
+        [range(300), range(0, 400, 2), range(30, 500, 3)],
+        [range(128), range(64)],
+        [range(10), range(10, 20)],
+        [range(0), range(5)],
+        [range(5), range(0)],
+    ],
+)
+def test_every_party_gets_the_common_rows_in_one_order(sets, monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_IDS", 64)
+    common = sorted(set.intersection(*map(set, sets)))
+    for output in intersect(*(table(numbers, seed) for seed, numbers in enumerate(sets))):
+        assert output["value"].to_pylist() == common
+        assert output["key"].to_pylist() == [f"客户-{number:04}" for number in common]
+        assert output.schema.metadata[b"fedsched.id"] == b"key"
+
+
+def test_a_guest_alone_keeps_its_table():
+    assert intersect(table(range(9))) == [table(range(9))]
+
+
+def test_only_ids_and_a_table_without_metadata():
+    guest = pa.table({"n": [3, 1, 2], "x": [0, 0, 0]})
+    host = pa.table({"id": ["2", "3", "03"], "y": [0, 0, 0]})
+    outputs = intersect(guest, host, parameters={"only_ids": True})
+    assert [output.to_pydict() for output in outputs] == [{"n": [2, 3]}, {"id": ["2", "3"]}]
+
+
+def test_repeated_ids_are_refused_and_shown_only_in_the_log(capsys):
+    with pytest.raises(StepError, match="'key' holds repeated ids") as error:
+        intersect(table([1, 2]), table([1, 77, 77]))
+    assert "0077" not in str(error.value)
+    assert "0077" in capsys.readouterr().out
+
+
+def test_messages_hold_no_id_or_hash_and_differ_in_each_run():
+    def traffic():
+        seen = []
+        intersect(*[table(range(40))] * 3, on_message=lambda *message: seen.append(message))
+        assert all("guest" in (sender.role, receiver.role) for sender, receiver, _, _ in seen)
+        return b"".join(value for *_, value in seen if isinstance(value, bytes))
+
+    first, second = traffic(), traffic()
+    assert len(first) > 40 * 32
+    assert not any(first[start : start + 16] in second for start in range(0, len(first), 16))
+    for text in table(range(40))["key"].to_pylist():
+        for form in (
+            text.encode(),
+            hashlib.sha256(text.encode()).digest(),
+            blinding.hash_to_curve(text.encode()),
+        ):
+            assert form[:16] not in first
+
+
+def test_the_guest_does_not_learn_where_a_hosts_rows_stand():
+    seen = {}
+    host = table(range(200)).sort_by("value")
+    intersect(table(range(20)), host, on_message=lambda _, __, name, value: seen.update({name: value}))
+    assert len(seen["common_places"]) == 20
+    assert seen["common_places"].tolist() != list(range(20))
