@@ -82,3 +82,10 @@ def test_workbook_refusals(upload):
     with zipfile.ZipFile(archive, "w") as file:
         file.writestr("a.csv", "id\n1\n")
     assert "zip archive" in upload.refused(archive.getvalue())
+
+
+def test_numbers_typed_as_text_follow_the_decimal_option(upload):
+    content = workbook(s=[["id", "x"], ["a", "1.200"], ["b", 1.125]])
+    assert "B2 is ambiguous" in upload.refused(content)
+    assert upload(content, decimal=",")["x"].to_pylist() == [1200, 1.125]
+    assert upload(content, decimal=".")["x"].to_pylist() == [1.2, 1.125]

@@ -36,7 +36,7 @@ OTHER_FORMATS = (
 )
 UNUSED_OPTIONS = {
     "parquet": ("no_header", "separator", "encoding", "decimal", "sheet", "skip_lines"),
-    "xlsx": ("separator", "encoding", "decimal"),
+    "xlsx": ("separator", "encoding"),
     "csv": ("sheet",),
 }
 
@@ -106,8 +106,8 @@ def _store_text(
     if is_sheet := format == "xlsx":
         from fedsched.operation.table_files.workbook import sheet_as_csv  # openpyxl is slow to import.
 
-        source = sheet_as_csv(source, options.sheet, folder, max_bytes, notes)
-        options = replace(options, separator=",", decimal=None)
+        source = sheet_as_csv(source, options, folder, max_bytes, notes)
+        options = replace(options, separator=",")
     else:
         source, encoding = as_utf8(source, options.encoding, folder, notes)
     layout = find_layout(source, options, notes)

@@ -13,6 +13,7 @@ from typing import Any
 import openpyxl
 
 from fedsched.core.errors import Invalid, TooLarge, suggest
+from fedsched.operation.table_files.options import ReadOptions
 from fedsched.operation.table_files.wording import listed, shown, too_large
 
 # openpyxl streams the sheets, but holds the other parts (chiefly the shared strings) in memory.
@@ -25,12 +26,12 @@ UNCALCULATED = re.compile(
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, SyntaxError)
 
 
-def sheet_as_csv(source: Path, name: str | None, folder: Path, max_bytes: int, notes: list[str]) -> Path:
+def sheet_as_csv(source: Path, options: ReadOptions, folder: Path, max_bytes: int, notes: list[str]) -> Path:
     ragged, target = folder / "ragged", folder / "sheet"
     width = rows = size = 0
     with ragged.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        for cells in _rows(source, name, max_bytes, notes):
+        for cells in _rows(source, options, max_bytes, notes):
             size += writer.writerow(cells)
             width, rows = max(width, len(cells)), rows + 1
             if size + width * rows > max_bytes:
@@ -43,15 +44,15 @@ def sheet_as_csv(source: Path, name: str | None, folder: Path, max_bytes: int, n
     return target
 
 
-def _rows(source: Path, name: str | None, max_bytes: int, notes: list[str]) -> Iterator[list[str]]:
+def _rows(source: Path, options: ReadOptions, max_bytes: int, notes: list[str]) -> Iterator[list[str]]:
     try:
         with zipfile.ZipFile(source) as archive, source.open("rb") as file:
             _check_archive(archive, max_bytes)
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                sheet = _choose(book.worksheets, name, notes)
+                sheet = _choose(book.worksheets, options.sheet, notes)
                 _check_formulas(archive, sheet._worksheet_path)
                 for row in sheet.iter_rows():
-                    cells = [_text(cell) for cell in row]
+                    cells = [_text(cell, options.decimal) for cell in row]
                     while cells and not cells[-1]:
                         cells.pop()
                     yield cells
@@ -105,10 +106,16 @@ def _check_formulas(archive: zipfile.ZipFile, part: str) -> None:
             tail = chunk[-16384:]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, decimal: str | None) -> str:
     value = cell.value
     if value is None:
         return ""
+    if isinstance(value, str) and not decimal and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", value):
+        raise Invalid(
+            f"The text {value!r} in cell {cell.coordinate} is ambiguous: "
+            "'.' could mark decimals or thousands.",
+            "Name the decimal mark with --decimal ',' or --decimal '.'.",
+        )
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
@@ -117,4 +124,4 @@ def _text(cell: Any) -> str:
         value = int(value)
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # The cell shows 007 and holds 7.
-    return str(value)
+    return str(value).replace(".", decimal or ".") if isinstance(value, float) else str(value)
