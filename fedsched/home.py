@@ -55,7 +55,8 @@ class Home:
         """Where this party's own users reach its server."""
         written = self.written_settings()
         listen, url = (
-            str(os.environ.get(f"FEDSCHED_{key.upper()}") or written.get(key, "")) for key in ("listen", "url")
+            str(os.environ.get(f"FEDSCHED_{key.upper()}") or written.get(key, ""))
+            for key in ("listen", "url")
         )
         host, _, port = (listen or default_listen(url)).rpartition(":")
         return f"http://{ {'0.0.0.0': '127.0.0.1', '[::]': '[::1]'}.get(host, host) }:{port}"

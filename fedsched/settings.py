@@ -78,11 +78,15 @@ class Settings(BaseModel):
     request_timeout: Duration = _duration("10s", "How long a partner may take to answer one request.")
     wait_timeout: Duration = _duration("7d", "How long a job submitted here may wait for approval and cores.")
     stop_grace: Duration = _duration("5s", "How long a task has between TERM and KILL.")
-    heartbeat: Duration = _duration("5s", "How often the members of a job submitted here are asked how it stands.")
+    heartbeat: Duration = _duration(
+        "5s", "How often the members of a job submitted here are asked how it stands."
+    )
     reports: Literal["push", "poll"] = Field(
         default="push", description='"poll": send initiators no reports, and have them ask instead.'
     )
-    poll_interval: Duration = _duration("500ms", "How often this party asks members that are set to be polled.")
+    poll_interval: Duration = _duration(
+        "500ms", "How often this party asks members that are set to be polled."
+    )
     lost_task_retries: int = Field(
         default=10,
         ge=0,
@@ -118,7 +122,8 @@ def load_settings(home: Home) -> Settings:
     written = home.written_settings()
     if isinstance(found := written.get("home_format"), int) and found > HOME_FORMAT:
         raise Invalid(
-            f"{home.root} has format {found}, and this release reads up to {HOME_FORMAT}.", "Upgrade fedsched."
+            f"{home.root} has format {found}, and this release reads up to {HOME_FORMAT}.",
+            "Upgrade fedsched.",
         )
     variables = {key: f"FEDSCHED_{key.upper()}" for key in Settings.model_fields}
     given = {key: os.environ[variable] for key, variable in variables.items() if variable in os.environ}
@@ -151,7 +156,9 @@ def check_settings(values: Mapping[str, Any], places: Mapping[str, str], elsewhe
 
 def settings_text(values: Mapping[str, Any]) -> str:
     """A settings file with these values set, and every other setting shown at its default."""
-    parts = ["# Any key can also be given as the variable FEDSCHED_<KEY>. Restart the server after a change.\n"]
+    parts = [
+        "# Any key can also be given as the variable FEDSCHED_<KEY>. Restart the server after a change.\n"
+    ]
     for key, field in Settings.model_fields.items():
         comment = textwrap.fill(field.description or "", 100, initial_indent="# ", subsequent_indent="# ")
         value = json.dumps(values.get(key, field.default), ensure_ascii=False)

@@ -49,7 +49,10 @@ def admit(claims: Sequence[Claim], free: int, share_left: Mapping[str, int]) -> 
     result = Admitted([], {})
 
     def over_share(claim: Claim) -> bool:
-        return claim.initiator in share_left and taken[claim.initiator] + claim.cores > share_left[claim.initiator]
+        return (
+            claim.initiator in share_left
+            and taken[claim.initiator] + claim.cores > share_left[claim.initiator]
+        )
 
     def next_claim() -> Claim | None:
         draining: set[str] = set()
@@ -70,7 +73,9 @@ def admit(claims: Sequence[Claim], free: int, share_left: Mapping[str, int]) -> 
         for claim in waiting.values():
             oldest.setdefault(claim.initiator, claim)
         for claim in oldest.values():
-            if claim.ticket < chosen.ticket and (claim.initiator == chosen.initiator or not over_share(claim)):
+            if claim.ticket < chosen.ticket and (
+                claim.initiator == chosen.initiator or not over_share(claim)
+            ):
                 result.overtaken[claim.ticket] = claim.overtaken + 1
                 waiting[claim.ticket] = replace(claim, overtaken=claim.overtaken + 1)
         del waiting[chosen.ticket]

@@ -12,7 +12,9 @@ from fedsched.core.tasks import Seat
 _SIDE_INPUTS = ("validate_data", "test_data", "eval_data")
 
 
-def replay(trained: Plan, fitted: Collection[str], components: Mapping[str, ComponentInfo], model: ModelRef) -> JobSpec:
+def replay(
+    trained: Plan, fitted: Collection[str], components: Mapping[str, ComponentInfo], model: ModelRef
+) -> JobSpec:
     """The last step that fitted a model, and the steps that its rows came through."""
     spec = trained.spec
 
@@ -22,7 +24,9 @@ def replay(trained: Plan, fitted: Collection[str], components: Mapping[str, Comp
             for slot, references in spec.steps[name].inputs.items()
             if (kept := [ref for ref in references if ref.partition(".")[2] != MODEL_OUTPUT])
         }
-        return {slot: refs for slot, refs in rows.items() if slot not in _SIDE_INPUTS} or dict(list(rows.items())[:1])
+        return {slot: refs for slot, refs in rows.items() if slot not in _SIDE_INPUTS} or dict(
+            list(rows.items())[:1]
+        )
 
     def through_dropped(reference: str) -> list[str]:
         """A step that only shaped the training gives way to its own source."""
@@ -42,7 +46,11 @@ def replay(trained: Plan, fitted: Collection[str], components: Mapping[str, Comp
         return not borrows or "train_data" in inputs
 
     candidates = [name for name in trained.order if name in fitted]
-    ends = [name for name in candidates if trained.with_downstream([name]).isdisjoint(set(filter(trains, candidates)) - {name})]
+    ends = [
+        name
+        for name in candidates
+        if trained.with_downstream([name]).isdisjoint(set(filter(trains, candidates)) - {name})
+    ]
     last = ([name for name in ends if trains(name)] or candidates)[-1]
 
     steps: dict[str, Step] = {}
@@ -79,7 +87,9 @@ def with_table(spec: JobSpec, step: str, seat: Seat, parameter: str, table: str)
     return spec.model_copy(update={"steps": {**spec.steps, step: definition.model_copy(update={"at": at})}})
 
 
-def with_tables(spec: JobSpec, components: Mapping[str, ComponentInfo], own: str, choices: Collection[str]) -> JobSpec:
+def with_tables(
+    spec: JobSpec, components: Mapping[str, ComponentInfo], own: str, choices: Collection[str]
+) -> JobSpec:
     """Applies `[PARTY=]NAMESPACE/NAME` choices. A role, or ROLE:PARTY, may stand for the party."""
     places = table_parameters(spec, components)
     for choice in choices:
@@ -87,9 +97,14 @@ def with_tables(spec: JobSpec, components: Mapping[str, ComponentInfo], own: str
         meant = [p for p in places if scope in (p[1].party_id, p[1].role, f"{p[1].role}:{p[1].party_id}")]
         if not meant:
             known = {seat.party_id for _, seat, _ in places}
-            raise Invalid(f"Party {scope!r} reads no table for this model.", suggest(scope, known, "parties that do"))
+            raise Invalid(
+                f"Party {scope!r} reads no table for this model.", suggest(scope, known, "parties that do")
+            )
         if len(roles := sorted({seat.role for _, seat, _ in meant})) > 1:
-            raise Invalid(f"Party {scope} reads a table in each of its roles.", f"Name the role, as in {roles[0]}={table}.")
+            raise Invalid(
+                f"Party {scope} reads a table in each of its roles.",
+                f"Name the role, as in {roles[0]}={table}.",
+            )
         for step, seat, parameter in meant:
             spec = with_table(spec, step, seat, parameter, table)
     return spec

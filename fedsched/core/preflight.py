@@ -84,7 +84,9 @@ def check_step(plan: Plan, name: str, components: Components) -> Iterator[Fault]
     for role in step.roles:
         if info.roles is not None and role not in info.roles:
             message = f"Step {name} is given the role {role}, which {step.uses} does not serve."
-            yield Fault(message=message, hint=suggest(role, info.roles, "roles that it serves"), path=(*here, "roles"))
+            yield Fault(
+                message=message, hint=suggest(role, info.roles, "roles that it serves"), path=(*here, "roles")
+            )
     if not working:
         return
     for role in info.required_roles:
@@ -98,7 +100,9 @@ def check_step(plan: Plan, name: str, components: Components) -> Iterator[Fault]
     for slot, references in step.inputs.items():
         if slot not in info.inputs:
             message = f"Step {name} is given the input {slot!r}, which {step.uses} does not take."
-            yield Fault(message=message, hint=suggest(slot, info.inputs, "inputs"), path=(*here, "inputs", slot))
+            yield Fault(
+                message=message, hint=suggest(slot, info.inputs, "inputs"), path=(*here, "inputs", slot)
+            )
         for reference in references:
             source, _, output = reference.partition(".")
             maker = components.get(plan.spec.steps[source].uses)

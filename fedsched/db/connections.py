@@ -1,6 +1,7 @@
 """Opening a connection from a database URL."""
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import peewee
@@ -26,10 +27,14 @@ class Target:
         self._options = dict(parse_qsl(parts.query))
         self.name = unquote(parts.path[1:])
         self.is_mysql = parts.scheme in ("mysql", "mariadb", "mysql+pymysql")
-        if not self.name or not (parts.hostname if self.is_mysql else parts.scheme == "sqlite" and not parts.netloc):
+        if not self.name or not (
+            parts.hostname if self.is_mysql else parts.scheme == "sqlite" and not parts.netloc
+        ):
             raise Invalid("The setting `database` names no database that fedsched can use.", forms)
         if unknown := sorted(self._options.keys() - (_MYSQL_OPTIONS if self.is_mysql else ())):
-            raise Invalid(f"The database URL has no option {unknown[0]!r}.", f"MySQL takes {', '.join(_MYSQL_OPTIONS)}.")
+            raise Invalid(
+                f"The database URL has no option {unknown[0]!r}.", f"MySQL takes {', '.join(_MYSQL_OPTIONS)}."
+            )
         self.file = folder / self.name
 
     def __str__(self) -> str:
@@ -41,9 +46,16 @@ class Target:
             # With `synchronous` at full, a commit that was acknowledged survives a power cut too.
             pragmas = {"journal_mode": "wal", "synchronous": "full"}
             return peewee.SqliteDatabase(
-                str(self.file), thread_safe=False, autoconnect=False, check_same_thread=False, pragmas=pragmas, timeout=30
+                str(self.file),
+                thread_safe=False,
+                autoconnect=False,
+                check_same_thread=False,
+                pragmas=pragmas,
+                timeout=30,
             )
-        verify = {"ssl_verify_cert": True, "ssl_verify_identity": True} if "ssl_ca" in self._options else {}
+        options: dict[str, Any] = dict(self._options)
+        if "ssl_ca" in options:
+            options.update(ssl_verify_cert=True, ssl_verify_identity=True)
         return peewee.MySQLDatabase(
             self.name,
             thread_safe=False,
@@ -57,6 +69,5 @@ class Target:
             read_timeout=60,
             write_timeout=60,
             init_command=f"SET SESSION wait_timeout = {MYSQL_SILENCE_MAX_S}",
-            **self._options,
-            **verify,
+            **options,
         )

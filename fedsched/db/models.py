@@ -6,13 +6,23 @@ Times are milliseconds since the epoch, and paths are relative to the data folde
 import json
 from typing import Any
 
-from peewee import BigAutoField, BigIntegerField, BooleanField, CharField, DoubleField, Field, IntegerField, Model, TextField
+from peewee import (
+    BigAutoField,
+    BigIntegerField,
+    BooleanField,
+    CharField,
+    DoubleField,
+    Field,
+    IntegerField,
+    Model,
+    TextField,
+)
 
 from fedsched.core.tasks import TaskKey
 from fedsched.db.binding import CurrentConnection
 
 
-class JsonField(Field):  # type: ignore[type-arg]
+class JsonField(Field):
     """Kept as text, which SQLite, MySQL and MariaDB all store alike."""
 
     field_type = "TEXT"

@@ -43,7 +43,9 @@ def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
             )
     except peewee.PeeweeException as error:
         cause = error.args[-1] if error.args else error
-        raise Unavailable(f"The database {target} cannot be used: {cause}.", "Check the setting `database`.") from None
+        raise Unavailable(
+            f"The database {target} cannot be used: {cause}.", "Check the setting `database`."
+        ) from None
     finally:
         binding.connection.reset(bound)
         connection.close()

@@ -57,7 +57,9 @@ class Grants:
     def remove(self, grant_id: str) -> GrantView:
         with self._store.db.write():
             if (row := PeerGrant.get_or_none(PeerGrant.id == grant_id)) is None:
-                raise NotFound(f"Party {self._store.party_id} has no grant {grant_id!r}.", "See `fedsched grant list`.")
+                raise NotFound(
+                    f"Party {self._store.party_id} has no grant {grant_id!r}.", "See `fedsched grant list`."
+                )
             row.delete_instance()
         return _view(row)
 

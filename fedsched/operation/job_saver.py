@@ -70,7 +70,9 @@ class JobSaver:
             raise Invalid(f"Several jobs begin with {reference!r}.", "Give more of the id.")
         if not found or job is not None:
             what = "has deleted" if job is not None else "has no"
-            raise NotFound(f"Party {self._store.party_id} {what} job {reference!r}.", "See `fedsched job list`.")
+            raise NotFound(
+                f"Party {self._store.party_id} {what} job {reference!r}.", "See `fedsched job list`."
+            )
         return self._loaded.jobs.setdefault(found[0].job_id, found[0])
 
     def select(self, *conditions: Any) -> list[Job]:
@@ -85,19 +87,39 @@ class JobSaver:
     def _load_plan(self, job_id: str, run: int, digest: str) -> Plan:
         return self.parse(Spec.get(Spec.job_id == job_id, Spec.run == run).text)
 
-    def open(self, job_id: str, plan: Plan, run: int, initiator: str, user: str, redo: Collection[str] = ()) -> Job:
+    def open(
+        self, job_id: str, plan: Plan, run: int, initiator: str, user: str, redo: Collection[str] = ()
+    ) -> Job:
         """Makes a job, or begins its next run."""
         store, spec = self._store, plan.spec
         fresh = {
-            **{"run": run, "digest": plan.digest, "status": Status.WAITING, "reason": None, "progress": 0},
-            **{"started_ms": None, "ended_ms": None, "verdict": False, "update_number": 0, "model": None},
-            **{"consent": Consent.UNKNOWN, "findings": None, "heard_ms": store.now_ms(), "cut_off": None},
-            **{"hold": Hold.NONE, "turn": 0, "cores": 0, "rank": -spec.priority, "insists": False, "overtaken": 0},
+            "run": run,
+            "digest": plan.digest,
+            "status": Status.WAITING,
+            "reason": None,
+            "progress": 0,
+            "started_ms": None,
+            "ended_ms": None,
+            "verdict": False,
+            "update_number": 0,
+            "model": None,
+            "consent": Consent.UNKNOWN,
+            "findings": None,
+            "heard_ms": store.now_ms(),
+            "cut_off": None,
+            "hold": Hold.NONE,
+            "turn": 0,
+            "cores": 0,
+            "rank": -spec.priority,
+            "insists": False,
+            "overtaken": 0,
         }
         Spec.insert(job_id=job_id, run=run, text=plan.text).execute()
         if (job := self.get(job_id)) is None:
             names = {"name": spec.name, "experiment": spec.experiment, "parties": spec.parties}
-            job = Job(job_id=job_id, initiator=initiator, user=user, created_ms=store.now_ms(), **names, **fresh)
+            job = Job(
+                job_id=job_id, initiator=initiator, user=user, created_ms=store.now_ms(), **names, **fresh
+            )
             job.owner = store.node
             self._loaded.jobs[job_id] = job
             self._loaded.with_live_tasks.add(job_id)
@@ -115,11 +137,13 @@ class JobSaver:
             if getattr(job, name) != value:
                 setattr(job, name, value)
                 if name in _VISIBLE:
-                    self._announce(job)
+                    self.announce(job)
 
     def set_status(self, job: Job, status: Status, reason: Reason | None = None) -> None:
         before, now_ms = Status(job.status), self._store.now_ms()
-        assert status is before or status in JOB_MOVES.get(before, ()), f"job {job.job_id}: {before} to {status}"
+        assert status is before or status in JOB_MOVES.get(before, ()), (
+            f"job {job.job_id}: {before} to {status}"
+        )
         self.change(job, status=status, reason=reason and reason.model_dump(exclude_defaults=True))
         if status is Status.RUNNING and job.started_ms is None:
             job.started_ms = now_ms
@@ -137,15 +161,24 @@ class JobSaver:
     def nudge_owner(self, job: Job) -> None:
         self._store.after_commit(partial(self._store.signals.on_other_node, job.owner, job.job_id))
 
-    def _announce(self, job: Job) -> None:
+    def announce(self, job: Job) -> None:
         if job.job_id not in self._loaded.changed:
             self._loaded.changed.add(job.job_id)
             job.revision += 1
-            self._store.after_commit(lambda: self._store.signals.job_changed(job.job_id, job.ended_ms is not None))
+            self._store.after_commit(
+                lambda: self._store.signals.job_changed(job.job_id, job.ended_ms is not None)
+            )
 
     def bury(self, job: Job) -> tuple[int, int]:
         """Leaves only what answers a late command. Returns the counts of tasks and metrics removed."""
-        blank = {"name": "", "experiment": "", "user": "", "findings": None, "coordination": None, "model": None}
+        blank = {
+            "name": "",
+            "experiment": "",
+            "user": "",
+            "findings": None,
+            "coordination": None,
+            "model": None,
+        }
         self.change(job, deleted=True, idempotency_key=None, ended_ms=None, wake_ms=None, **blank)
         self.flush()
         Spec.delete().where(Spec.job_id == job.job_id).execute()
@@ -173,10 +206,14 @@ class JobSaver:
     def tasks(self, job: Job) -> list[Task]:
         """Every version of every task that this party knows of, oldest first."""
         self.flush()
-        return sorted(self._remember(Task.select().where(Task.job_id == job.job_id)), key=lambda task: task.id)
+        return sorted(
+            self._remember(Task.select().where(Task.job_id == job.job_id)), key=lambda task: task.id
+        )
 
     def latest_tasks(self, job: Job) -> dict[tuple[str, Seat], Task]:
-        latest = {(task.step, task.key.seat): task for task in sorted(self.tasks(job), key=lambda t: t.version)}
+        latest = {
+            (task.step, task.key.seat): task for task in sorted(self.tasks(job), key=lambda t: t.version)
+        }
         return {place: task for place, task in latest.items() if not task.superseded}
 
     def live_tasks(self, job: Job) -> list[Task]:
@@ -192,9 +229,15 @@ class JobSaver:
 
     def add_task(self, job: Job, key: TaskKey, **fields: Any) -> Task:
         own = key.party_id == self._store.party_id
-        task = Task(**key._asdict(), run=job.run, status=Status.WAITING, live_job=job.job_id if own else None, **fields)
+        task = Task(
+            **key._asdict(),
+            run=job.run,
+            status=Status.WAITING,
+            live_job=job.job_id if own else None,
+            **fields,
+        )
         self._loaded.tasks[key] = task
-        self._announce(job)
+        self.announce(job)
         return task
 
     def change_task(self, job: Job, task: Task, **fields: Any) -> None:
@@ -206,7 +249,7 @@ class JobSaver:
                 fields = {"ended_ms": self._store.now_ms(), **fields, "live_job": None}
         for name, value in fields.items():
             setattr(task, name, value)
-        self._announce(job)
+        self.announce(job)
 
     def record_fact(self, job: Job, fact: TaskFact) -> bool:
         """Keeps what another party says of its task, unless that is old news."""

@@ -102,7 +102,9 @@ class JobViews:
         with self._store.db.read():
             job = self._jobs.find(reference)
             plan, tasks = self._jobs.plan(job), self._jobs.tasks(job)
-            view = JobView(**self._summary(job, self._owed(job)), steps=plan.order, tasks=self._latest(job, plan, tasks))
+            view = JobView(
+                **self._summary(job, self._owed(job)), steps=plan.order, tasks=self._latest(job, plan, tasks)
+            )
             if job.consent == Consent.HELD and job.ended_ms is None:
                 view.approval = self._footprint(plan)
         if detail:
@@ -122,9 +124,17 @@ class JobViews:
         with self._store.db.read():
             job = self._jobs.find(reference)
             reason = self._reason(job, self._owed(job)) or self._all_is_well(job)
-        return Why(status=Status(job.status), reason=reason.text, party_id=reason.party_id, step=reason.step, remedy=reason.remedy)
+        return Why(
+            status=Status(job.status),
+            reason=reason.text,
+            party_id=reason.party_id,
+            step=reason.step,
+            remedy=reason.remedy,
+        )
 
-    def wait(self, job_id: str, until: Callable[[Job], bool], timeout_s: float, only_ending: bool = False) -> bool:
+    def wait(
+        self, job_id: str, until: Callable[[Job], bool], timeout_s: float, only_ending: bool = False
+    ) -> bool:
         deadline = time.monotonic() + timeout_s
         with self._store.signals.watching(job_id, only_ending) as changed:
             while True:
@@ -141,7 +151,19 @@ class JobViews:
 
     def _summary(self, job: Job, owed: dict[str, str | None]) -> dict[str, Any]:
         reason = self._reason(job, owed)
-        plain = ("job_id", "name", "experiment", "initiator", "user", "parties", "status", "progress", "run", "model", "revision")
+        plain = (
+            "job_id",
+            "name",
+            "experiment",
+            "initiator",
+            "user",
+            "parties",
+            "status",
+            "progress",
+            "run",
+            "model",
+            "revision",
+        )
         return {
             **{name: getattr(job, name) for name in plain},
             "reason": reason and reason.text,
@@ -156,7 +178,10 @@ class JobViews:
         if job.ended_ms is not None:
             if not (silent := {peer: problem for peer, problem in owed.items() if problem}):
                 return stored
-            notes = [f"Party {peer} has not confirmed this ending, and is told when it can be reached." for peer in silent]
+            notes = [
+                f"Party {peer} has not confirmed this ending, and is told when it can be reached."
+                for peer in silent
+            ]
             base = stored or Reason(text="The job succeeded.")
             return base.model_copy(update={"text": " ".join([base.text, *notes])})
         if job.cut_off is not None:
@@ -189,14 +214,31 @@ class JobViews:
             task = latest.get((step, seat))
             if task is not None and not task.superseded:
                 return self._task(job, task)
-            return TaskView(step=step, **seat._asdict(), version=0 if task is None else task.version + 1, status=Status.WAITING)
+            return TaskView(
+                step=step,
+                **seat._asdict(),
+                version=0 if task is None else task.version + 1,
+                status=Status.WAITING,
+            )
 
-        return [view(step, seat) for step in plan.order for seat in plan.seats[step] if me in (job.initiator, seat.party_id)]
+        return [
+            view(step, seat)
+            for step in plan.order
+            for seat in plan.seats[step]
+            if me in (job.initiator, seat.party_id)
+        ]
 
     def _task(self, job: Job, task: Task) -> TaskView:
         status, reason = Status(task.status), task.reason
-        if not status.ended and task.party_id != self._store.party_id and (job.ended_ms is not None or task.superseded):
-            status, reason = Status.CANCELED, f"Told to stop; party {task.party_id} has not reported on it since."
+        if (
+            not status.ended
+            and task.party_id != self._store.party_id
+            and (job.ended_ms is not None or task.superseded)
+        ):
+            status, reason = (
+                Status.CANCELED,
+                f"Told to stop; party {task.party_id} has not reported on it since.",
+            )
         return TaskView(
             **task.key._asdict(),
             status=Status.WAITING if status is Status.READY else status,

@@ -100,11 +100,18 @@ class Models:
                 return row
             known = [f"{model.model_version} ({model.model_id})" for model in self.all()[:20]]
         asked = reference if expected_id is None else f"{reference} of {expected_id}"
-        hint = f"The versions here are: {', '.join(known)}." if known else "No job has saved a model here yet."
+        hint = (
+            f"The versions here are: {', '.join(known)}." if known else "No job has saved a model here yet."
+        )
         raise NotFound(f"Party {self._store.party_id} has no model {asked}.{why}", hint)
 
     def _newest(self, job_id: str) -> SavedModel | None:
-        return SavedModel.select().where(SavedModel.job_id == job_id).order_by(SavedModel.run.desc()).get_or_none()
+        return (
+            SavedModel.select()
+            .where(SavedModel.job_id == job_id)
+            .order_by(SavedModel.run.desc())
+            .get_or_none()
+        )
 
     def view(self, row: SavedModel) -> ModelView:
         spec = self._jobs.parse(row.spec).spec
@@ -129,7 +136,12 @@ class Models:
 
     def export(self, row: SavedModel, target: IO[bytes]) -> None:
         manifest = _Manifest(
-            format=ARCHIVE_FORMAT, party_id=self._store.party_id, job_id=row.job_id, run=row.run, spec=row.spec, fitted=row.fitted
+            format=ARCHIVE_FORMAT,
+            party_id=self._store.party_id,
+            job_id=row.job_id,
+            run=row.run,
+            spec=row.spec,
+            fitted=row.fitted,
         )
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json())
@@ -145,7 +157,9 @@ class Models:
                 with zipfile.ZipFile(scratch / "archive") as archive:
                     manifest, plan = self._unpack(archive, scratch / "shares")
             except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, ValidationError):
-                raise Invalid("This is not a model archive, or it is damaged.", "Make one with `fedsched model export`.") from None
+                raise Invalid(
+                    "This is not a model archive, or it is damaged.", "Make one with `fedsched model export`."
+                ) from None
             version = version_of(manifest.job_id, manifest.run)
             with store.db.write():
                 if self.get(version) is not None:
@@ -166,13 +180,21 @@ class Models:
         manifest = _Manifest.model_validate(written)
         if manifest.party_id != me:
             hint = "Each party exports and imports its own share."
-            raise Invalid(f"The archive holds the share of party {manifest.party_id}, and this is party {me}.", hint)
+            raise Invalid(
+                f"The archive holds the share of party {manifest.party_id}, and this is party {me}.", hint
+            )
         plan = Plan(manifest.spec)
-        if check_graph(plan.spec) or not manifest.fitted or not set(manifest.fitted) <= plan.spec.steps.keys():
+        if (
+            check_graph(plan.spec)
+            or not manifest.fitted
+            or not set(manifest.fitted) <= plan.spec.steps.keys()
+        ):
             raise ValueError("the spec is not that of a trained job")
         folder.mkdir()
         # The names come from the checked spec, never from the archive.
-        for name in (f"{step}.{seat.role}" for step in plan.order for seat in plan.seats[step] if seat.party_id == me):
+        for name in (
+            f"{step}.{seat.role}" for step in plan.order for seat in plan.seats[step] if seat.party_id == me
+        ):
             if f"shares/{name}" in sizes:
                 with archive.open(f"shares/{name}") as packed, (folder / name).open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)

@@ -8,6 +8,7 @@ from functools import partial
 from fedsched.core.commands import OPENINGS, Command
 from fedsched.core.wire import BATCH_COMMANDS_MAX, Request, encode
 from fedsched.db.models import Job, Outbox
+from fedsched.db.queries import distinct, tuples
 from fedsched.operation.store import Store
 
 BATCH_BYTES_SOFT_MAX = 1_000_000
@@ -22,12 +23,26 @@ class Letter:
 
 
 def post(store: Store, job: Job, commands: Sequence[tuple[str, Command]]) -> None:
-    common = {"owner": job.owner, "job_id": job.job_id, "run": job.run, "created_ms": store.now_ms(), "errors": 0}
+    common = {
+        "owner": job.owner,
+        "job_id": job.job_id,
+        "run": job.run,
+        "created_ms": store.now_ms(),
+        "errors": 0,
+    }
     rows = []
     for peer, command in commands:
         request = encode(command)
         lasting = isinstance(command, OPENINGS)
-        rows.append({**common, "peer": peer, "lasting": lasting, "path": request.path, "body": json.dumps(request.body)})
+        rows.append(
+            {
+                **common,
+                "peer": peer,
+                "lasting": lasting,
+                "path": request.path,
+                "body": json.dumps(request.body),
+            }
+        )
     for start in range(0, len(rows), 500):
         Outbox.insert_many(rows[start : start + 500]).execute()
     if job.owner != store.node:
@@ -47,8 +62,9 @@ def due(store: Store, peer: str, held_back: Collection[str]) -> list[Letter]:
     query = query.where(Outbox.peer == peer, Outbox.owner == store.node)
     if held_back:
         query = query.where(Outbox.job_id.not_in(list(held_back)))
-    letters, size = [], 0
-    for id_, job_id, path, body, errors in query.order_by(Outbox.id).limit(BATCH_COMMANDS_MAX).tuples():
+    letters: list[Letter] = []
+    size = 0
+    for id_, job_id, path, body, errors in tuples(query.order_by(Outbox.id).limit(BATCH_COMMANDS_MAX)):
         size += len(body)
         if letters and size > BATCH_BYTES_SOFT_MAX:
             break
@@ -70,20 +86,20 @@ def mark(store: Store, peer: str, problem: str | None) -> list[str]:
     if problem is not None:
         differs = Outbox.problem.is_null() | (Outbox.problem != problem)
     news = (Outbox.peer == peer, Outbox.owner == store.node, differs)
-    jobs = sorted(job_id for (job_id,) in Outbox.select(Outbox.job_id).where(*news).distinct().tuples())
+    jobs = distinct(Outbox.select(Outbox.job_id).where(*news))
     if jobs:
         Outbox.update(problem=problem).where(*news).execute()
     return jobs
 
 
 def peers_owed(store: Store) -> list[str]:
-    return sorted(peer for (peer,) in Outbox.select(Outbox.peer).where(Outbox.owner == store.node).distinct().tuples())
+    return distinct(Outbox.select(Outbox.peer).where(Outbox.owner == store.node))
 
 
 def undelivered(job_ids: Collection[str]) -> dict[str, dict[str, str | None]]:
     """By job and peer: what is known to be wrong with the link, if anything is."""
     owed: dict[str, dict[str, str | None]] = {}
     query = Outbox.select(Outbox.job_id, Outbox.peer, Outbox.problem).where(Outbox.job_id.in_(list(job_ids)))
-    for job_id, peer, problem in query.distinct().tuples():
+    for job_id, peer, problem in tuples(query.distinct()):
         owed.setdefault(job_id, {})[peer] = problem or owed.get(job_id, {}).get(peer)
     return owed

@@ -12,6 +12,7 @@ from fedsched.core.spec import MODEL_OUTPUT
 from fedsched.core.status import Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Metric, Task
+from fedsched.db.queries import tuples
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Column
@@ -51,7 +52,12 @@ class LogView(BaseModel):
 def add_metrics(key: TaskKey, metrics: Iterable[tuple[str, float | None, int | None]]) -> None:
     place = {"job_id": key.job_id, "step": key.step, "role": key.role, "version": key.version}
     rows = [
-        {**place, "name": name, "value": value if value is not None and math.isfinite(value) else None, "iteration": iteration}
+        {
+            **place,
+            "name": name,
+            "value": value if value is not None and math.isfinite(value) else None,
+            "iteration": iteration,
+        }
         for name, value, iteration in metrics
     ]
     for start in range(0, len(rows), 500):
@@ -59,8 +65,15 @@ def add_metrics(key: TaskKey, metrics: Iterable[tuple[str, float | None, int | N
 
 
 def metrics_of(task: Task) -> list[tuple[str, float | None, int | None]]:
-    place = (Metric.job_id == task.job_id, Metric.step == task.step, Metric.role == task.role, Metric.version == task.version)
-    return list(Metric.select(Metric.name, Metric.value, Metric.iteration).where(*place).order_by(Metric.id).tuples())
+    place = (
+        Metric.job_id == task.job_id,
+        Metric.step == task.step,
+        Metric.role == task.role,
+        Metric.version == task.version,
+    )
+    return tuples(
+        Metric.select(Metric.name, Metric.value, Metric.iteration).where(*place).order_by(Metric.id)
+    )
 
 
 def tables_of(task: Task) -> dict[str, dict[str, Any]]:
@@ -69,14 +82,23 @@ def tables_of(task: Task) -> dict[str, dict[str, Any]]:
 
 def metric_views(task: Task) -> list[MetricView]:
     return [
-        MetricView(step=task.step, role=task.role, party_id=task.party_id, name=name, value=value, iteration=iteration)
+        MetricView(
+            step=task.step,
+            role=task.role,
+            party_id=task.party_id,
+            name=name,
+            value=value,
+            iteration=iteration,
+        )
         for name, value, iteration in metrics_of(task)
     ]
 
 
 def summary_view(task: Task) -> SummaryView:
     outputs = {name: OutputView(**output) for name, output in tables_of(task).items()}
-    return SummaryView(step=task.step, role=task.role, party_id=task.party_id, summary=task.summary, outputs=outputs)
+    return SummaryView(
+        step=task.step, role=task.role, party_id=task.party_id, summary=task.summary, outputs=outputs
+    )
 
 
 class Results:
@@ -92,11 +114,19 @@ class Results:
             raise NotFound(f"Job {job.job_id} has no step {step!r}.", suggest(step, order, "steps"))
         return order if step is None else [step]
 
-    def own_tasks(self, job: Job, step: str | None, version: int | None = None, every: bool = False) -> list[Task]:
+    def own_tasks(
+        self, job: Job, step: str | None, version: int | None = None, every: bool = False
+    ) -> list[Task]:
         """The latest version of each, unless one version or every one is asked for."""
         place = {name: index for index, name in enumerate(self.steps(job, step))}
-        tasks = self._jobs.tasks(job) if every or version is not None else self._jobs.latest_tasks(job).values()
-        own = [t for t in tasks if t.party_id == self._store.party_id and t.step in place and version in (None, t.version)]
+        tasks = (
+            self._jobs.tasks(job) if every or version is not None else self._jobs.latest_tasks(job).values()
+        )
+        own = [
+            t
+            for t in tasks
+            if t.party_id == self._store.party_id and t.step in place and version in (None, t.version)
+        ]
         return sorted(own, key=lambda task: (place[task.step], task.role, task.version))
 
     def logs(self, job: Job, step: str | None, version: int | None, every: bool) -> list[LogView]:
@@ -117,13 +147,20 @@ class Results:
     def output_file(self, job: Job, step: str, name: str | None = None, role: str | None = None) -> Path:
         me = self._store.party_id
         tasks = [task for task in self.own_tasks(job, step) if role in (None, task.role)]
-        seats = [seat for seat in self._jobs.plan(job).seats[step] if seat.party_id == me and role in (None, seat.role)]
+        seats = [
+            seat
+            for seat in self._jobs.plan(job).seats[step]
+            if seat.party_id == me and role in (None, seat.role)
+        ]
         if not seats:
             message = f"Party {me} does not run step {step}{f' as {role!r}' if role else ''}."
             raise NotFound(message, "Outputs stay at the party that made them; ask there.")
         if not any(Status(task.status).good for task in tasks):
             status = tasks[0].status if tasks else Status.WAITING
-            raise Invalid(f"Step {step} has no output at party {me}: it is {status}.", f"See `fedsched job why {job.job_id}`.")
+            raise Invalid(
+                f"Step {step} has no output at party {me}: it is {status}.",
+                f"See `fedsched job why {job.job_id}`.",
+            )
         outputs = [(found, output) for task in tasks for found, output in tables_of(task).items()]
         for found, output in outputs:
             if name in (None, found):
@@ -139,7 +176,9 @@ class Results:
         """For a prediction: the rows that this party put in, and what the last step made of them."""
         plan = self._jobs.plan(job)
         if plan.spec.model is None:
-            raise Invalid(f"Job {job.job_id} is not a prediction.", "Read its tables with `fedsched job output`.")
+            raise Invalid(
+                f"Job {job.job_id} is not a prediction.", "Read its tables with `fedsched job output`."
+            )
         last = first = plan.order[-1]
         scored = self.output_file(job, last)
         while plan.upstream[first]:

@@ -66,7 +66,7 @@ class Store:
         self.db.transaction.after_commit.append(act)
 
     def remove_after_commit(self, folder: Path) -> None:
-        self.after_commit(lambda: folder.exists() and shutil.rmtree(folder, ignore_errors=True))
+        self.after_commit(lambda: shutil.rmtree(folder, ignore_errors=True))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
 from fedsched.db.models import StoredTable
+from fedsched.db.queries import distinct
 from fedsched.operation.files import sync
 from fedsched.operation.store import Store
 from fedsched.operation.table_files.options import ReadOptions, Understood
@@ -57,7 +58,7 @@ class Tables:
         return table
 
     def names(self) -> list[str]:
-        return [name for (name,) in StoredTable.select(StoredTable.name).tuples()]
+        return distinct(StoredTable.select(StoredTable.name))
 
     def file(self, version: str) -> Path:
         return self._store.data.tables / f"{version}.arrow"
@@ -92,7 +93,10 @@ class Tables:
     def _add(self, name: str, write: Callable[[Path, Path], Understood], replace: bool) -> UploadView:
         store = self._store
         if not re.fullmatch(f"{_PART}/{_PART}", name):
-            raise Invalid(f"{name!r} is not a table name.", "Write NAMESPACE/NAME, in letters, digits, '.', '_' and '-'.")
+            raise Invalid(
+                f"{name!r} is not a table name.",
+                "Write NAMESPACE/NAME, in letters, digits, '.', '_' and '-'.",
+            )
         with store.db.read():
             self._check_free(name, replace)
         version = store.new_id()
@@ -111,7 +115,9 @@ class Tables:
             if (old := self.get(name)) is not None:
                 self._forget(old)
             size_bytes = file.stat().st_size
-            table = StoredTable.create(name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts)
+            table = StoredTable.create(
+                name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts
+            )
         return UploadView(**{**asdict(understood), **self.view(table).model_dump()})
 
     def _check_free(self, name: str, replace: bool) -> None:

@@ -28,13 +28,22 @@ class Identity:
     def sign_request(self, recipient: str, path: str, query: str, digest: str) -> tuple[dict[str, str], str]:
         """The headers, and the nonce that the reply must repeat."""
         nonce = secrets.token_urlsafe(16)
-        return self._sign({"@method": "POST", "@path": path, "@query": f"?{query}"}, recipient, digest, nonce), nonce
+        return self._sign(
+            {"@method": "POST", "@path": path, "@query": f"?{query}"}, recipient, digest, nonce
+        ), nonce
 
     def sign_reply(self, request: Signature, status: int, body: bytes) -> dict[str, str]:
-        return self._sign({"@status": str(status)}, request.signer, signatures.digest_of_body(body), request.nonce)
+        return self._sign(
+            {"@status": str(status)}, request.signer, signatures.digest_of_body(body), request.nonce
+        )
 
     def _sign(self, derived: dict[str, str], recipient: str, digest: str, nonce: str) -> dict[str, str]:
-        values = {**derived, signatures.DIGEST: digest, signatures.RECIPIENT: recipient, signatures.PROTOCOL: str(PROTOCOL)}
+        values = {
+            **derived,
+            signatures.DIGEST: digest,
+            signatures.RECIPIENT: recipient,
+            signatures.PROTOCOL: str(PROTOCOL),
+        }
         headers = signatures.sign(self._key, self.party_id, values, self._now_ms() // 1000, nonce)
         return {**headers, RELEASE_HEADER: RELEASE}
 
@@ -45,7 +54,9 @@ class Identity:
         """
         me, sender = self.party_id, signature.signer
         if (recipient := values.get(signatures.RECIPIENT)) != me:
-            raise Unauthenticated(f"the server there is party {me}, not {str(recipient)[:64]}", code="wrong_party")
+            raise Unauthenticated(
+                f"the server there is party {me}, not {str(recipient)[:64]}", code="wrong_party"
+            )
         if key is None:
             raise Unauthenticated(f"party {me} has no entry for party {sender}", code="unknown_party")
         if not signature.verify(public_key(key), values):
@@ -61,7 +72,10 @@ class Identity:
             oldest_minute = (now_s - CLOCK_DIFFERENCE_MAX_S) // 60
             for minute in [minute for minute in self._nonces if minute < oldest_minute]:
                 del self._nonces[minute]
-            seen, mark = self._nonces.setdefault(signature.created_s // 60, set()), hash((sender, signature.nonce))
+            seen, mark = (
+                self._nonces.setdefault(signature.created_s // 60, set()),
+                hash((sender, signature.nonce)),
+            )
             if mark in seen:
                 raise Unauthenticated(f"party {me} has seen this request before", code="replayed")
             seen.add(mark)

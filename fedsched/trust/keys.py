@@ -34,7 +34,9 @@ def load_key(home: Home) -> Ed25519PrivateKey:
     try:
         key = serialization.load_pem_private_key(home.key_file.read_bytes(), password=None)
     except (OSError, ValueError, TypeError) as error:
-        raise Invalid(f"The key {home.key_file} cannot be read ({type(error).__name__}).", "Restore it from a backup.") from None
+        raise Invalid(
+            f"The key {home.key_file} cannot be read ({type(error).__name__}).", "Restore it from a backup."
+        ) from None
     if not isinstance(key, Ed25519PrivateKey):
         raise Invalid(f"{home.key_file} is not an Ed25519 key.", "Restore it from a backup.")
     return key

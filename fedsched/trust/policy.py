@@ -35,8 +35,9 @@ class Footprint:
 def covers(grants: Collection[Grant], footprint: Footprint, peer: str) -> bool:
     """Each component must be granted on each table by one grant, so two grants never add up to a third."""
     own = [grant for grant in grants if grant.peer == peer]
+    tables: Sequence[str | None] = footprint.tables or (None,)
     return bool(own) and all(
         any(grant.has_component(component) and (table is None or grant.has_table(table)) for grant in own)
         for component in footprint.components
-        for table in footprint.tables or [None]
+        for table in tables
     )

@@ -22,7 +22,9 @@ REQUEST_PARTS = ("@method", "@path", "@query", DIGEST, RECIPIENT, PROTOCOL)
 # A reply repeats its request's nonce, so it answers that request and no other.
 REPLY_PARTS = ("@status", DIGEST, RECIPIENT, PROTOCOL)
 
-_INPUT = re.compile(r'([a-z][\w.*-]*)=(\(([^()]*)\)((?:;[a-z]+=(?:[0-9]{1,15}|"[ !#-\[\]-~]{0,200}"))*))', re.ASCII)
+_INPUT = re.compile(
+    r'([a-z][\w.*-]*)=(\(([^()]*)\)((?:;[a-z]+=(?:[0-9]{1,15}|"[ !#-\[\]-~]{0,200}"))*))', re.ASCII
+)
 _PARAMETER = re.compile(r';([a-z]+)=(?:([0-9]+)|"([^"]*)")')
 
 
@@ -53,7 +55,9 @@ def digest_of_body(body: bytes) -> str:
     return digest_header(hashlib.sha256(body).digest())
 
 
-def sign(key: Ed25519PrivateKey, signer: str, values: Mapping[str, str], created_s: int, nonce: str) -> dict[str, str]:
+def sign(
+    key: Ed25519PrivateKey, signer: str, values: Mapping[str, str], created_s: int, nonce: str
+) -> dict[str, str]:
     """The headers to send: those among `values`, and a signature over all of `values`."""
     names = " ".join(f'"{name}"' for name in values)
     parameters = f'({names});created={created_s};keyid="{signer}";alg="ed25519";nonce="{nonce}"'

@@ -1,7 +1,8 @@
 """From a job's state and one event to its next state and the commands to send."""
 
 from fedsched.core import commands
-from fedsched.core.coordination import reasons, state as events
+from fedsched.core.coordination import reasons
+from fedsched.core.coordination import state as events
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.reserving import reserve
 from fedsched.core.coordination.state import Event, Rules, State
@@ -40,7 +41,9 @@ def _take(decision: Decision, event: Event) -> None:
             if state.run == 0:
                 decision.tell_all(commands.Create, spec=decision.plan.text, user=user)
             else:
-                decision.tell_all(commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo))
+                decision.tell_all(
+                    commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo)
+                )
         case events.StandingHeard(party, standing):
             _hear_standing(decision, party, standing)
         case events.ReuseHeard(party, steps):
@@ -117,7 +120,9 @@ def _heed_refusals(decision: Decision) -> None:
         if member.consent is Consent.REFUSED
     ]
     # Waiting for the last answer lets the user see every party's faults at once.
-    if refusals and not any(m.consent is Consent.UNKNOWN and m.down_since_ms is None for m in members.values()):
+    if refusals and not any(
+        m.consent is Consent.UNKNOWN and m.down_since_ms is None for m in members.values()
+    ):
         text = " ".join(reason.text for reason in refusals)
         decision.end(Status.FAILED, Reason(**{**refusals[0].model_dump(), "text": text}))
 
@@ -128,7 +133,9 @@ def _keep_deadlines(decision: Decision) -> None:
         if member.down_since_ms is not None and decision.due(member.down_since_ms + rules.peer_timeout_ms):
             limit = format_duration(rules.peer_timeout_ms / 1000)
             outcome = f"the job gave up after {limit}, the initiator's setting `peer_timeout`"
-            decision.end(Status.FAILED, reasons.unreachable(party, member.problem, member.down_since_ms, outcome))
+            decision.end(
+                Status.FAILED, reasons.unreachable(party, member.problem, member.down_since_ms, outcome)
+            )
     if state.started_ms is None:
         if decision.due(state.opened_ms + rules.wait_timeout_ms):
             decision.end(Status.TIMEOUT, reasons.waited_too_long(decision))
@@ -156,7 +163,9 @@ def _beat(decision: Decision) -> None:
     state.heartbeat_ms, state.may_grow = decision.now_ms, True
     decision.due(decision.now_ms + interval_ms)
     for party, member in members.items():
-        concerned = state.started_ms is not None or member.hold is not Hold.NONE or member.consent is Consent.HELD
+        concerned = (
+            state.started_ms is not None or member.hold is not Hold.NONE or member.consent is Consent.HELD
+        )
         if concerned and member.down_since_ms is None:
             decision.tell(party, commands.Align)
     for attempt in state.active.values():
@@ -175,4 +184,10 @@ def _explain(decision: Decision, before: State) -> None:
         state.updates += 1
         for party in state.members:
             if party != state.initiator:
-                decision.tell(party, commands.Update, number=state.updates, progress=decision.progress, reason=state.reason)
+                decision.tell(
+                    party,
+                    commands.Update,
+                    number=state.updates,
+                    progress=decision.progress,
+                    reason=state.reason,
+                )

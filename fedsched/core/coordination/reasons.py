@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fedsched.core.coordination.decision import Decision
-from fedsched.core.coordination.state import Attempt, Member
+from fedsched.core.coordination.state import Attempt
 from fedsched.core.durations import clock_time, format_duration
 from fedsched.core.reports import Consent, Hold, TaskFact
 from fedsched.core.status import Reason, Status
@@ -24,7 +24,9 @@ def at_parties(parties: Iterable[str]) -> str:
 def task_failed(job_id: str, fact: TaskFact) -> Reason:
     verb = "was lost" if fact.lost else "was stopped" if fact.status is Status.CANCELED else "failed"
     return Reason(
-        text=sentence(f"Step {fact.step} {verb} at party {fact.party_id}: {fact.reason or 'no reason given'}"),
+        text=sentence(
+            f"Step {fact.step} {verb} at party {fact.party_id}: {fact.reason or 'no reason given'}"
+        ),
         remedy=f"Party {fact.party_id} can read the details with `fedsched job logs {job_id} --step "
         f"{fact.step}`. Once the cause is mended, `fedsched job rerun {job_id}` goes on from that step.",
         party_id=fact.party_id,
@@ -116,16 +118,21 @@ def waiting(decision: Decision) -> Reason | None:
             return awaits_cores(party, decision.plan.need[party], member.free, member.position)
     for attempt in [*state.active.values(), *state.ready[:1]]:
         if attempt.failure is not None:
-            when = f"at {clock_time(attempt.not_before_ms)}" if attempt.not_before_ms > decision.now_ms else "now"
+            when = (
+                f"at {clock_time(attempt.not_before_ms)}"
+                if attempt.not_before_ms > decision.now_ms
+                else "now"
+            )
             cause = attempt.failure.reason
             remedy = "Nothing needs doing unless it fails again."
-            return Reason(**{**cause.model_dump(), "text": f"{cause.text} It is tried again {when}.", "remedy": remedy})
-    silent = [party for party, member in state.members.items() if _owes_answer(member, state.reused is None)]
-    if silent and not state.admitted:
+            return Reason(
+                **{**cause.model_dump(), "text": f"{cause.text} It is tried again {when}.", "remedy": remedy}
+            )
+    if silent := [party for party, member in state.members.items() if member.consent is Consent.UNKNOWN]:
         text = f"The job waits for an answer from {at_parties(silent)}."
-        return Reason(text=text, remedy="This takes a moment; if it lasts, run `fedsched peer check`.", party_id=silent[0])
+        return Reason(
+            text=text,
+            remedy="This takes a moment; if it lasts, run `fedsched peer check`.",
+            party_id=silent[0],
+        )
     return None
-
-
-def _owes_answer(member: Member, on_reuse: bool) -> bool:
-    return member.consent is Consent.UNKNOWN or member.hold is Hold.ASKED or (on_reuse and member.reusable is None)

@@ -107,7 +107,9 @@ def _fail(decision: Decision, attempt: Attempt, failure: Failure, lost: bool, fr
         again = attempt.losses <= decision.rules.losses_max
     else:
         delay_ms = int(step.retry_delay * 1000)
-        attempt.not_before_ms = decision.now_ms + max(delay_ms, min(delay_ms << attempt.retries, BACKOFF_MAX_MS))
+        attempt.not_before_ms = decision.now_ms + max(
+            delay_ms, min(delay_ms << attempt.retries, BACKOFF_MAX_MS)
+        )
         attempt.retries += 1
         again = attempt.retries <= step.retries and failure.status is not Status.CANCELED
     if not again:

@@ -89,7 +89,12 @@ def up(migrator: Any, db: pw.Database) -> None:
         overtaken = pw.IntegerField()
 
         class Meta:
-            indexes = ((('hold', 'initiator', 'id'), False), (('hold', 'initiator', 'insists', 'rank', 'id'), False), (('experiment', 'id'), False), (('status', 'id'), False))
+            indexes = (
+                (("hold", "initiator", "id"), False),
+                (("hold", "initiator", "insists", "rank", "id"), False),
+                (("experiment", "id"), False),
+                (("status", "id"), False),
+            )
 
     class Spec(Row):
         id = serial()
@@ -98,7 +103,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         text = pw.TextField()
 
         class Meta:
-            indexes = ((('job_id', 'run'), True),)
+            indexes = ((("job_id", "run"), True),)
 
     class Task(Row):
         id = serial()
@@ -128,7 +133,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         summary = pw.TextField(null=True)
 
         class Meta:
-            indexes = ((('job_id', 'step', 'role', 'party_id', 'version'), True),)
+            indexes = ((("job_id", "step", "role", "party_id", "version"), True),)
 
     class Metric(Row):
         id = serial()
@@ -141,7 +146,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         iteration = pw.BigIntegerField(null=True)
 
         class Meta:
-            indexes = ((('job_id', 'step', 'role', 'version'), False),)
+            indexes = ((("job_id", "step", "role", "version"), False),)
 
     class SavedModel(Row):
         version = pw.CharField(80, primary_key=True)
@@ -166,7 +171,9 @@ def up(migrator: Any, db: pw.Database) -> None:
         errors = pw.IntegerField()
 
         class Meta:
-            indexes = ((('peer', 'id'), False),)
+            indexes = ((("peer", "id"), False),)
 
     # Safe to repeat, since MySQL cannot roll back a schema change that was cut short.
-    db.create_tables([Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox], safe=True)
+    db.create_tables(
+        [Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox], safe=True
+    )

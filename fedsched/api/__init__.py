@@ -1,0 +1,1 @@
+"""The HTTP routes. Each parses, authorises, calls one operation and replies."""

@@ -1,0 +1,109 @@
+"""The Flask application: its routes, who may reach them, and how errors become replies."""
+
+import logging
+
+from flask import Flask, Response, jsonify, request
+from flask_openapi.openapi import OpenAPI
+from werkzeug.exceptions import HTTPException
+
+from fedsched.api import initiator, party, peer_gate, tracker, user_gate
+from fedsched.api.node import Node, node
+from fedsched.api.v1 import jobs, models, results, setup, tables
+from fedsched.core import errors
+from fedsched.core.errors import FedschedError
+from fedsched.core.versions import RELEASE
+from fedsched.db.models import Party
+
+log = logging.getLogger(__name__)
+
+JSON_BYTES_MAX = 16 * 2**20
+_STATUSES = {
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Unavailable: 503,
+}
+
+
+def create_app(served: Node) -> Flask:
+    app = OpenAPI(
+        "fedsched",
+        info={"title": "fedsched", "version": RELEASE},
+        security_schemes={"token": {"type": "http", "scheme": "bearer"}},
+        validation_error_callback=user_gate.refuse_malformed,
+        validation_error_model=user_gate.Problem,
+        doc_ui=False,
+        static_folder=None,
+    )
+    app.extensions["fedsched"] = served
+    app.config["MAX_CONTENT_LENGTH"] = JSON_BYTES_MAX
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.url_map.merge_slashes = False
+    for peer_routes in (party, initiator, tracker):
+        app.register_blueprint(peer_routes.blueprint)
+    for user_routes in (setup, tables, jobs, results, models):
+        app.register_api(user_routes.blueprint)
+    app.add_url_rule("/healthz", view_func=_healthz)
+    app.add_url_rule("/readyz", view_func=_readyz)
+    app.before_request(_admit)
+    app.register_error_handler(Exception, _on_error)
+    return app
+
+
+def _admit() -> None:
+    if peer_gate.is_from_peer():
+        peer_gate.admit()
+    elif request.path not in ("/healthz", "/readyz"):
+        user_gate.admit()
+
+
+def _healthz() -> Response:
+    return jsonify(party_id=node().identity.party_id, status="ok")
+
+
+def _readyz() -> Response:
+    store = node().party.store
+    try:
+        with store.db.read():
+            Party.get()
+    except errors.Unavailable:
+        raise errors.Unavailable(f"Party {store.party_id} cannot reach its database.") from None
+    if store.signals.closed:
+        raise errors.Unavailable(f"Party {store.party_id} is shutting down.")
+    return _healthz()
+
+
+def _on_error(error: Exception) -> Response:
+    me = node().identity.party_id
+    if isinstance(error, FedschedError):
+        known, status = error, _STATUSES.get(type(error), 422)
+        if isinstance(error, errors.Unavailable):
+            log.warning("%s", error)
+    elif isinstance(error, HTTPException):
+        status = error.code or 500
+        known = FedschedError(
+            f"Party {me} cannot serve this request: {error.description}",
+            code=error.name.lower().replace(" ", "_"),
+        )
+    elif isinstance(error, OSError) and error.errno:
+        log.exception("A request failed.")
+        hint = "Check that the disk of its data folder has room and can be written; nothing was half stored."
+        known, status = (
+            errors.Unavailable(f"Party {me} could not use a file: {error.strerror}.", hint, code="disk"),
+            503,
+        )
+    else:
+        log.exception("A request failed.")
+        message = f"The server of party {me} raised {type(error).__name__}."
+        known, status = (
+            FedschedError(message, "This is a bug; its log has the details.", code="internal"),
+            500,
+        )
+    response: Response = (peer_gate if peer_gate.is_from_peer() else user_gate).respond_to_error(
+        known, status
+    )
+    if allowed := getattr(error, "valid_methods", None):
+        response.headers["Allow"] = ", ".join(allowed)
+    return response

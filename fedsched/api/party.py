@@ -1,0 +1,41 @@
+"""/party: what a job's initiator tells its members, batches of any commands, and tasks' messages."""
+
+from flask import Response, request
+
+from fedsched.api.node import node, party
+from fedsched.api.peer_gate import command_routes, flask_rule, respond, sender, verified_body, verified_chunks
+from fedsched.core.commands import Message
+from fedsched.core.wire import BATCH_PATH, Batch, assemble, done, parse
+from fedsched.scheduler.peer_check import CALL_BACK_PATH, PING_PATH
+
+blueprint = command_routes("party")
+
+
+@blueprint.post(BATCH_PATH)
+def batch() -> Response:
+    return respond(done(party().inbox.receive(sender(), parse(Batch, verified_body()).commands)))
+
+
+@blueprint.post(flask_rule(Message.route))
+def message(**places: str) -> Response:
+    chunks = verified_chunks()
+    try:
+        return respond(
+            party().mailroom.receive(sender(), assemble(Message, places, request.args.to_dict()), chunks)
+        )
+    finally:
+        # The sender reads no reply until it has sent everything, so a message that is not wanted is read too.
+        for _ in chunks:
+            pass
+
+
+@blueprint.post(PING_PATH)
+def ping() -> Response:
+    verified_body()
+    return respond(done())
+
+
+@blueprint.post(CALL_BACK_PATH)
+def call_back() -> Response:
+    verified_body()
+    return respond(node().checker.call_back(sender()))

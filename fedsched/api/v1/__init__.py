@@ -1,0 +1,1 @@
+"""/api/v1: what this party's users call."""

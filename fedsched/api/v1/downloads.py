@@ -1,0 +1,38 @@
+"""Tables as files."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+from flask import Response
+from pydantic import Field
+
+from fedsched.api.user_gate import Query
+
+_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+TABLE_FILE: dict[str, Any] = {"description": "The table.", "content": {kind: {} for kind in _TYPES.values()}}
+
+
+class Download(Query):
+    format: Literal["csv", "parquet"] = "csv"
+    raw: bool = Field(
+        default=False, description="Leave text that a spreadsheet would run as a formula unescaped."
+    )
+
+
+def table_file(file: Path, query: Download) -> Response:
+    from fedsched.operation.table_files.write import export
+
+    return _stream(export(file, query.format, query.raw), query)
+
+
+def scores_file(inputs: Path, scored: Path, query: Download) -> Response:
+    from fedsched.operation.table_files.write import export_scores
+
+    return _stream(export_scores(inputs, scored, query.format, query.raw), query)
+
+
+def _stream(chunks: Iterator[bytes], query: Download) -> Response:
+    # The first chunk is made now, while a failure can still become an error reply.
+    return Response(chain([next(chunks, b"")], chunks), mimetype=_TYPES[query.format])

@@ -1,0 +1,171 @@
+"""Submitting jobs, following them, and deciding over them."""
+
+from flask import Response, request
+from pydantic import BaseModel, Field, JsonValue, RootModel
+
+from fedsched.api.node import node, party
+from fedsched.api.user_gate import Query, respond, routes, user
+from fedsched.core.draft import Draft
+from fedsched.core.errors import Invalid
+from fedsched.core.spec import Seconds
+from fedsched.core.status import Status
+from fedsched.db.models import Job
+from fedsched.operation import outbox
+from fedsched.operation.housekeeping import Expired, Removed
+from fedsched.operation.job_views import JobSummary, JobView, Why
+from fedsched.scheduler.drafting import JobSource
+from fedsched.scheduler.submission import ANSWER_WAIT_S
+
+blueprint = routes("jobs")
+
+# A reply waits this long for a change that is on its way, so as to show it.
+SETTLE_S = 0.5
+
+
+class JobPath(BaseModel):
+    job: str = Field(description="A job's id, the start of one, or `last`.")
+
+
+class NewJob(JobSource):
+    idempotency_key: str | None = Field(default=None, description="The same as the header Idempotency-Key.")
+
+
+class Validated(BaseModel):
+    valid: bool = True
+    notes: list[str]
+
+
+class Listing(Query):
+    experiment: str | None = None
+    status: Status | None = None
+    max_size: int = Field(default=100, ge=1, le=10_000)
+
+
+class Reading(Query):
+    detail: bool = False
+    wait: float = Field(
+        default=0, ge=0, le=60, description="Seconds to wait for `after` or `until_ended`, at most."
+    )
+    after: int | None = Field(default=None, description="Wait for a revision other than this.")
+    until_ended: bool = False
+
+
+class Rerun(BaseModel):
+    from_step: str | None = None
+    params: dict[str, JsonValue] = {}
+    assignments: list[str] = []
+
+
+class Rejection(BaseModel):
+    reason: str | None = Field(
+        default=None, max_length=1000, description="Every member of the job can read it."
+    )
+
+
+class Collection(BaseModel):
+    dry_run: bool = False
+    older_than: Seconds | None = Field(default=None, description="Default: the setting `retention`.")
+
+
+def show(job_id: str, notes: list[str] | None = None, detail: bool = False) -> Response:
+    view = party().views.get(job_id, detail)
+    view.notes = notes or []
+    return Response(
+        view.model_dump_json(exclude=None if detail else {"spec", "attempts"}), mimetype="application/json"
+    )
+
+
+def submit(draft: Draft, idempotency_key: str | None = None) -> Response:
+    key = idempotency_key or request.headers.get("Idempotency-Key")
+    return show(*party().submission.submit(draft, user(), key))
+
+
+@blueprint.post("/jobs", responses={200: JobView})
+def submit_job(body: NewJob) -> Response:
+    """Submit a job. The reply comes once every party that can be reached has answered."""
+    return submit(party().drafter.draft(body), body.idempotency_key)
+
+
+@blueprint.post("/jobs/validate", responses={200: Validated})
+def validate_job(body: JobSource) -> Response:
+    """Check a job at every party, and create nothing."""
+    return respond(Validated(notes=party().submission.validate(party().drafter.draft(body))))
+
+
+@blueprint.get("/jobs", responses={200: RootModel[list[JobSummary]]})
+def list_jobs(query: Listing) -> Response:
+    """Jobs, newest first."""
+    return respond(party().views.newest(query.experiment, query.status, query.max_size))
+
+
+@blueprint.get("/jobs/<job>", responses={200: JobView})
+def get_job(path: JobPath, query: Reading) -> Response:
+    """A job and its tasks. A request that waits may be answered early; ask again."""
+
+    def arrived(job: Job) -> bool:
+        return job.ended_ms is not None if query.until_ended else job.revision != query.after
+
+    job_id = path.job
+    if query.wait:
+        with party().store.db.read():
+            job_id = party().jobs.find(job_id).job_id
+        with node().may_wait() as allowed:
+            party().views.wait(job_id, arrived, query.wait if allowed else 0, query.until_ended)
+    return show(job_id, detail=query.detail)
+
+
+@blueprint.get("/jobs/<job>/why", responses={200: Why})
+def explain_job(path: JobPath) -> Response:
+    """Why a job is as it is, and what to do about it."""
+    if (asked := party().controls.refresh(path.job)) is not None:
+        party().views.wait(asked.job_id, lambda job: not outbox.undelivered([job.job_id]), SETTLE_S)
+    return respond(party().views.why(path.job))
+
+
+@blueprint.post("/jobs/<job>/stop", responses={200: JobView})
+def stop_job(path: JobPath) -> Response:
+    """Stop a job at every party. It ends here even if the others cannot be reached."""
+    job_id, notes = party().controls.stop(path.job, user())
+    party().views.wait(job_id, lambda job: not party().tasks.live(job), SETTLE_S)
+    return show(job_id, notes)
+
+
+@blueprint.post("/jobs/<job>/rerun", responses={200: JobView})
+def rerun_job(path: JobPath, body: Rerun) -> Response:
+    """Run an ended job again, from the step that failed or from a chosen one."""
+    before = party().reruns.rerun(path.job, body.from_step, body.params, body.assignments)
+    party().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
+    return show(before.job_id)
+
+
+@blueprint.post("/jobs/<job>/approve", responses={200: JobView})
+def approve_job(path: JobPath) -> Response:
+    """Allow a job that no grant covers, just as it is now."""
+    return show(party().controls.approve(path.job))
+
+
+@blueprint.post("/jobs/<job>/reject", responses={200: JobView})
+def reject_job(path: JobPath, body: Rejection) -> Response:
+    """Fail a job that waits for approval."""
+    return show(party().controls.reject(path.job, body.reason))
+
+
+@blueprint.delete("/jobs/<job>", responses={200: Removed})
+def delete_job(path: JobPath) -> Response:
+    """Delete an ended job's records, logs and outputs at this party. Its model stays."""
+    return respond(party().housekeeping.delete_job(path.job))
+
+
+@blueprint.post("/gc", responses={200: RootModel[list[Expired]]})
+def collect_jobs(body: Collection) -> Response:
+    """Delete the jobs that ended long ago."""
+    settings = party().store.settings
+    if body.older_than is None and not settings.retention:
+        raise Invalid(
+            f"Party {settings.party_id} has no `retention` setting.", "Set one, or give --older-than."
+        )
+    return respond(
+        party().housekeeping.collect(
+            settings.retention if body.older_than is None else body.older_than, body.dry_run
+        )
+    )

@@ -1,0 +1,100 @@
+"""What a job's tasks left at this party, and what other members show of theirs."""
+
+from flask import Response
+from pydantic import Field, RootModel
+
+from fedsched.api.node import party
+from fedsched.api.user_gate import Query, respond, routes
+from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
+from fedsched.api.v1.jobs import JobPath
+from fedsched.core.reports import Count
+from fedsched.operation.results import LogView, MetricView, SummaryView
+
+blueprint = routes("results")
+
+LOG_BYTES_MAX = 8 * 2**20
+
+
+class Tracked(Query):
+    step: str | None = None
+    party: str | None = Field(
+        default=None, description="Another member, which must have agreed to show them."
+    )
+
+
+class LogChoice(Query):
+    step: str | None = None
+    version: Count | None = None
+    all_versions: bool = False
+
+
+class StepPath(JobPath):
+    step: str
+
+
+class LogPath(StepPath):
+    role: str
+    version: Count
+
+
+class LogPart(Query):
+    offset: int = Field(default=0, ge=0, lt=2**40)
+
+
+class OutputChoice(Download):
+    name: str | None = None
+    role: str | None = None
+
+
+@blueprint.get("/jobs/<job>/metrics", responses={200: RootModel[list[MetricView]]})
+def job_metrics(path: JobPath, query: Tracked) -> Response:
+    """The metrics of each task's latest attempt."""
+    return respond(party().tracker.metrics(path.job, query.step, query.party))
+
+
+@blueprint.get("/jobs/<job>/summaries", responses={200: RootModel[list[SummaryView]]})
+def job_summaries(path: JobPath, query: Tracked) -> Response:
+    """Each task's summary, and the size and columns of its outputs."""
+    return respond(party().tracker.summaries(path.job, query.step, query.party))
+
+
+@blueprint.get("/jobs/<job>/logs", responses={200: RootModel[list[LogView]]})
+def job_logs(path: JobPath, query: LogChoice) -> Response:
+    """The logs of this party's tasks; by default the latest attempts'."""
+    with party().store.db.read():
+        return respond(
+            party().results.logs(party().jobs.find(path.job), query.step, query.version, query.all_versions)
+        )
+
+
+@blueprint.get(
+    "/jobs/<job>/logs/<step>/<role>/<version>",
+    responses={200: {"description": "The log.", "content": {"text/plain": {}}}},
+)
+def read_log(path: LogPath, query: LogPart) -> Response:
+    """Up to 8 MiB of one log, from `offset` on."""
+    with party().store.db.read():
+        file = party().results.log_file(party().jobs.find(path.job), path.step, path.role, path.version)
+    try:
+        with file.open("rb") as log:
+            log.seek(query.offset)
+            part = log.read(LOG_BYTES_MAX)
+    except FileNotFoundError:  # The task printed nothing.
+        part = b""
+    return Response(part, mimetype="text/plain", headers={"X-Content-Type-Options": "nosniff"})
+
+
+@blueprint.get("/jobs/<job>/output/<step>", responses={200: TABLE_FILE})
+def job_output(path: StepPath, query: OutputChoice) -> Response:
+    """A table that a step made at this party."""
+    with party().store.db.read():
+        file = party().results.output_file(party().jobs.find(path.job), path.step, query.name, query.role)
+    return table_file(file, query)
+
+
+@blueprint.get("/jobs/<job>/scores", responses={200: TABLE_FILE})
+def job_scores(path: JobPath, query: Download) -> Response:
+    """A prediction's result for every id that this party put in."""
+    with party().store.db.read():
+        inputs, scored = party().results.score_files(party().jobs.find(path.job))
+    return scores_file(inputs, scored, query)

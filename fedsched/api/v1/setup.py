@@ -1,0 +1,136 @@
+"""The party itself: its status, components, peers and grants."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from flask import Response
+from pydantic import BaseModel, Field, RootModel
+
+from fedsched.api.node import node, party
+from fedsched.api.user_gate import respond, routes
+from fedsched.core.spec import Seconds
+from fedsched.core.versions import PROTOCOL, RELEASE
+from fedsched.operation.grants import GrantView
+from fedsched.operation.peers import PeerView
+from fedsched.scheduler.peer_check import LinkCheck
+from fedsched.settings import Url
+from fedsched.trust.keys import Card, fingerprint
+from fedsched.trust.policy import Grant, Shown
+
+blueprint = routes("party")
+
+Glob = Annotated[str, Field(min_length=1, max_length=255)]
+
+
+class CoreCount(BaseModel):
+    total: int
+    used: int
+
+
+class PartyStatus(BaseModel):
+    party_id: str
+    url: str
+    version: str
+    protocol: int
+    fingerprint: str
+    cores: CoreCount
+
+
+class Components(BaseModel):
+    components: list[dict[str, Any]]
+    broken: dict[str, str] = Field(description="Component files that could not be loaded, and why.")
+
+
+class NewPeers(BaseModel):
+    cards: list[Card]
+    url: Url | None = Field(default=None, description="Instead of the address on the card.")
+
+
+class PeerPath(BaseModel):
+    party_id: str
+
+
+class PeerChoice(BaseModel):
+    party_id: str | None = None
+
+
+class NewGrant(BaseModel):
+    peer: str
+    tables: list[Glob] = []
+    components: list[Glob] = []
+    show: list[Shown] = []
+    until: Seconds | None = Field(default=None, description="How long it lasts, like 30d.")
+
+
+class GrantPath(BaseModel):
+    grant_id: str
+
+
+@blueprint.get("/status", responses={200: PartyStatus})
+def status() -> Response:
+    """This party and its cores."""
+    settings = party().store.settings
+    with party().store.db.read():
+        cores = CoreCount(total=settings.total_cores, used=party().cores.used().total())
+    about = {"party_id": settings.party_id, "url": settings.url, "version": RELEASE, "protocol": PROTOCOL}
+    return respond(PartyStatus(**about, fingerprint=fingerprint(node().identity.public_key), cores=cores))
+
+
+@blueprint.get("/components", responses={200: Components})
+def list_components() -> Response:
+    """The components installed here."""
+    catalog = party().examiner.refresh()
+    return respond(
+        Components(
+            components=[asdict(info) for _, info in sorted(catalog.components.items())], broken=catalog.broken
+        )
+    )
+
+
+@blueprint.get("/card", responses={200: Card})
+def card() -> Response:
+    """What a partner needs to pair with this party."""
+    settings = party().store.settings
+    return respond(Card(party_id=settings.party_id, url=settings.url, public_key=node().identity.public_key))
+
+
+@blueprint.get("/peers", responses={200: RootModel[list[PeerView]]})
+def list_peers() -> Response:
+    """The parties that this one is paired with."""
+    return respond(party().peers.all())
+
+
+@blueprint.post("/peers", responses={200: RootModel[list[PeerView]]})
+def add_peers(body: NewPeers) -> Response:
+    """Pair with parties. This party's own card is passed over."""
+    return respond(party().peers.add(body.cards, body.url))
+
+
+@blueprint.post("/peers/check", responses={200: RootModel[list[LinkCheck]]})
+def check_peers(body: PeerChoice) -> Response:
+    """Test the link to one peer, or to all, in both directions."""
+    return respond(node().checker.check(body.party_id))
+
+
+@blueprint.delete("/peers/<party_id>", responses={200: PeerView})
+def remove_peer(path: PeerPath) -> Response:
+    """Forget a peer and its grants."""
+    return respond(party().peers.remove(path.party_id))
+
+
+@blueprint.get("/grants", responses={200: RootModel[list[GrantView]]})
+def list_grants() -> Response:
+    """What this party allows its partners."""
+    return respond(party().grants.all())
+
+
+@blueprint.post("/grants", responses={200: GrantView})
+def add_grant(body: NewGrant) -> Response:
+    """Let a peer use these components on these tables."""
+    return respond(party().grants.add(Grant(body.peer, body.tables, body.components, body.show), body.until))
+
+
+@blueprint.delete("/grants/<grant_id>", responses={200: GrantView})
+def remove_grant(path: GrantPath) -> Response:
+    """Withdraw a grant."""
+    return respond(party().grants.remove(path.grant_id))

@@ -1,0 +1,72 @@
+"""This party's stored tables."""
+
+from flask import Response
+from pydantic import BaseModel, Field, RootModel
+
+from fedsched.api.node import body_chunks, party
+from fedsched.api.user_gate import Query, respond, routes
+from fedsched.api.v1.downloads import TABLE_FILE, Download, table_file
+from fedsched.operation.table_files.options import ReadOptions
+from fedsched.operation.tables import TableView, UploadView
+
+blueprint = routes("tables")
+
+
+class TablePath(BaseModel):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Upload(Query):
+    replace: bool = False
+    id_column: str | None = None
+    no_id: bool = False
+    no_header: bool = False
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    skip_lines: int | None = Field(default=None, ge=0, le=10**9)
+    text_column: list[str] = Field(default=[], description="Kept as text, though it looks like numbers.")
+
+
+@blueprint.get("/tables", responses={200: RootModel[list[TableView]]})
+def list_tables() -> Response:
+    """The tables stored at this party."""
+    return respond(party().tables.all())
+
+
+@blueprint.put("/tables/<namespace>/<name>", responses={200: UploadView})
+def upload_table(path: TablePath, query: Upload) -> Response:
+    """Store the file in the body: CSV, TSV, gzip, Parquet or xlsx. All of it, or nothing."""
+    options = ReadOptions(
+        **query.model_dump(exclude={"replace", "text_column"}), text_columns=tuple(query.text_column)
+    )
+    chunks = body_chunks()
+    try:
+        return respond(party().tables.upload(str(path), chunks, options, query.replace))
+    finally:
+        # A client reads no refusal until it has sent everything.
+        for _ in chunks:
+            pass
+
+
+@blueprint.get("/tables/<namespace>/<name>", responses={200: TableView})
+def show_table(path: TablePath) -> Response:
+    """A table's size and columns."""
+    return respond(party().tables.view(party().tables.require(str(path))))
+
+
+@blueprint.get("/tables/<namespace>/<name>/data", responses={200: TABLE_FILE})
+def download_table(path: TablePath, query: Download) -> Response:
+    """A table's rows."""
+    return table_file(party().tables.file(party().tables.require(str(path)).version), query)
+
+
+@blueprint.delete("/tables/<namespace>/<name>", responses={200: TableView})
+def delete_table(path: TablePath) -> Response:
+    """Delete a table that no live job needs."""
+    return respond(party().housekeeping.delete_table(str(path)))

@@ -1,0 +1,157 @@
+"""This party's cores. What is in use is always worked out from the rows of live jobs and tasks."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from peewee import fn
+
+from fedsched.core import commands
+from fedsched.core.admission import Claim, admit
+from fedsched.core.coordination.reasons import POSITION_COUNTED_MAX
+from fedsched.core.reports import Consent, Hold
+from fedsched.core.status import Status
+from fedsched.db.models import Job, Task
+from fedsched.db.queries import tuples
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+# Of each initiator's jobs in line, only this many are considered at once.
+WINDOW = 16
+_CLAIM = (Job.id, Job.initiator, Job.cores, Job.rank, Job.insists, Job.overtaken, Job.job_id)
+
+
+class Cores:
+    """Every method runs inside the caller's transaction."""
+
+    # Set by the party. Tells a job's initiator that its cores are held here.
+    offer: Callable[[Job], None]
+
+    def __init__(self, store: Store, jobs: JobSaver) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def used(self) -> Counter[str]:
+        """By initiator. A task counts until its processes are gone, even if its job has let go."""
+        self._jobs.flush()
+        held = Job.select(Job.job_id, Job.initiator, Job.cores).where(Job.hold == Hold.HELD)
+        running = (
+            Task.select(Task.live_job, Job.initiator, fn.SUM(Task.cores))
+            .join(Job, on=Task.live_job == Job.job_id)
+            .where(Task.live_job > "", Task.status == Status.RUNNING)
+            .group_by(Task.live_job, Job.initiator)
+        )
+        by_job: dict[tuple[str, str], int] = {}
+        for job_id, initiator, cores in tuples(held) + tuples(running):
+            by_job[job_id, initiator] = max(int(cores), by_job.get((job_id, initiator), 0))
+        used: Counter[str] = Counter()
+        for (_, initiator), cores in by_job.items():
+            used[initiator] += cores
+        return used
+
+    def free_for(self, initiator: str) -> int:
+        used = self.used()
+        free = self._store.settings.total_cores - used.total()
+        return max(0, min(free, self._share_left(initiator, used, free)))
+
+    def _share_left(self, initiator: str, used: Counter[str], unlimited: int) -> int:
+        limit = self._store.settings.peer_cores
+        return limit - used[initiator] if limit and initiator != self._store.party_id else unlimited
+
+    def position(self, job: Job) -> int:
+        """As things stand. A job that fits may still pass one that does not."""
+        self._jobs.flush()
+        earlier = Job.id < job.id
+        own_ahead = (Job.rank < job.rank) | ((Job.rank == job.rank) & earlier)
+        ahead = ((Job.initiator == job.initiator) & own_ahead) | ((Job.initiator != job.initiator) & earlier)
+        count: int = (
+            Job.select(Job.id).where(Job.hold == Hold.QUEUED, ahead).limit(POSITION_COUNTED_MAX - 1).count()
+        )
+        return count + 1
+
+    def apply(self, job: Job, command: commands.ApplyResources) -> bool:
+        if command.turn <= job.turn or job.ended_ms is not None or job.consent != Consent.ACCEPTED:
+            return False
+        self._jobs.change(job, turn=command.turn)
+        if command.up_to is None:
+            need = self._jobs.plan(job).need[self._store.party_id]
+            self._set(job, Hold.QUEUED, need, insists=command.insist)
+            self.hand_out(asking=job)
+        elif job.hold == Hold.HELD and not self._initiators_in_line():
+            self._set(
+                job, Hold.HELD, max(job.cores, min(command.up_to, job.cores + self.free_for(job.initiator)))
+            )
+        return True
+
+    def give_back(self, job: Job, command: commands.ReturnResources) -> bool:
+        if command.turn <= job.turn:
+            return False
+        self._jobs.change(job, turn=command.turn)
+        if not command.keep:
+            self.release(job)
+        elif job.hold == Hold.HELD and command.keep < job.cores:
+            self._set(job, Hold.HELD, command.keep)
+            self.hand_out_later()
+        return True
+
+    def release(self, job: Job) -> None:
+        if job.hold != Hold.NONE:
+            self._set(job, Hold.NONE, 0)
+            self.hand_out_later()
+
+    def _set(self, job: Job, hold: Hold, cores: int, insists: bool = False) -> None:
+        self._jobs.change(job, hold=hold, cores=cores, insists=insists)
+        if job.initiator != self._store.party_id and job.status in (Status.WAITING, Status.READY):
+            self._jobs.change(job, status=Status.READY if hold is Hold.HELD else Status.WAITING)
+
+    def hand_out_later(self) -> None:
+        later = self._store.db.transaction.later
+        if self.hand_out not in later:
+            later.append(self.hand_out)
+
+    def hand_out(self, asking: Job | None = None) -> None:
+        """Gives free cores to the jobs in line. `asking` hears of it in its reply, the others by an offer."""
+        while initiators := self._initiators_in_line():
+            used = self.used()
+            if (free := self._store.settings.total_cores - used.total()) <= 0:
+                return
+            rows = {row[0]: row for initiator in initiators for row in self._front_of_line(initiator)}
+            claims = [Claim(row[0], row[1], row[2], -row[3], bool(row[4]), row[5]) for row in rows.values()]
+            shares = {i: left for i in initiators if (left := self._share_left(i, used, free + 1)) <= free}
+            result = admit(claims, free, shares)
+            for ticket, count in result.overtaken.items():
+                self._jobs.change(self._job(rows[ticket][-1]), overtaken=count)
+            for ticket in result.granted:
+                job = self._job(rows[ticket][-1])
+                self._set(job, Hold.HELD, job.cores)
+                if job is not asking:
+                    self.offer(job)
+            if not result.granted or len(rows) < WINDOW:
+                return
+
+    def _job(self, job_id: str) -> Job:
+        job = self._jobs.get(job_id)
+        assert job is not None
+        return job
+
+    def _initiators_in_line(self) -> list[str]:
+        """One index look-up for each, however long the line is."""
+        self._jobs.flush()
+        found = [""]
+        while (
+            following := Job.select(fn.MIN(Job.initiator))
+            .where(Job.hold == Hold.QUEUED, Job.initiator > found[-1])
+            .scalar()
+        ):
+            found.append(following)
+        return found[1:]
+
+    def _front_of_line(self, initiator: str) -> list[tuple[int, str, int, int, bool, int, str]]:
+        line = Job.select(*_CLAIM).where(Job.hold == Hold.QUEUED, Job.initiator == initiator)
+        oldest = tuples(line.order_by(Job.id).limit(WINDOW))
+        if len(oldest) < WINDOW:
+            return oldest
+        best = (
+            line.where(Job.insists == insists).order_by(Job.rank, Job.id).limit(WINDOW)
+            for insists in (True, False)
+        )
+        return [*oldest, *(row for query in best for row in tuples(query))]

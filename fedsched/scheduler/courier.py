@@ -1,0 +1,120 @@
+"""Delivers the outbox: in order for each job and peer, and again until it is acknowledged."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from fedsched.core.commands import Command
+from fedsched.core.wire import Code, Reply, decode
+from fedsched.db.models import Job
+from fedsched.operation import outbox
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.outbox import Letter
+from fedsched.operation.store import Store
+from fedsched.scheduler.links import LinkError
+
+log = logging.getLogger(__name__)
+
+ERRORS_MAX = 5
+ERROR_PAUSE_MS = 200
+RETRY_FIRST_MS = 50
+RETRY_MAX_MS = 2000
+
+
+@dataclass
+class Link:
+    failures: int = 0
+    marked: bool = False  # Some job has been told that the link is down.
+    problem: str | None = None
+    round_trip_s: float | None = None
+    held_back: dict[str, int] = field(
+        default_factory=dict
+    )  # Jobs whose command met an error, and until when.
+
+
+class Courier:
+    """It has no thread and calls no network: its driver sends what `take` gives, and reports back.
+
+    At most one batch is on its way to a peer.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        jobs: JobSaver,
+        on_reply: Callable[[Job, str, Command, Reply], None],
+        on_link: Callable[[Job, str, LinkError | None], None],
+        on_peer_down: Callable[[str], None],
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._on_reply = on_reply
+        self._on_link = on_link
+        self._on_peer_down = on_peer_down
+        self.links: dict[str, Link] = {}
+
+    def link(self, peer: str) -> Link:
+        return self.links.setdefault(peer, Link())
+
+    def take(self, peer: str) -> list[Letter]:
+        link, now_ms = self.link(peer), self._store.now_ms()
+        link.held_back = {job_id: until for job_id, until in link.held_back.items() if until > now_ms}
+        with self._store.db.read():
+            return outbox.due(self._store, peer, link.held_back)
+
+    def pause_ms(self, peer: str) -> int | None:
+        """How long to wait after a failure, or with nothing to send. None: until there is something."""
+        link = self.link(peer)
+        if link.failures:
+            return min(RETRY_FIRST_MS << min(link.failures - 1, 16), RETRY_MAX_MS)
+        return max(0, min(link.held_back.values()) - self._store.now_ms()) if link.held_back else None
+
+    def settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:
+        """Acknowledging a command and acting on its reply are one commit, so a reply is never lost."""
+        link = self.link(peer)
+        with self._store.db.write():
+            if link.marked:
+                self._tell(peer, None)
+                self._store.after_commit(lambda: setattr(link, "marked", False))
+            answered = []
+            for letter, reply in zip(letters, replies, strict=True):
+                if reply.retcode in (Code.ERROR, Code.LATER) and letter.errors + 1 < ERRORS_MAX:
+                    if letter.job_id not in link.held_back:
+                        link.held_back[letter.job_id] = self._store.now_ms() + (
+                            ERROR_PAUSE_MS << letter.errors
+                        )
+                        outbox.count_error(letter.id)
+                else:
+                    answered.append((letter, reply))
+            outbox.acknowledge([letter.id for letter, _ in answered])
+            for letter, reply in answered:
+                if (
+                    (reply.data is not None or not reply.ok)
+                    and (job := self._jobs.get(letter.job_id))
+                    and not job.deleted
+                ):
+                    self._on_reply(job, peer, decode(letter.request), reply)
+        if link.problem is not None:
+            log.info("Party %s can be reached again.", peer)
+        link.failures, link.problem = 0, None
+
+    def fail(self, peer: str, error: LinkError) -> None:
+        link = self.link(peer)
+        link.failures += 1
+        self.stall(peer, error)
+
+    def stall(self, peer: str, error: LinkError) -> None:
+        """Tells the jobs that wait on this link what is wrong with it."""
+        link = self.link(peer)
+        if link.problem != error.problem:
+            log.warning("Party %s is unreachable: %s. %s", peer, error.problem, error.remedy)
+        link.problem = error.problem
+        with self._store.db.write():
+            link.marked = True
+            self._on_peer_down(peer)
+            self._tell(peer, error)
+
+    def _tell(self, peer: str, error: LinkError | None) -> None:
+        for job_id in outbox.mark(self._store, peer, error.problem if error else None):
+            if (job := self._jobs.get(job_id)) is not None and not job.deleted:
+                self._on_link(job, peer, error)

@@ -1,0 +1,142 @@
+"""The threads that drive a party. Each sleeps until a commit or a deadline wakes it."""
+
+import logging
+import threading
+import time
+
+from fedsched.core.errors import Unavailable
+from fedsched.db.models import Node
+from fedsched.operation import outbox
+from fedsched.scheduler.links import LinkError
+from fedsched.scheduler.party import Party
+
+log = logging.getLogger(__name__)
+
+SWEEP_INTERVAL_MS = 2_000
+RETENTION_INTERVAL_MS = 3_600_000
+TROUBLE_PAUSE_S = 0.5
+LAST_DELIVERIES_S = 0.5
+
+
+class Daemon:
+    def __init__(self, party: Party, name: str) -> None:
+        self._party = party
+        self._store = party.store
+        self._name = name
+        self._closed = False
+        self._alarm = threading.Event()
+        self._alarm_ms: int | None = None
+        self._lock = threading.Lock()
+        self._senders: dict[str, _Sender] = {}
+        self._thread = threading.Thread(target=self._keep_time, name="timers", daemon=True)
+
+    def start(self) -> None:
+        store = self._store
+        self._party.examiner.refresh()
+        store.signals.on_timer, store.signals.on_outbox = self._wake_by, self._deliver
+        store.node = store.new_id()
+        with store.db.write():
+            earlier = [node.id for node in Node.select()]
+            Node.create(id=store.node, name=self._name, address="", expires_ms=0)
+            for node in earlier:
+                self._party.upkeep.take_over(node)
+            owed = outbox.peers_owed(store)
+        for peer in owed:
+            self._deliver(peer)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Running tasks are recorded as lost, so they run again when the party is back."""
+        self._store.signals.close()
+        self._party.engine.close()
+        deadline = time.monotonic() + LAST_DELIVERIES_S
+        for sender in list(self._senders.values()):
+            sender.idle.wait(max(0.0, deadline - time.monotonic()))
+        self._closed = True
+        self._alarm.set()
+
+    def heard_from(self, peer: str) -> None:
+        """A peer that speaks is up, so there is no need to sit out the back-off."""
+        if self._party.courier.link(peer).failures > 2:
+            self._deliver(peer)
+
+    def _wake_by(self, at_ms: int) -> None:
+        if self._alarm_ms is None or at_ms < self._alarm_ms:
+            self._alarm.set()
+
+    def _keep_time(self) -> None:
+        store, upkeep = self._store, self._party.upkeep
+        sweep_ms = retention_ms = 0
+        while not self._closed:
+            self._alarm_ms = None
+            self._alarm.clear()
+            try:
+                self._party.runner.record_endings()
+                if abs(store.now_ms() - sweep_ms) >= SWEEP_INTERVAL_MS:
+                    sweep_ms = store.now_ms()
+                    upkeep.sweep()
+                if store.settings.retention and sweep_ms >= retention_ms:
+                    done = not self._party.housekeeping.collect(store.settings.retention, most=20)
+                    retention_ms = sweep_ms + (RETENTION_INTERVAL_MS if done else 0)
+                next_ms = upkeep.fire_timers()
+            except Exception as error:
+                _complain("Timers wait", error)
+                continue
+            self._alarm_ms = min(next_ms or sweep_ms + SWEEP_INTERVAL_MS, sweep_ms + SWEEP_INTERVAL_MS)
+            self._alarm.wait(max(0, self._alarm_ms - store.now_ms()) / 1000)
+
+    def _deliver(self, peer: str) -> None:
+        with self._lock:
+            if peer not in self._senders:
+                self._senders[peer] = _Sender(self._party, peer)
+        self._senders[peer].wake()
+
+
+class _Sender:
+    """Each peer has a thread of its own, so a slow one delays only its own jobs."""
+
+    def __init__(self, party: Party, peer: str) -> None:
+        self._party = party
+        self._peer = peer
+        self._work = threading.Event()
+        self.idle = threading.Event()
+        threading.Thread(target=self._run, name=f"outbox-{peer}", daemon=True).start()
+
+    def wake(self) -> None:
+        self.idle.clear()
+        self._work.set()
+
+    def _run(self) -> None:
+        courier = self._party.courier
+        while True:
+            self._work.clear()
+            try:
+                if self._send_batch():
+                    continue
+            except Exception as error:
+                _complain(f"Commands for party {self._peer} wait", error)
+                continue
+            if not self._work.is_set():
+                self.idle.set()
+            pause_ms = courier.pause_ms(self._peer)
+            self._work.wait(None if pause_ms is None else pause_ms / 1000)
+
+    def _send_batch(self) -> bool:
+        courier, peer = self._party.courier, self._peer
+        if not (letters := courier.take(peer)):
+            courier.link(peer).failures = 0
+            return False
+        sent_s = time.monotonic()
+        try:
+            replies = self._party.transport.send(peer, [letter.request for letter in letters])
+        except LinkError as error:
+            courier.fail(peer, error)
+            return False
+        courier.link(peer).round_trip_s = time.monotonic() - sent_s
+        courier.settle(peer, letters, replies)
+        return True
+
+
+def _complain(what: str, error: Exception) -> None:
+    log.error("%s: %s", what, error, exc_info=not isinstance(error, Unavailable))
+    time.sleep(TROUBLE_PAUSE_S)

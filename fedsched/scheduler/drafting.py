@@ -1,0 +1,100 @@
+"""From what a user hands in to the draft of a job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field, JsonValue
+
+from fedsched import fate
+from fedsched.core import prediction
+from fedsched.core.draft import Draft
+from fedsched.core.errors import Invalid, suggest
+from fedsched.core.jobfile import load_job
+from fedsched.core.overrides import apply_overrides
+from fedsched.core.spec import JobSpec, ModelRef
+from fedsched.core.tasks import Seat
+from fedsched.db.models import SavedModel
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.models import Models
+from fedsched.operation.store import Store
+from fedsched.scheduler.examiner import Examiner
+
+Document = str | dict[str, Any]
+
+
+class JobSource(BaseModel):
+    """Either `job`, or FATE's `dsl` and `conf`. Each is a file's text, or the same as an object."""
+
+    job: Document | None = None
+    job_file: str = Field(default="job", max_length=500, description="The file's name, for messages.")
+    dsl: Document | None = None
+    dsl_file: str = Field(default="dsl", max_length=500)
+    conf: Document | None = Field(default=None, description="A predict conf needs no DSL.")
+    conf_file: str = Field(default="conf", max_length=500)
+    name: str | None = Field(default=None, min_length=1, max_length=200)
+    experiment: str | None = Field(default=None, min_length=1, max_length=200)
+    priority: int | None = Field(default=None, ge=-1_000_000, le=1_000_000)
+    reuse: str | None = Field(
+        default=None, description="An earlier job, whose unchanged steps are passed over."
+    )
+    params: dict[str, JsonValue] = Field(default={}, description="By KEY or STEP.KEY.")
+    assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
+
+
+class Drafter:
+    def __init__(self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._examiner = examiner
+        self._models = models
+
+    def draft(self, source: JobSource) -> Draft:
+        if source.job is not None and source.dsl is None and source.conf is None:
+            draft = load_job(source.job, source.job_file, source.params, source.assignments)
+        elif source.job is None and source.conf is not None:
+            if (wanted := fate.read_prediction(source.conf, source.conf_file)) is not None:
+                draft = self._fate_prediction(wanted)
+            else:
+                draft = fate.translate(source.dsl, source.conf, source.dsl_file, source.conf_file)
+            draft.spec = apply_overrides(draft.spec, source.params, source.assignments)
+        else:
+            raise Invalid("A job needs one source.", "Give a job file, or FATE's DSL and conf.")
+        changes = source.model_dump(include={"name", "experiment", "priority"}, exclude_none=True)
+        if reuse := source.reuse or draft.spec.reuse:
+            with self._store.db.read():
+                changes["reuse"] = self._jobs.find(reuse).job_id
+        return replace(draft, spec=draft.spec.model_copy(update=changes))
+
+    def prediction(self, reference: str, tables: Sequence[str]) -> Draft:
+        spec = self._replay(self._models.find(reference))
+        return Draft(
+            prediction.with_tables(spec, self._examiner.catalog.components, self._store.party_id, tables)
+        )
+
+    def _replay(self, model: SavedModel) -> JobSpec:
+        reference = ModelRef(id=model.model_id, version=model.version)
+        return prediction.replay(
+            self._jobs.parse(model.spec), model.fitted, self._examiner.refresh().components, reference
+        )
+
+    def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
+        model = self._models.find(wanted.model_version, wanted.model_id)
+        spec = self._replay(model)
+        if any(
+            not set(parties) <= set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()
+        ):
+            raise Invalid(
+                f"Model {model.version} was trained by other parties.",
+                f"A prediction needs the same: {model.model_id}.",
+            )
+        for step, tables in wanted.tables.items():
+            if step not in spec.steps:
+                raise Invalid(
+                    f"A prediction with model {model.version} has no step {step}.",
+                    suggest(step, spec.steps, "steps"),
+                )
+            for scope, table in tables.items():
+                spec = prediction.with_table(spec, step, Seat(*scope.split(":")), "table", table)
+        spec = spec.model_copy(update={"users": wanted.users or spec.users})
+        return Draft(spec, notes=wanted.notes, initiator=wanted.initiator)

@@ -1,0 +1,135 @@
+"""One party's scheduler, put together. It starts no thread, so several can be driven in one process."""
+
+from fedsched.core import commands
+from fedsched.core.commands import Command
+from fedsched.core.coordination import state as events
+from fedsched.core.wire import Reply
+from fedsched.db.models import Job
+from fedsched.operation.grants import Grants
+from fedsched.operation.housekeeping import Housekeeping
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.job_views import JobViews
+from fedsched.operation.models import Models
+from fedsched.operation.peers import Peers
+from fedsched.operation.results import Results
+from fedsched.operation.store import Store
+from fedsched.operation.tables import Tables
+from fedsched.scheduler.authority import is_for_initiator
+from fedsched.scheduler.controls import Controls
+from fedsched.scheduler.coordinator import Coordinator
+from fedsched.scheduler.cores import Cores
+from fedsched.scheduler.courier import Courier
+from fedsched.scheduler.drafting import Drafter
+from fedsched.scheduler.examiner import Examiner
+from fedsched.scheduler.federated import FederatedScheduler
+from fedsched.scheduler.inbox import Change, Inbox, Question
+from fedsched.scheduler.links import LinkError, Transport
+from fedsched.scheduler.membership import Membership
+from fedsched.scheduler.messages import Mailroom, Postman
+from fedsched.scheduler.orders import Orders
+from fedsched.scheduler.rerun import Reruns
+from fedsched.scheduler.runner import Runner
+from fedsched.scheduler.submission import Submission
+from fedsched.scheduler.tasks import TaskController
+from fedsched.scheduler.tracker import Tracker
+from fedsched.scheduler.upkeep import Upkeep
+from fedsched.worker.engine import Engine
+
+
+class Party:
+    def __init__(
+        self, store: Store, peers: Peers, transport: Transport, engine: Engine, parallel: bool = True
+    ) -> None:
+        self.store, self.peers, self.transport, self.engine = store, peers, transport, engine
+        self.jobs = jobs = JobSaver(store)
+        self.grants = Grants(store, peers)
+        self.tables = Tables(store)
+        self.models = Models(store, jobs)
+        self.results = Results(store, jobs)
+        self.examiner = examiner = Examiner(store, jobs, engine, peers, self.grants, self.tables, self.models)
+        self.views = JobViews(store, jobs, examiner.footprint)
+        self.housekeeping = Housekeeping(store, jobs, self.tables, self.models, examiner.footprint)
+
+        self.federated = federated = FederatedScheduler(store, transport, parallel)
+        self.coordinator = coordinator = Coordinator(store, jobs, federated)
+        self.cores = Cores(store, jobs)
+        self.runner = Runner(store, jobs, engine, Postman(transport, store.settings.peer_timeout))
+        self.mailroom = Mailroom(store, jobs, engine)
+        orders = Orders(store, jobs, examiner, self.tables, self.models)
+        self.tasks = tasks = TaskController(store, jobs, federated, self.cores, orders, self.runner)
+        self.membership = membership = Membership(
+            store, jobs, federated, examiner, self.cores, tasks, self.models
+        )
+        self.courier = Courier(store, jobs, self._on_reply, self._on_link, membership.leave_line)
+
+        self.drafter = Drafter(store, jobs, examiner, self.models)
+        self.submission = Submission(
+            store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.courier
+        )
+        self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
+        self.controls = Controls(store, jobs, examiner, coordinator, membership)
+        self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
+        self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)
+        self.inbox = Inbox(store, jobs, examiner, membership, self._changes(), self._questions())
+
+        # The calls that run against the order of construction.
+        federated.run_here, federated.answer_here = self._run_here, self.inbox.answer
+        self.cores.offer = membership.report
+        self.runner.finish = tasks.finish
+
+    def _changes(self) -> dict[type[Command], Change]:
+        membership, tasks, coordinator = self.membership, self.tasks, self.coordinator
+        return {
+            commands.Align: membership.align,
+            commands.CheckDependence: membership.check_dependence,
+            commands.CheckInheritance: tasks.check_inheritance,
+            commands.ApplyResources: membership.apply_resources,
+            commands.ReturnResources: membership.return_resources,
+            commands.Start: membership.start,
+            commands.Update: membership.update,
+            commands.SetStatus: membership.set_status,
+            commands.SaveModel: membership.save_model,
+            commands.Stop: membership.stop_tasks,
+            commands.Clean: membership.clean,
+            commands.CreateTask: tasks.create,
+            commands.StartTask: tasks.start,
+            commands.CollectTask: tasks.collect,
+            commands.UpdateTask: tasks.update,
+            commands.SetTaskStatus: tasks.reuse,
+            commands.StopTask: tasks.stop,
+            commands.CleanTask: tasks.clean,
+            commands.ReportTask: coordinator.on_report,
+            commands.ReportStanding: coordinator.on_standing,
+            commands.RequestStop: coordinator.on_stop,
+        }
+
+    def _questions(self) -> dict[type[Command], Question]:
+        return {
+            commands.Validate: self.submission.on_validate,
+            commands.CheckRerun: self.reruns.on_check,
+            commands.RequestRerun: self.reruns.on_request,
+            commands.GetMetrics: self.tracker.on_metrics,
+            commands.GetSummary: self.tracker.on_summary,
+            commands.GetOutputs: self.tracker.on_outputs,
+        }
+
+    def _run_here(self, job: Job, command: Command) -> None:
+        self._on_reply(job, self.store.party_id, command, self.inbox.run_own(command))
+
+    def _on_reply(self, job: Job, party: str, command: Command, reply: Reply) -> None:
+        if is_for_initiator(command):
+            self.membership.on_reply(job, command, reply)
+        else:
+            self.coordinator.on_reply(job, party, command, reply)
+
+    def _on_link(self, job: Job, peer: str, error: LinkError | None) -> None:
+        if job.ended_ms is not None:
+            self.jobs.announce(job)  # Its reason says who has yet to confirm the ending.
+        elif job.initiator != self.store.party_id:
+            self.membership.link_changed(job, error.problem if error else None)
+        elif error is None:
+            self.coordinator.handle(job, events.Reachable(peer))
+        else:
+            self.coordinator.handle(
+                job, events.Unreachable(peer, error.problem, error.remedy if error.hopeless else "")
+            )

@@ -1,0 +1,201 @@
+"""Checking a new job at every party, and opening it."""
+
+import hashlib
+from collections.abc import Iterable
+
+from fedsched.core import commands
+from fedsched.core.coordination.state import Opened, begin
+from fedsched.core.draft import Draft
+from fedsched.core.errors import Conflict, suggest
+from fedsched.core.faults import Fault, refusal
+from fedsched.core.graph import check_graph
+from fedsched.core.plan import Plan
+from fedsched.core.preflight import fill_roles
+from fedsched.core.reports import Consent, Findings
+from fedsched.core.wire import Code, Reply, done, parse
+from fedsched.db.models import Job
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.job_views import JobViews
+from fedsched.operation.peers import Peers
+from fedsched.operation.store import Store
+from fedsched.scheduler.coordinator import Coordinator
+from fedsched.scheduler.courier import Courier
+from fedsched.scheduler.examiner import Examiner
+from fedsched.scheduler.federated import Answers, FederatedScheduler
+from fedsched.scheduler.links import LinkError, timed_out
+from fedsched.scheduler.membership import Membership
+
+# How long `submit` waits for a party that neither answers nor refuses the connection.
+ANSWER_WAIT_S = 3.0
+
+
+def findings_of(answers: Answers) -> dict[str, Findings]:
+    """A party that gives no findings is itself the fault."""
+    found = {}
+    for party, (reply,) in answers.replies.items():
+        if reply.ok:
+            findings = parse(Findings, reply.data or {})
+        else:
+            hint = reply.data if reply.retcode == Code.UNREACHABLE and isinstance(reply.data, str) else ""
+            findings = Findings(faults=[Fault(message=reply.retmsg, hint=hint)])
+        findings.faults = [fault.model_copy(update={"party_id": party}) for fault in findings.faults]
+        if findings.needs_approval:
+            findings.notes.append(
+                Fault(message=f"Party {party} would hold the job for approval; until then it checks little.")
+            )
+        found[party] = findings
+    return found
+
+
+def located(draft: Draft, faults: Iterable[Fault]) -> list[Fault]:
+    """In the author's terms, and each once, though several parties found it."""
+    unique: dict[object, Fault] = {}
+    for fault in faults:
+        if fault.code == "capacity":
+            fault = fault.model_copy(update={"hint": draft.cores_hint})
+        same = (
+            (fault.code, fault.path, fault.party_id)
+            if fault.code == "component"
+            else (fault.message, fault.path, fault.key)
+        )
+        unique.setdefault(same, fault)
+    return [draft.locate(fault) if fault.path else fault for fault in unique.values()]
+
+
+class Submission:
+    def __init__(
+        self,
+        store: Store,
+        jobs: JobSaver,
+        views: JobViews,
+        peers: Peers,
+        examiner: Examiner,
+        federated: FederatedScheduler,
+        coordinator: Coordinator,
+        membership: Membership,
+        courier: Courier,
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._views = views
+        self._peers = peers
+        self._examiner = examiner
+        self._federated = federated
+        self._coordinator = coordinator
+        self._membership = membership
+        self._courier = courier
+
+    def on_validate(self, sender: str, command: commands.Validate) -> Reply:
+        return done(self._examiner.examine(self._examiner.read_spec(sender, command), sender, approved=False))
+
+    def validate(self, draft: Draft) -> list[str]:
+        """Asks every party, and creates nothing. Returns the notes, or raises with every fault."""
+        plan, own = self._examine_here(draft)
+        return self._conclude(draft, [own, *self._examine_elsewhere(plan)])
+
+    def submit(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, list[str]]:
+        """Returns the job's id and the notes, once every party that can be reached has answered."""
+        job_id, own = self.open(draft, user, idempotency_key)
+        if not self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
+            with self._store.db.read():
+                silent = self._silent(self._jobs.find(job_id))
+            for peer in filter(None, map(self._peers.get, silent)):
+                self._courier.stall(
+                    peer.party_id, LinkError(timed_out(peer.url, ANSWER_WAIT_S), "It is asked again.")
+                )
+        with self._store.db.read():
+            members = self._coordinator.state(self._jobs.find(job_id)).members.values()
+        others = [Findings(faults=m.faults if m.turn == 0 else [], notes=m.notes) for m in members]
+        return job_id, self._conclude(draft, [own, *others])
+
+    def open(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, Findings]:
+        """Commits the job with its `create` commands. Raises, and creates nothing, for a fault found here."""
+        store, jobs = self._store, self._jobs
+        plan, own = self._examine_here(draft)
+        if own.faults:
+            self._conclude(draft, [own, *self._examine_elsewhere(plan, reachable_only=True)])
+        key = (
+            idempotency_key
+            and hashlib.sha256(f"{user}\n{idempotency_key}".encode(errors="replace")).hexdigest()
+        )
+        with store.db.write():
+            for earlier in jobs.select(Job.idempotency_key == key) if key else ():
+                if earlier.run == 0 and earlier.digest != plan.digest:
+                    raise Conflict(
+                        f"That idempotency key made job {earlier.job_id}, which is another job.",
+                        "Use a new key.",
+                    )
+                return earlier.job_id, own
+            job = jobs.open(store.new_id(), plan, 0, store.party_id, user)
+            jobs.change(job, approved=plan.digest, idempotency_key=key or None)
+            self._membership.decide(job, Findings())
+            self._coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
+        return job.job_id, own
+
+    def _silent(self, job: Job) -> list[str]:
+        members = self._coordinator.state(job).members.items()
+        unheard = [party for party, m in members if m.consent is Consent.UNKNOWN and m.down_since_ms is None]
+        return unheard if job.ended_ms is None else []
+
+    def _examine_here(self, draft: Draft) -> tuple[Plan, Findings]:
+        me = self._store.party_id
+        catalog = self._examiner.refresh()
+        spec, faults = fill_roles(draft.spec, me, catalog.components, draft.component_name)
+        if catalog.broken and any(fault.code == "component" for fault in faults):
+            faults += [
+                Fault(message=f"Party {me} could not load {file}: {why}")
+                for file, why in catalog.broken.items()
+            ]
+        faults = [*draft.faults, *faults]
+        blocking = check_graph(spec)
+        if me not in spec.members():
+            hint = f"Add it to the job, or submit at one of: {', '.join(spec.members())}."
+            blocking.append(
+                Fault(
+                    message=f"This is party {me}, which takes no part in the job.",
+                    hint=hint,
+                    path=("parties",),
+                )
+            )
+        elif draft.initiator not in (None, me):
+            message = f"The job's initiator is party {draft.initiator}, and this is party {me}."
+            faults.append(
+                Fault(message=message, hint=f"Submit it at party {draft.initiator}.", path=("initiator",))
+            )
+        if blocking:
+            raise refusal(located(draft, [*faults, *blocking]))
+        for role, parties in spec.parties.items():
+            for party in parties:
+                if party != me and self._peers.get(party) is None:
+                    known = suggest(party, [peer.party_id for peer in self._peers.all()], "paired parties")
+                    hint = f"{known} Party {me} can add its card with `fedsched peer add`."
+                    faults.append(
+                        Fault(
+                            message=f"Party {me} has no entry for party {party}.",
+                            hint=hint,
+                            path=("parties", role),
+                        )
+                    )
+        plan = self._jobs.parse(spec.text())
+        findings = self._examiner.examine(plan, me, approved=True)
+        return plan, Findings(faults=[*faults, *findings.faults], notes=findings.notes)
+
+    def _examine_elsewhere(self, plan: Plan, reachable_only: bool = False) -> list[Findings]:
+        others = [party for party in plan.members if party != self._store.party_id and self._peers.get(party)]
+        timeout_s = ANSWER_WAIT_S if reachable_only else None
+        answers = self._federated.ask_members(
+            "validate", 0, plan, commands.Validate, others, timeout_s, spec=plan.text
+        )
+        return [
+            findings
+            for party, findings in findings_of(answers).items()
+            if not (reachable_only and answers.replies[party][0].retcode == Code.UNREACHABLE)
+        ]
+
+    def _conclude(self, draft: Draft, findings: list[Findings]) -> list[str]:
+        if faults := [fault for each in findings for fault in each.faults]:
+            raise refusal(located(draft, faults))
+        return [
+            str(note)
+            for note in located(draft, [*draft.notes, *(note for each in findings for note in each.notes)])
+        ]

@@ -1,0 +1,270 @@
+"""The one place that wires a party together, and runs it under gunicorn."""
+
+import ctypes
+import fcntl
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.workers.gthread import ThreadWorker
+
+from fedsched.api.app import create_app
+from fedsched.api.node import THREADS, Node
+from fedsched.core.errors import Conflict, FedschedError, Invalid, Unavailable
+from fedsched.core.versions import HOME_FORMAT
+from fedsched.core.wire import parse
+from fedsched.db import schema
+from fedsched.db.connections import Target
+from fedsched.db.database import Database
+from fedsched.home import Home
+from fedsched.operation.grants import Grants
+from fedsched.operation.peers import Peers
+from fedsched.operation.store import Store
+from fedsched.scheduler.daemon import Daemon
+from fedsched.scheduler.party import Party
+from fedsched.scheduler.peer_check import PeerChecker
+from fedsched.scheduler.transport import HttpTransport
+from fedsched.settings import Settings, check_settings, check_url, load_settings, settings_text
+from fedsched.trust.identity import Identity
+from fedsched.trust.keys import Card, load_key, new_key_pem, public_text
+from fedsched.trust.policy import Grant
+from fedsched.worker.local import LocalEngine
+
+log = logging.getLogger(__name__)
+
+_ID_LETTERS = "abcdefghjkmnpqrstvwxyz"
+_PR_SET_PDEATHSIG = 1
+
+# A server that was just killed may hold its lock and its port for a moment longer.
+_PREDECESSOR_WAIT_S = 1.0
+
+
+def init(home: Home, party_id: str, url: str, **other_settings: Any) -> dict[str, Any]:
+    """Makes a party's folder, and returns its card."""
+    given = {key: value for key, value in other_settings.items() if value is not None}
+    values = {"home_format": HOME_FORMAT, "party_id": party_id, "url": url, **given}
+    settings = check_settings(values, {key: f"--{key.replace('_', '-')}" for key in values}, "init")
+    Target(settings.database, home.root)
+    if home.settings_file.exists():
+        raise Conflict(
+            f"There is already a party at {home.root}.", "Choose another --home, or edit its fedsched.toml."
+        )
+    try:
+        home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.components.mkdir(exist_ok=True)
+        _write_secret(home.key_file, new_key_pem())
+        _write_secret(home.token_file, f"fs_{secrets.token_urlsafe(32)}\n".encode())
+        # Last, since this file is what makes the folder a party. It may hold a database password.
+        _write_secret(home.settings_file, settings_text(values).encode())
+    except OSError as error:
+        raise Invalid(f"{home.root} cannot be written: {error.strerror}.", "Choose another --home.") from None
+    return _card(home, settings)
+
+
+def _write_secret(path: Path, content: bytes) -> None:
+    """A key or token that is there already is kept."""
+    if not path.exists():
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _card(home: Home, settings: Settings) -> dict[str, Any]:
+    return Card(
+        party_id=settings.party_id, url=settings.url, public_key=public_text(load_key(home))
+    ).model_dump()
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _new_id() -> str:
+    """Twelve characters that cannot be guessed, mistaken for each other, or read as a number."""
+    return secrets.choice(_ID_LETTERS) + "".join(secrets.choice(_ID_LETTERS + "23456789") for _ in range(11))
+
+
+def _store(home: Home, settings: Settings) -> Store:
+    return Store(
+        settings, Database(Target(settings.database, home.root)), settings.data_folder(home), _now_ms, _new_id
+    )
+
+
+class Offline:
+    """Pairing, for a party whose server is not running."""
+
+    def __init__(self, home: Home, store: Store) -> None:
+        self._home = home
+        self._store = store
+
+    def _peers(self) -> Peers:
+        schema.prepare(self._store.db.target, self._store.party_id)
+        return Peers(self._store)
+
+    def card(self) -> dict[str, Any]:
+        return _card(self._home, self._store.settings)
+
+    def peers(self) -> list[dict[str, Any]]:
+        return [peer.model_dump() for peer in self._peers().all()]
+
+    def add_peers(self, cards: Sequence[dict[str, Any]], url: str | None = None) -> list[dict[str, Any]]:
+        try:
+            url = url and check_url(url)
+        except ValueError as error:
+            raise Invalid(f"--url {error}.") from None
+        return [peer.model_dump() for peer in self._peers().add([parse(Card, card) for card in cards], url)]
+
+    def grant(
+        self, peer: str, tables: Sequence[str], components: Sequence[str], show: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        return Grants(self._store, self._peers()).add(Grant(peer, tables, components, show)).model_dump()
+
+
+@contextmanager
+def offline(home: Home) -> Iterator[Offline]:
+    store = _store(home, load_settings(home))
+    try:
+        yield Offline(home, store)
+    finally:
+        store.db.close()
+
+
+def serve(home: Home) -> None:
+    """Everything that can go wrong at start is tried here, where it can be said plainly."""
+    settings = load_settings(home)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr)
+    load_key(home)
+    _token(home)
+    with _pid_file(home):
+        schema.prepare(Target(settings.database, home.root), settings.party_id)
+        settings.data_folder(home).root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _Gunicorn(home, settings, _listen(settings)).run()
+
+
+def _token(home: Home) -> str:
+    try:
+        token = home.token_file.read_text().strip()
+    except (OSError, UnicodeError):
+        token = ""
+    if len(token) < 16:
+        raise Invalid(
+            f"{home.token_file} holds no token.", "Write a random text of at least 16 characters into it."
+        )
+    return token
+
+
+@contextmanager
+def _pid_file(home: Home) -> Iterator[None]:
+    """The lock is on the folder, and goes with the process, so a stale file never blocks a start."""
+    folder, deadline = os.open(home.root, os.O_RDONLY), time.monotonic() + _PREDECESSOR_WAIT_S
+    while True:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise Conflict(
+                    f"The party at {home.root} is being served already.",
+                    f"Its process id is in {home.pid_file}.",
+                ) from None
+            time.sleep(0.02)
+    master = os.getpid()
+    home.pid_file.write_text(f"{master}\n")
+    try:
+        yield
+    finally:
+        if os.getpid() == master:  # gunicorn's worker leaves through here too.
+            home.pid_file.unlink(missing_ok=True)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, _, port = settings.bind.rpartition(":")
+    family, deadline = (
+        socket.AF_INET6 if host.startswith("[") else socket.AF_INET,
+        time.monotonic() + _PREDECESSOR_WAIT_S,
+    )
+    while True:
+        try:
+            return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+        except OSError as error:
+            if time.monotonic() > deadline:
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                hint = "Free the port, or choose another with the setting `listen`."
+                raise Unavailable(
+                    f"Party {settings.party_id} cannot listen on {settings.bind}: {cause}.", hint
+                ) from None
+            time.sleep(0.05)
+
+
+def _node(home: Home, settings: Settings) -> Node:
+    store = _store(home, settings)
+    identity, peers = Identity(settings.party_id, load_key(home), store.now_ms), Peers(store)
+    transport = HttpTransport(identity, peers, settings.request_timeout)
+    party = Party(store, peers, transport, LocalEngine(home.components, settings.stop_grace))
+    daemon = Daemon(party, f"{socket.gethostname()}:{home.root}"[-255:])
+    return Node(party, daemon, identity, PeerChecker(settings.party_id, peers, transport), _token(home))
+
+
+class _Worker(ThreadWorker):
+    def handle_exit(self, sig: int, frame: Any) -> None:
+        """Lets go of waiting requests and idle connections, which would hold the shutdown up."""
+        super().handle_exit(sig, frame)
+        for connection in list(self.keepalived_conns):
+            connection.timeout = 0
+        if (served := self.app.node) is not None:  # type: ignore[attr-defined]
+            self.method_queue.defer(served.party.store.signals.close)
+
+
+class _Gunicorn(BaseApplication):
+    def __init__(self, home: Home, settings: Settings, listener: socket.socket) -> None:
+        self._home = home
+        self._settings = settings
+        self._descriptor = listener.detach()
+        self.node: Node | None = None
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": f"fd://{self._descriptor}",
+            "workers": 1,
+            "worker_class": _Worker,
+            "threads": THREADS,
+            "keepalive": 75,
+            "timeout": 0,  # A node that is only slow must not be killed with its tasks.
+            "graceful_timeout": int(self._settings.stop_grace) + 5,
+            "control_socket_disable": True,
+            "loglevel": "warning",
+            "worker_exit": lambda arbiter, worker: self._close(),
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        # The worker, and through it every task, dies with the process that `server.pid` names.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        try:
+            self.node = _node(self._home, self._settings)
+            app = create_app(self.node)
+            self.node.daemon.start()
+        except FedschedError as error:
+            log.error("%s", error)
+            sys.exit(3)  # Tells gunicorn not to try again.
+        log.info("Party %s is ready on %s.", self._settings.party_id, self._settings.bind)
+        return app
+
+    def _close(self) -> None:
+        if self.node is not None:
+            self.node.daemon.close()
+            # Threads that wait on a silent peer or a stalled client must not keep the process.
+            logging.shutdown()
+            os._exit(0 if self.node.party.store.node else 3)

@@ -1,0 +1,33 @@
+import pytest
+
+from tests.network import Network
+
+
+@pytest.fixture(scope="session")
+def _shared_network(tmp_path_factory):
+    network = Network(tmp_path_factory.mktemp("network"), cores=4)
+    try:
+        yield network.start()
+    finally:
+        network.close()
+
+
+@pytest.fixture
+def net(_shared_network):
+    """Parties 9999, 10000 and 10001 with 4 cores each. Tests share them, so each uses names of its own."""
+    yield _shared_network
+    _shared_network.reset()
+
+
+@pytest.fixture
+def make_network(tmp_path):
+    """For a test that needs other settings. Starting a party costs about two seconds."""
+    made = []
+
+    def make(*arguments, **options):
+        made.append(Network(tmp_path / f"network{len(made)}", *arguments, **options))
+        return made[-1]
+
+    yield make
+    for network in made:
+        network.close()

@@ -1,0 +1,276 @@
+"""Real parties on loopback, for tests: each is `fedsched serve` in a process of its own."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+
+import psutil
+import requests
+
+from fedsched import Client, server
+from fedsched.home import Home
+
+ENDED = ("success", "failed", "canceled", "timeout")
+EVERYTHING = {"tables": ["*"], "components": ["*"], "show": ["catalog", "metrics", "summary", "spans"]}
+_ports = random.SystemRandom()
+
+
+def eventually(condition, timeout=30, what=None):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never happened: {what() if what else condition}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    """Below the range that outgoing connections use, so that it stays free while its server is down."""
+    while True:
+        port = _ports.randrange(20000, 32000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+def alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def environment(**variables):
+    """Without the developer's own party, and with bytecode cached, since many servers are started."""
+    kept = {
+        k: v
+        for k, v in os.environ.items()
+        if not k.startswith("FEDSCHED_") and k != "PYTHONDONTWRITEBYTECODE"
+    }
+    return {**kept, **variables}
+
+
+class Party:
+    def __init__(self, folder, party_id, **settings):
+        self.id = party_id
+        self.home = Home(folder)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings = {
+            "url": self.url,
+            "listen": f"127.0.0.1:{self.port}",
+            "min_key_length": 1024,
+            "stop_grace": 1,
+            **settings,
+        }
+        self.card = server.init(self.home, party_id, **settings)
+        self.token = self.home.token_file.read_text().strip()
+        self.process = None
+        self.http = requests.Session()
+        self.http.trust_env = False
+
+    @property
+    def client(self):
+        return Client(home=self.home.root)
+
+    @property
+    def log(self):
+        return (self.home.root / "server.log").read_text()
+
+    def launch(self, prefix=(), **variables):
+        with (self.home.root / "server.log").open("a") as log:
+            command = [*prefix, sys.executable, "-m", "fedsched", "serve", "--home", str(self.home.root)]
+            self.process = subprocess.Popen(
+                command, env=environment(**variables), stdout=log, stderr=log, stdin=subprocess.DEVNULL
+            )
+
+    def ready(self):
+        assert self.process.poll() is None, self.log
+        with suppress(requests.RequestException):
+            return self.http.get(f"{self.url}/readyz", timeout=30).ok
+
+    def start(self, **variables):
+        self.launch(**variables)
+        eventually(self.ready, 60)
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process is not None and self.process.poll() is None:
+            family = psutil.Process(self.process.pid).children()
+            self.process.send_signal(how)
+            self.process.wait(30)
+            eventually(lambda: not any(alive(child.pid) for child in family))
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def request(self, method, path, **options):
+        headers = {"Authorization": f"Bearer {self.token}", **options.pop("headers", {})}
+        return self.http.request(method, f"{self.url}/api/v1{path}", headers=headers, timeout=90, **options)
+
+    def api(self, method, path, **options):
+        response = self.request(method, path, **options)
+        assert response.ok, response.text
+        return response.json()
+
+    def get(self, path, **query):
+        return self.api("GET", path, params=query)
+
+    def post(self, path, **body):
+        return self.api("POST", path, json=body)
+
+    def cli(self, *arguments, status=0):
+        """The real command. With `-o json` among the arguments, the result has `.json`."""
+        command = [sys.executable, "-m", "fedsched", "--home", str(self.home.root), *map(str, arguments)]
+        result = subprocess.run(
+            command, env=environment(), capture_output=True, text=True, timeout=120, check=False
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        assert "Traceback" not in result.stderr
+        if "json" in arguments and result.stdout:
+            result.json = json.loads(result.stdout)
+        return result
+
+    def install(self, name, source):
+        (self.home.components / f"{name}.py").write_text(textwrap.dedent(source))
+
+    def upload(self, name, content, **options):
+        data = content.encode() if isinstance(content, str) else content
+        return self.api("PUT", f"/tables/{name}", params={"replace": "true", **options}, data=data)
+
+    def submit(self, job, **options):
+        return self.post("/jobs", job=job, **options)["job_id"]
+
+    def job(self, job_id, **query):
+        return self.get(f"/jobs/{job_id}", **query)
+
+    def until(self, job_id, condition, timeout=60):
+        def met():
+            response = self.request("GET", f"/jobs/{job_id}")
+            return response.ok and condition(response.json()) and response.json()
+
+        return eventually(met, timeout, lambda: self.request("GET", f"/jobs/{job_id}").text)
+
+    def ended(self, job_id, timeout=60):
+        eventually(lambda: self.request("GET", f"/jobs/{job_id}").ok)
+        self.job(job_id, until_ended="true", wait=min(timeout, 60))
+        return self.until(job_id, lambda job: job["status"] in ENDED, timeout)
+
+    def run(self, job, **options):
+        """Submits a job that must succeed."""
+        ended = self.ended(self.submit(job, **options))
+        assert ended["status"] == "success", ended["reason"]
+        return ended
+
+    def output(self, job_id, step, **query):
+        response = self.request("GET", f"/jobs/{job_id}/output/{step}", params=query)
+        assert response.ok, response.text
+        return response.text
+
+    def cores_used(self):
+        return self.get("/status")["cores"]["used"]
+
+    def task_processes(self):
+        """Everything below the gunicorn worker's keeper and warm process."""
+        with suppress(psutil.NoSuchProcess):
+            family = psutil.Process(self.process.pid).children(recursive=True)
+            return [each for each in family[3:] if alive(each.pid)]
+        return [None]  # Something ended while it was being looked at; look again.
+
+
+class Network:
+    """Paired parties that grant each other everything. `at` holds settings for single parties."""
+
+    def __init__(
+        self, folder, ids=("9999", "10000", "10001"), at=None, grants=True, database=None, **settings
+    ):
+        self.parties = {}
+        for party_id in ids:
+            own = {**settings, **(at or {}).get(party_id, {})}
+            if database is not None:
+                own.setdefault("database", database())
+            self.parties[party_id] = Party(folder / party_id, party_id, **own)
+        for party in self:
+            with server.offline(party.home) as offline:
+                for peer in offline.add_peers([other.card for other in self]):
+                    if grants:
+                        offline.grant(peer["party_id"], **EVERYTHING)
+
+    def __iter__(self):
+        return iter(self.parties.values())
+
+    def __getitem__(self, party_id):
+        return self.parties[str(party_id)]
+
+    def start(self):
+        down = [party for party in self if party.process is None or party.process.poll() is not None]
+        for party in down:
+            party.launch()
+        for party in down:
+            eventually(party.ready, 60)
+        return self
+
+    def install(self, name, source):
+        for party in self:
+            party.install(name, source)
+
+    def route(self, source, target, url):
+        """Has `source` reach `target` at another address, such as a relay's."""
+        self[source].post("/peers", cards=[self[target].card], url=url)
+
+    def agreed(self, job_id, timeout=60):
+        """Waits until every member shows the initiator's verdict, and returns the job at the initiator."""
+        known = eventually(lambda: [r.json() for p in self if (r := p.request("GET", f"/jobs/{job_id}")).ok])
+        initiator = self[known[0]["initiator"]]
+        initiator.ended(job_id, timeout)
+        members = [
+            self[party] for party in {party for parties in known[0]["parties"].values() for party in parties}
+        ]
+
+        def views():
+            replies = [member.request("GET", f"/jobs/{job_id}").json() for member in members]
+            return {(view["status"], view.get("reason"), view.get("run")) for view in replies}
+
+        eventually(lambda: len(views()) == 1, timeout, views)
+        return initiator.job(job_id)
+
+    def quiet(self):
+        """Waits until no party holds a core or has a task's process."""
+        eventually(lambda: not any(party.cores_used() or party.task_processes() for party in self))
+
+    def reset(self):
+        """Puts a shared network back as it began, whatever a test did to it."""
+        self.start()
+        for party in self:
+            party.post("/peers", cards=[other.card for other in self])
+            for status in ("waiting", "ready", "running"):
+                for job in party.get("/jobs", status=status):
+                    party.post(f"/jobs/{job['job_id']}/stop")
+        self.quiet()
+
+    def close(self):
+        for party in self:
+            if party.process is not None and party.process.poll() is None:
+                party.process.terminate()
+                party.process.send_signal(signal.SIGCONT)
+        for party in self:
+            if party.process is not None:
+                try:
+                    party.process.wait(20)
+                except subprocess.TimeoutExpired:
+                    party.process.kill()
+            party.http.close()
+
+
+def statuses(job, step):
+    return {(task["role"], task["party_id"]): task["status"] for task in job["tasks"] if task["step"] == step}
+
+
+def running(step):
+    """A condition for `Party.until`: every task of the step that this party knows of is running."""
+    return lambda job: set(statuses(job, step).values()) == {"running"}

@@ -1,0 +1,72 @@
+"""Stand-ins for what lies between two parties, on loopback."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Relay:
+    """Passes connections on to a port, keeps every byte, and can be cut.
+
+    Without a port it accepts connections and never answers.
+    """
+
+    def __init__(self, port=None):
+        self._port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self._cut = False
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.streams = []  # For each connection: the bytes sent to the port, and those sent back.
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._sockets.append(self._listener)
+        self.cut()
+
+    def cut(self):
+        self._cut = True
+        while self._sockets:
+            _close(self._sockets.pop())
+
+    def mend(self):
+        self._cut = False
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                self._sockets.append(near)
+                if self._cut:
+                    _close(near)
+                elif self._port is not None:
+                    self._connect(near)
+
+    def _connect(self, near):
+        try:
+            far = socket.create_connection(("127.0.0.1", self._port))
+        except OSError:
+            _close(near)
+            return
+        self._sockets.append(far)
+        self.streams.append(kept := (bytearray(), bytearray()))
+        for source, target, record in ((near, far, kept[0]), (far, near, kept[1])):
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=_pump, args=(source, target, record), daemon=True).start()
+
+
+def _pump(source, target, record):
+    with suppress(OSError):
+        while chunk := source.recv(65536):
+            record += chunk
+            target.sendall(chunk)
+    _close(target)
+
+
+def _close(connection):
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()
