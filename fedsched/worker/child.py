@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+import numpy.ma  # NumPy and Arrow would each import it on first use, in every task.
 import numpy.random
-import pyarrow.compute  # noqa: F401  Nearly every component needs it, so it is loaded before the fork.
+import pyarrow.compute  # Nearly every component needs it, so it is loaded before the fork.
 
 from fedsched.core.catalog import ParameterFault
 from fedsched.core.errors import StepError
@@ -86,6 +87,8 @@ class Child:
 
     def _run(self, source: Source | None, order: TaskOrder, wire: Wire) -> dict[str, Any]:
         def load() -> Component:
+            if source is None:
+                _spare_arrow_pandas()
             if found := self._load(source).components.get(order.component):
                 return found
             raise StepError(f"Component {order.component!r} is not installed.")
@@ -109,6 +112,25 @@ class Child:
             "summary": results.summary,
             "spans": [vars(span) for span in results.spans],
         }
+
+
+def _spare_arrow_pandas() -> None:
+    """Arrow imports pandas, if installed, to see whether its first list is a Series: half a second a task.
+
+    It looks only once, so it is made to look while pandas is hidden. Users' components are left alone, since
+    they may well hand Arrow a Series.
+    """
+    sys.meta_path.insert(0, hider := _PandasHider())
+    try:
+        pyarrow.array([])
+    finally:
+        sys.meta_path.remove(hider)
+
+
+class _PandasHider:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
 
 
 def _describe_source(source: Source) -> dict[str, Any]:
