@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import textwrap
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import requests
@@ -70,6 +72,7 @@ class Party:
             **settings,
         }
         self.card = server.init(self.home, party_id, **settings)
+        shutil.copy(Path(__file__).with_name("probes.py"), self.home.components)
         self.token = self.home.token_file.read_text().strip()
         self.process = None
         self.http = requests.Session()
@@ -274,3 +277,25 @@ def statuses(job, step):
 def running(step):
     """A condition for `Party.until`: every task of the step that this party knows of is running."""
     return lambda job: set(statuses(job, step).values()) == {"running"}
+
+
+def starts(folder):
+    """What the probes noted: (job, step, role, party, version, pid) for each start of a task."""
+    file = folder / "starts"
+    lines = [line.split() for line in file.read_text().splitlines()] if file.exists() else []
+    return [(*words[:4], int(words[4]), int(words[5])) for words in lines]
+
+
+TWO = {"guest": [9999], "host": [10000]}
+THREE = {**TWO, "arbiter": [10001]}
+
+
+def chain(parties=TWO, uses="probe", **steps):
+    """A job whose steps run one after another. Each keyword is a step, with its keys."""
+    names = list(steps)
+    return {
+        "parties": parties,
+        "steps": {
+            name: {"uses": uses, "needs": names[:i][-1:], **steps[name]} for i, name in enumerate(names)
+        },
+    }
