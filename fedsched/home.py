@@ -108,4 +108,4 @@ class DataFolder:
         return self.leftovers(key.job_id) / f"{key.step}.{key.role}.{key.version}.mail"
 
     def checkpoints(self, key: TaskKey) -> Path:
-        return self.leftovers(key.job_id) / f"{key.step}.{key.role}.checkpoints"
+        return self.leftovers(key.job_id) / f"{key.step}.{key.role}.{key.version}.checkpoints"

@@ -30,6 +30,8 @@ from fedsched.operation.grants import Grants
 from fedsched.operation.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import Daemon
+from fedsched.scheduler.lease import Lease
+from fedsched.scheduler.nudges import Nudges
 from fedsched.scheduler.party import Party
 from fedsched.scheduler.peer_check import PeerChecker
 from fedsched.scheduler.transport import HttpTransport
@@ -146,7 +148,7 @@ def serve(home: Home) -> None:
     load_key(home)
     _token(home)
     with _pid_file(home):
-        schema.prepare(Target(settings.database, home.root), settings.party_id)
+        schema.prepare(Target(settings.database, home.root), settings.party_id, settings.database_timeout)
         settings.data_folder(home).root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _Gunicorn(home, settings, _listen(settings)).run()
 
@@ -211,7 +213,12 @@ def _node(home: Home, settings: Settings) -> Node:
     identity, peers = Identity(settings.party_id, load_key(home), store.now_ms), Peers(store)
     transport = HttpTransport(identity, peers, settings.request_timeout)
     party = Party(store, peers, transport, LocalEngine(home.components, settings.stop_grace))
-    daemon = Daemon(party, f"{socket.gethostname()}:{home.root}"[-255:])
+    nudges = Nudges(settings.bind, settings.node_host) if store.db.target.is_mysql else None
+    name = f"{socket.gethostname()}:{home.root}"[-255:]
+    lease = Lease(
+        store, party.upkeep, party.runner, name, nudges.address if nudges else "", shared=nudges is not None
+    )
+    daemon = Daemon(party, lease, nudges)
     return Node(party, daemon, identity, PeerChecker(settings.party_id, peers, transport), _token(home))
 
 

@@ -60,6 +60,13 @@ class Settings(BaseModel):
         default="data", description="Where tables, outputs, logs and models go, relative to this folder."
     )
 
+    database_timeout: Duration = _duration("60s", "How long the server waits for its database at start.")
+    node_host: str = Field(
+        default="",
+        description="With several nodes: the address at which the others reach this one, by UDP on its port. "
+        "Empty: that of `listen`, or of this machine's name.",
+    )
+
     cores: int = Field(
         default=0, ge=0, le=1_000_000, description="Slots that jobs reserve. 0: the CPU count, at least 8."
     )

@@ -53,7 +53,7 @@ class Node(Row):
     id = CharField(32, primary_key=True)
     name = CharField(255)  # The same across restarts.
     address = CharField(512)
-    expires_ms = BigIntegerField()
+    beats = BigIntegerField()  # Rises for as long as the node lives.
 
 
 class Peer(Row):

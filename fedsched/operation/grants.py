@@ -7,9 +7,16 @@ from pydantic import BaseModel
 from fedsched.core.durations import rfc3339
 from fedsched.core.errors import NotFound
 from fedsched.db.models import PeerGrant
+from fedsched.db.queries import Prepared
 from fedsched.operation.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Grant
+
+_IN_FORCE = Prepared(
+    lambda peers, now_ms: PeerGrant.select().where(
+        PeerGrant.peer.in_(peers), PeerGrant.expires_ms.is_null() | (PeerGrant.expires_ms > now_ms)
+    )
+)
 
 
 class GrantView(BaseModel):
@@ -68,6 +75,5 @@ class Grants:
             return [_view(row) for row in PeerGrant.select().order_by(PeerGrant.created_ms, PeerGrant.id)]
 
     def in_force(self, peers: Sequence[str]) -> list[Grant]:
-        unexpired = PeerGrant.expires_ms.is_null() | (PeerGrant.expires_ms > self._store.now_ms())
-        rows = PeerGrant.select().where(PeerGrant.peer.in_(peers), unexpired)
+        rows = _IN_FORCE.rows(PeerGrant, list(peers), self._store.now_ms())
         return [Grant(row.peer, row.tables, row.components, row.show) for row in rows]

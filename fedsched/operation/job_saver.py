@@ -14,10 +14,27 @@ from fedsched.core.reports import Consent, Hold, TaskFact
 from fedsched.core.status import JOB_MOVES, TASK_MOVES, Reason, Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.db.models import Job, Metric, Node, Spec, Task
+from fedsched.db.queries import Prepared, insert, save
 from fedsched.operation.store import Store
 
 PLANS_KEPT = 256
 _VISIBLE = frozenset({"status", "reason", "progress", "run", "consent", "model", "cut_off", "deleted"})
+
+
+def _of_seat(job_id: str, step: str, role: str, party_id: str) -> Any:
+    return Task.select().where(
+        Task.job_id == job_id, Task.step == step, Task.role == role, Task.party_id == party_id
+    )
+
+
+_JOB = Prepared(lambda job_id: Job.select().where(Job.job_id == job_id))
+_SPEC = Prepared(lambda job_id, run: Spec.select(Spec.text).where(Spec.job_id == job_id, Spec.run == run))
+_TASK = Prepared(
+    lambda job_id, step, version, *seat: _of_seat(job_id, step, *seat).where(Task.version == version)
+)
+_LATEST_TASK = Prepared(lambda *place: _of_seat(*place).order_by(Task.version.desc()).limit(1))
+_TASKS = Prepared(lambda job_id: Task.select().where(Task.job_id == job_id))
+_LIVE_TASKS = Prepared(lambda job_id: Task.select().where(Task.live_job == job_id))
 
 
 @dataclass
@@ -48,13 +65,13 @@ class JobSaver:
         loaded = self._loaded
         for row in (*loaded.jobs.values(), *loaded.tasks.values()):
             if row.is_dirty():
-                row.save()
+                save(row)
 
     def get(self, job_id: str) -> Job | None:
         """Tombstones are found too."""
         jobs = self._loaded.jobs
-        if job_id not in jobs and (row := Job.get_or_none(Job.job_id == job_id)) is not None:
-            jobs[job_id] = row
+        if job_id not in jobs:
+            jobs.update((job_id, row) for row in _JOB.rows(Job, job_id) if row.job_id == job_id)
         return jobs.get(job_id)
 
     def find(self, reference: str) -> Job:
@@ -85,7 +102,7 @@ class JobSaver:
         return self._plan(job.job_id, job.run, job.digest)
 
     def _load_plan(self, job_id: str, run: int, digest: str) -> Plan:
-        return self.parse(Spec.get(Spec.job_id == job_id, Spec.run == run).text)
+        return self.parse(_SPEC.tuples(job_id, run)[0][0])
 
     def open(
         self, job_id: str, plan: Plan, run: int, initiator: str, user: str, redo: Collection[str] = ()
@@ -114,7 +131,7 @@ class JobSaver:
             "insists": False,
             "overtaken": 0,
         }
-        Spec.insert(job_id=job_id, run=run, text=plan.text).execute()
+        insert(Spec, [{"job_id": job_id, "run": run, "text": plan.text}])
         if (job := self.get(job_id)) is None:
             names = {"name": spec.name, "experiment": spec.experiment, "parties": spec.parties}
             job = Job(
@@ -189,26 +206,19 @@ class JobSaver:
 
     def task(self, key: TaskKey) -> Task | None:
         if key not in self._loaded.tasks:
-            self._remember(self._of_seat(key.job_id, key.step, key.seat).where(Task.version == key.version))
+            self._remember(_TASK, *key)
         return self._loaded.tasks.get(key)
 
     def latest_task(self, job_id: str, step: str, seat: Seat) -> Task | None:
         """The version that counts, if the step has been started since the last rerun chose it."""
         self.flush()
-        found = self._remember(self._of_seat(job_id, step, seat).order_by(Task.version.desc()).limit(1))
+        found = self._remember(_LATEST_TASK, job_id, step, *seat)
         return found[0] if found and not found[0].superseded else None
-
-    def _of_seat(self, job_id: str, step: str, seat: Seat) -> Any:
-        return Task.select().where(
-            Task.job_id == job_id, Task.step == step, Task.role == seat.role, Task.party_id == seat.party_id
-        )
 
     def tasks(self, job: Job) -> list[Task]:
         """Every version of every task that this party knows of, oldest first."""
         self.flush()
-        return sorted(
-            self._remember(Task.select().where(Task.job_id == job.job_id)), key=lambda task: task.id
-        )
+        return sorted(self._remember(_TASKS, job.job_id), key=lambda task: task.id)
 
     def latest_tasks(self, job: Job) -> dict[tuple[str, Seat], Task]:
         latest = {
@@ -221,11 +231,11 @@ class JobSaver:
         loaded = self._loaded
         if job.job_id not in loaded.with_live_tasks:
             loaded.with_live_tasks.add(job.job_id)
-            self._remember(Task.select().where(Task.live_job == job.job_id))
+            self._remember(_LIVE_TASKS, job.job_id)
         return [task for task in loaded.tasks.values() if task.live_job == job.job_id]
 
-    def _remember(self, query: Any) -> list[Task]:
-        return [self._loaded.tasks.setdefault(row.key, row) for row in query]
+    def _remember(self, query: Prepared, *arguments: Any) -> list[Task]:
+        return [self._loaded.tasks.setdefault(row.key, row) for row in query.rows(Task, *arguments)]
 
     def add_task(self, job: Job, key: TaskKey, **fields: Any) -> Task:
         own = key.party_id == self._store.party_id

@@ -4,14 +4,41 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from fedsched.core.commands import OPENINGS, Command
 from fedsched.core.wire import BATCH_COMMANDS_MAX, Request, encode
 from fedsched.db.models import Job, Outbox
-from fedsched.db.queries import distinct, tuples
+from fedsched.db.queries import Prepared, insert, tuples
 from fedsched.operation.store import Store
 
 BATCH_BYTES_SOFT_MAX = 1_000_000
+
+
+def _next_batch(peer: str, owner: str, held_back: list[str]) -> Any:
+    query = Outbox.select(Outbox.id, Outbox.job_id, Outbox.path, Outbox.body, Outbox.errors)
+    query = query.where(Outbox.peer == peer, Outbox.owner == owner, Outbox.job_id.not_in(held_back))
+    return query.order_by(Outbox.id).limit(BATCH_COMMANDS_MAX)
+
+
+_NEXT_BATCH = Prepared(_next_batch)
+_ACKNOWLEDGE = Prepared(lambda ids: Outbox.delete().where(Outbox.id.in_(ids)))
+_SUPERSEDE = Prepared(
+    lambda job_id, run: Outbox.delete().where(Outbox.job_id == job_id, Outbox.run == run, ~Outbox.lasting)
+)
+_PROBLEMS = Prepared(
+    lambda peer, owner: (
+        Outbox.select(Outbox.job_id, Outbox.problem)
+        .where(Outbox.peer == peer, Outbox.owner == owner)
+        .distinct()
+    )
+)
+_MARK = Prepared(
+    lambda peer, owner, problem: Outbox.update(problem=problem).where(
+        Outbox.peer == peer, Outbox.owner == owner
+    )
+)
+_PEERS = Prepared(lambda owner: Outbox.select(Outbox.peer).where(Outbox.owner == owner).distinct())
 
 
 @dataclass(frozen=True)
@@ -43,8 +70,7 @@ def post(store: Store, job: Job, commands: Sequence[tuple[str, Command]]) -> Non
                 "body": json.dumps(request.body),
             }
         )
-    for start in range(0, len(rows), 500):
-        Outbox.insert_many(rows[start : start + 500]).execute()
+    insert(Outbox, rows)
     if job.owner != store.node:
         store.after_commit(partial(store.signals.on_other_node, job.owner, job.job_id))
         return
@@ -53,18 +79,14 @@ def post(store: Store, job: Job, commands: Sequence[tuple[str, Command]]) -> Non
 
 
 def supersede(job: Job) -> None:
-    Outbox.delete().where(Outbox.job_id == job.job_id, Outbox.run == job.run, ~Outbox.lasting).execute()
+    _SUPERSEDE.execute(job.job_id, job.run)
 
 
 def due(store: Store, peer: str, held_back: Collection[str]) -> list[Letter]:
     """The next batch for a peer, in the order of commit, less the jobs that are held back."""
-    query = Outbox.select(Outbox.id, Outbox.job_id, Outbox.path, Outbox.body, Outbox.errors)
-    query = query.where(Outbox.peer == peer, Outbox.owner == store.node)
-    if held_back:
-        query = query.where(Outbox.job_id.not_in(list(held_back)))
     letters: list[Letter] = []
     size = 0
-    for id_, job_id, path, body, errors in tuples(query.order_by(Outbox.id).limit(BATCH_COMMANDS_MAX)):
+    for id_, job_id, path, body, errors in _NEXT_BATCH.tuples(peer, store.node, list(held_back)):
         size += len(body)
         if letters and size > BATCH_BYTES_SOFT_MAX:
             break
@@ -73,7 +95,7 @@ def due(store: Store, peer: str, held_back: Collection[str]) -> list[Letter]:
 
 
 def acknowledge(ids: Sequence[int]) -> None:
-    Outbox.delete().where(Outbox.id.in_(ids)).execute()
+    _ACKNOWLEDGE.execute(list(ids))
 
 
 def count_error(id_: int) -> None:
@@ -82,18 +104,14 @@ def count_error(id_: int) -> None:
 
 def mark(store: Store, peer: str, problem: str | None) -> list[str]:
     """Notes the state of a link on its commands. Returns the jobs to which that is news."""
-    differs = Outbox.problem.is_null(False)
-    if problem is not None:
-        differs = Outbox.problem.is_null() | (Outbox.problem != problem)
-    news = (Outbox.peer == peer, Outbox.owner == store.node, differs)
-    jobs = distinct(Outbox.select(Outbox.job_id).where(*news))
+    jobs = sorted({job_id for job_id, known in _PROBLEMS.tuples(peer, store.node) if known != problem})
     if jobs:
-        Outbox.update(problem=problem).where(*news).execute()
+        _MARK.execute(peer, store.node, problem)
     return jobs
 
 
 def peers_owed(store: Store) -> list[str]:
-    return distinct(Outbox.select(Outbox.peer).where(Outbox.owner == store.node))
+    return sorted(peer for (peer,) in _PEERS.tuples(store.node))
 
 
 def undelivered(job_ids: Collection[str]) -> dict[str, dict[str, str | None]]:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
-from peewee import fn
+from peewee import SQL, fn
 
 from fedsched.core import commands
 from fedsched.core.admission import Claim, admit
@@ -11,13 +12,45 @@ from fedsched.core.coordination.reasons import POSITION_COUNTED_MAX
 from fedsched.core.reports import Consent, Hold
 from fedsched.core.status import Status
 from fedsched.db.models import Job, Task
-from fedsched.db.queries import tuples
+from fedsched.db.queries import Prepared
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 
 # Of each initiator's jobs in line, only this many are considered at once.
 WINDOW = 16
-_CLAIM = (Job.id, Job.initiator, Job.cores, Job.rank, Job.insists, Job.overtaken, Job.job_id)
+
+
+def _running() -> Any:
+    query = Task.select(Task.live_job, Job.initiator, fn.SUM(Task.cores)).join(
+        Job, on=Task.live_job == Job.job_id
+    )
+    return query.where(Task.live_job > "", Task.status == Status.RUNNING).group_by(
+        Task.live_job, Job.initiator
+    )
+
+
+def _count_ahead(initiator: str, rank: int, ticket: int) -> Any:
+    own_ahead = (Job.rank < rank) | ((Job.rank == rank) & (Job.id < ticket))
+    ahead = ((Job.initiator == initiator) & own_ahead) | ((Job.initiator != initiator) & (Job.id < ticket))
+    some = Job.select(Job.id).where(Job.hold == Hold.QUEUED, ahead).limit(POSITION_COUNTED_MAX - 1)
+    return Job.select(fn.COUNT(SQL("*"))).from_(some.alias("ahead"))
+
+
+def _line(initiator: str) -> Any:
+    claims = Job.select(Job.id, Job.initiator, Job.cores, Job.rank, Job.insists, Job.overtaken, Job.job_id)
+    return claims.where(Job.hold == Hold.QUEUED, Job.initiator == initiator).limit(WINDOW)
+
+
+_HELD = Prepared(lambda: Job.select(Job.job_id, Job.initiator, Job.cores).where(Job.hold == Hold.HELD))
+_RUNNING = Prepared(_running)
+_COUNT_AHEAD = Prepared(_count_ahead)
+_NEXT_INITIATOR = Prepared(
+    lambda after: Job.select(fn.MIN(Job.initiator)).where(Job.hold == Hold.QUEUED, Job.initiator > after)
+)
+_OLDEST = Prepared(lambda initiator: _line(initiator).order_by(Job.id))
+_BEST = Prepared(
+    lambda initiator, insists: _line(initiator).where(Job.insists == insists).order_by(Job.rank, Job.id)
+)
 
 
 class Cores:
@@ -33,15 +66,8 @@ class Cores:
     def used(self) -> Counter[str]:
         """By initiator. A task counts until its processes are gone, even if its job has let go."""
         self._jobs.flush()
-        held = Job.select(Job.job_id, Job.initiator, Job.cores).where(Job.hold == Hold.HELD)
-        running = (
-            Task.select(Task.live_job, Job.initiator, fn.SUM(Task.cores))
-            .join(Job, on=Task.live_job == Job.job_id)
-            .where(Task.live_job > "", Task.status == Status.RUNNING)
-            .group_by(Task.live_job, Job.initiator)
-        )
         by_job: dict[tuple[str, str], int] = {}
-        for job_id, initiator, cores in tuples(held) + tuples(running):
+        for job_id, initiator, cores in _HELD.tuples() + _RUNNING.tuples():
             by_job[job_id, initiator] = max(int(cores), by_job.get((job_id, initiator), 0))
         used: Counter[str] = Counter()
         for (_, initiator), cores in by_job.items():
@@ -60,13 +86,7 @@ class Cores:
     def position(self, job: Job) -> int:
         """As things stand. A job that fits may still pass one that does not."""
         self._jobs.flush()
-        earlier = Job.id < job.id
-        own_ahead = (Job.rank < job.rank) | ((Job.rank == job.rank) & earlier)
-        ahead = ((Job.initiator == job.initiator) & own_ahead) | ((Job.initiator != job.initiator) & earlier)
-        count: int = (
-            Job.select(Job.id).where(Job.hold == Hold.QUEUED, ahead).limit(POSITION_COUNTED_MAX - 1).count()
-        )
-        return count + 1
+        return int(_COUNT_AHEAD.tuples(job.initiator, job.rank, job.id)[0][0]) + 1
 
     def apply(self, job: Job, command: commands.ApplyResources) -> bool:
         if command.turn <= job.turn or job.ended_ms is not None or job.consent != Consent.ACCEPTED:
@@ -133,25 +153,24 @@ class Cores:
         assert job is not None
         return job
 
+    def in_line(self, initiator: str) -> list[Job]:
+        self._jobs.flush()
+        return (
+            self._jobs.select(Job.hold == Hold.QUEUED, Job.initiator == initiator)
+            if _OLDEST.tuples(initiator)
+            else []
+        )
+
     def _initiators_in_line(self) -> list[str]:
         """One index look-up for each, however long the line is."""
         self._jobs.flush()
         found = [""]
-        while (
-            following := Job.select(fn.MIN(Job.initiator))
-            .where(Job.hold == Hold.QUEUED, Job.initiator > found[-1])
-            .scalar()
-        ):
+        while following := _NEXT_INITIATOR.tuples(found[-1])[0][0]:
             found.append(following)
         return found[1:]
 
     def _front_of_line(self, initiator: str) -> list[tuple[int, str, int, int, bool, int, str]]:
-        line = Job.select(*_CLAIM).where(Job.hold == Hold.QUEUED, Job.initiator == initiator)
-        oldest = tuples(line.order_by(Job.id).limit(WINDOW))
+        oldest = _OLDEST.tuples(initiator)
         if len(oldest) < WINDOW:
             return oldest
-        best = (
-            line.where(Job.insists == insists).order_by(Job.rank, Job.id).limit(WINDOW)
-            for insists in (True, False)
-        )
-        return [*oldest, *(row for query in best for row in tuples(query))]
+        return oldest + _BEST.tuples(initiator, True) + _BEST.tuples(initiator, False)

@@ -5,9 +5,10 @@ import threading
 import time
 
 from fedsched.core.errors import Unavailable
-from fedsched.db.models import Node
 from fedsched.operation import outbox
+from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
 from fedsched.scheduler.links import LinkError
+from fedsched.scheduler.nudges import Nudges
 from fedsched.scheduler.party import Party
 
 log = logging.getLogger(__name__)
@@ -19,10 +20,11 @@ LAST_DELIVERIES_S = 0.5
 
 
 class Daemon:
-    def __init__(self, party: Party, name: str) -> None:
+    def __init__(self, party: Party, lease: Lease, nudges: Nudges | None) -> None:
         self._party = party
         self._store = party.store
-        self._name = name
+        self._lease = lease
+        self._nudges = nudges
         self._closed = False
         self._alarm = threading.Event()
         self._alarm_ms: int | None = None
@@ -34,16 +36,41 @@ class Daemon:
         store = self._store
         self._party.examiner.refresh()
         store.signals.on_timer, store.signals.on_outbox = self._wake_by, self._deliver
-        store.node = store.new_id()
-        with store.db.write():
-            earlier = [node.id for node in Node.select()]
-            Node.create(id=store.node, name=self._name, address="", expires_ms=0)
-            for node in earlier:
-                self._party.upkeep.take_over(node)
-            owed = outbox.peers_owed(store)
-        for peer in owed:
-            self._deliver(peer)
+        self._lease.join()
+        if self._nudges is not None:
+            self._lease.renew()
+            store.signals.on_other_node = self._nudge
+            self._nudges.listen(lambda: store.node, self._attend)
+            threading.Thread(target=self._keep_lease, name="lease", daemon=True).start()
         self._thread.start()
+
+    def _keep_lease(self) -> None:
+        while not self._closed:
+            time.sleep(RENEW_INTERVAL_MS / 1000)
+            try:
+                if self._lease.renew():
+                    self._deliver_all()
+            except Exception as error:
+                _complain("The lease cannot be renewed", error)
+
+    def _nudge(self, node: str, job_id: str) -> None:
+        if self._nudges is not None and (address := self._lease.addresses.get(node)):
+            self._nudges.send(address, node, job_id)
+
+    def _attend(self, job_ids: list[str]) -> None:
+        try:
+            self._deliver_all()
+            self._party.upkeep.attend(job_ids)
+            self._wake_by(0)
+        except Exception as error:
+            _complain("Another node's news waits", error)
+
+    def _deliver_all(self) -> None:
+        with self._store.db.read():
+            owed = outbox.peers_owed(self._store)
+        for peer in owed:
+            if not self._party.courier.link(peer).failures:
+                self._deliver(peer)
 
     def close(self) -> None:
         """Running tasks are recorded as lost, so they run again when the party is back."""
@@ -75,6 +102,7 @@ class Daemon:
                 if abs(store.now_ms() - sweep_ms) >= SWEEP_INTERVAL_MS:
                     sweep_ms = store.now_ms()
                     upkeep.sweep()
+                    self._deliver_all()
                 if store.settings.retention and sweep_ms >= retention_ms:
                     done = not self._party.housekeeping.collect(store.settings.retention, most=20)
                     retention_ms = sweep_ms + (RETENTION_INTERVAL_MS if done else 0)

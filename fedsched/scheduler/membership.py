@@ -253,7 +253,7 @@ class Membership:
 
     def leave_line(self, initiator: str) -> None:
         """An offer of cores to a party that cannot be reached would only keep them from others."""
-        for job in self._jobs.select(Job.hold == Hold.QUEUED, Job.initiator == initiator):
+        for job in self._cores.in_line(initiator):
             self._lapse(job)
 
     def resume(self, job: Job) -> None:

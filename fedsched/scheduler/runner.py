@@ -73,6 +73,10 @@ class Runner:
         else:
             self._engine.partners_ended(key, partners_ended)
 
+    def abandon_all(self) -> None:
+        for key in self.keys():
+            self.steer(key, stop=True)
+
     def on_send(self, key: TaskKey, to: Seat, name: str, number: int, file: Path) -> None:
         running, receiver = self._running[key], key._replace(role=to.role, party_id=to.party_id)
         if to.party_id == key.party_id:

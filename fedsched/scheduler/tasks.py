@@ -14,6 +14,7 @@ from fedsched.core.status import Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.wire import Reply, done
 from fedsched.db.models import Job, Task
+from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.results import add_metrics, metrics_of
 from fedsched.operation.store import Store
@@ -24,6 +25,8 @@ from fedsched.scheduler.runner import Runner
 from fedsched.worker.engine import Outcome
 
 log = logging.getLogger(__name__)
+
+VERSIONS_SEARCHED_MAX = 1000
 
 
 class TaskController:
@@ -208,10 +211,7 @@ class TaskController:
             return
         used = self._orders.used(plan, task.step, task.key.seat)
         order = self._orders.order(job, task, used)
-        # Later checkpoints belong to a course that not every party followed.
-        for number, file in self._checkpoints(task.key).items() if task.version else ():
-            if task.resume_at is None or number > task.resume_at:
-                file.unlink(missing_ok=True)
+        self._carry_checkpoint(task)
         self._jobs.change_task(job, task, status=Status.RUNNING, used=used)
         log.debug(
             "Task %s starts for user %s.", task.key, task.user_id or job.user, extra={"job_id": job.job_id}
@@ -242,11 +242,7 @@ class TaskController:
         self.remove_leftovers(job)
 
     def _end(self, job: Job, task: Task, status: Status, **fields: Any) -> None:
-        numbers = sorted(self._checkpoints(task.key))
-        if task.started_ms is None:
-            numbers = [
-                number for number in numbers if task.resume_at is not None and number <= task.resume_at
-            ]
+        numbers = self._checkpoints(task)
         self._jobs.change_task(
             job, task, status=status, checkpoints=numbers[-CHECKPOINTS_REPORTED_MAX:] or None, **fields
         )
@@ -255,10 +251,31 @@ class TaskController:
             place = {"step": task.step, "version": task.version}
             self._federated.post_to_initiator(job, commands.ReportTask, task.role, **place, fact=_fact(task))
 
-    def _checkpoints(self, key: TaskKey) -> dict[int, Path]:
-        folder = self._store.data.checkpoints(key)
-        files = folder.iterdir() if folder.exists() else ()
-        return {int(file.name): file for file in files if file.name.isdecimal() and int(file.name) < 2**31}
+    def _resume_file(self, task: Task) -> Path | None:
+        if task.resume_at is None:
+            return None
+        versions = range(task.version, max(-1, task.version - VERSIONS_SEARCHED_MAX), -1)
+        files = (
+            self._store.data.checkpoints(task.key._replace(version=v)) / str(task.resume_at) for v in versions
+        )
+        return next((file for file in files if file.exists()), None)
+
+    def _carry_checkpoint(self, task: Task) -> None:
+        """Each version has a folder of its own, so what an older one saved later, or still saves, is never read."""
+        folder = self._store.data.checkpoints(task.key)
+        if task.resume_at is not None:
+            if (file := self._resume_file(task)) is None:
+                raise Invalid(f"its checkpoint {task.resume_at} is gone from the disk")
+            if file.parent != folder:
+                share(file, folder / file.name)
+                self._store.remove_after_commit(file.parent)
+
+    def _checkpoints(self, task: Task) -> list[int]:
+        if task.started_ms is None:
+            return [task.resume_at] if task.resume_at is not None and self._resume_file(task) else []
+        folder = self._store.data.checkpoints(task.key)
+        names = [file.name for file in folder.iterdir()] if folder.exists() else []
+        return sorted(int(name) for name in names if name.isdecimal() and int(name) < 2**31)
 
 
 def _fact(task: Task) -> TaskFact:

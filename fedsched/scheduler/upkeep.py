@@ -7,7 +7,7 @@ from fedsched.core.coordination import state as events
 from fedsched.core.errors import Unavailable
 from fedsched.core.status import Status
 from fedsched.db.models import Job, Node, Outbox, Task
-from fedsched.db.queries import distinct, tuples
+from fedsched.db.queries import Prepared
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.coordinator import Coordinator
@@ -21,6 +21,24 @@ log = logging.getLogger(__name__)
 
 TIMERS_AT_ONCE = 32
 BROKEN_TIMER_PAUSE_MS = 5000
+
+
+_UPCOMING = Prepared(
+    lambda owner: (
+        Job.select(Job.job_id, Job.wake_ms)
+        .where(Job.wake_ms >= 0, Job.owner == owner)
+        .order_by(Job.wake_ms)
+        .limit(TIMERS_AT_ONCE)
+    )
+)
+_WITH_LIVE_TASKS = Prepared(
+    lambda: Task.select(Task.live_job).where(Task.live_job > "").distinct().order_by(Task.live_job)
+)
+_LIVE = Prepared(
+    lambda owner: Job.select(Job.job_id).where(Job.wake_ms >= 0, Job.owner == owner).order_by(Job.wake_ms)
+)
+_DISMISS = Prepared(lambda node: Node.delete().where(Node.id == node))
+_ADOPT_OUTBOX = Prepared(lambda old, new: Outbox.update(owner=new, problem=None).where(Outbox.owner == old))
 
 
 class Upkeep:
@@ -46,8 +64,7 @@ class Upkeep:
         """Wakes some of the jobs that are due. Returns when to call again; None if no job is live."""
         store = self._store
         with store.db.read():
-            live = Job.select(Job.job_id, Job.wake_ms).where(Job.wake_ms >= 0, Job.owner == store.node)
-            upcoming = tuples(live.order_by(Job.wake_ms).limit(TIMERS_AT_ONCE))
+            upcoming = _UPCOMING.tuples(store.node)
         now_ms = store.now_ms()
         if not (due := [job_id for job_id, wake_ms in upcoming if wake_ms <= now_ms]):
             return upcoming[0][1] if upcoming else None
@@ -62,7 +79,7 @@ class Upkeep:
 
     def _wake(self, job_ids: Sequence[str]) -> None:
         with self._store.db.write():
-            for job in self._jobs.select(Job.job_id.in_(job_ids)):
+            for job in self._owned(job_ids, self._store.node):
                 if job.wake_ms is None:
                     continue
                 if job.initiator == self._store.party_id:
@@ -84,12 +101,12 @@ class Upkeep:
     def take_over(self, node: str) -> None:
         """Inside a write transaction. Deleting the node's row fences it off; its tasks count as lost."""
         store, jobs = self._store, self._jobs
-        Node.delete().where(Node.id == node).execute()
-        Outbox.update(owner=store.node, problem=None).where(Outbox.owner == node).execute()
-        with_tasks = distinct(Task.select(Task.live_job).where(Task.live_job > ""))
-        for job in [*jobs.select(Job.wake_ms >= 0), *jobs.select(Job.job_id.in_(with_tasks))]:
-            if job.owner != node:
-                continue
+        _DISMISS.execute(node)
+        _ADOPT_OUTBOX.execute(node, store.node)
+        jobs.flush()
+        for job in self._owned(
+            [job_id for (job_id,) in _LIVE.tuples(node) + _WITH_LIVE_TASKS.tuples()], node
+        ):
             jobs.change(job, owner=store.node)
             if job.initiator == store.party_id:
                 self._coordinator.handle(job, events.Resumed())
@@ -106,16 +123,22 @@ class Upkeep:
         store = self._store
         self._runner.record_endings()
         with store.db.read():
-            live = Task.select(Task.live_job).join(Job, on=Task.live_job == Job.job_id)
-            job_ids = distinct(live.where(Task.live_job > "", Job.owner == store.node))
+            job_ids = [job_id for (job_id,) in _WITH_LIVE_TASKS.tuples()]
         if job_ids:
             self.attend(job_ids)
 
     def attend(self, job_ids: Sequence[str]) -> None:
         with self._store.db.write():
-            for job in self._jobs.select(Job.job_id.in_(job_ids), Job.owner == self._store.node):
+            for job in self._owned(job_ids, self._store.node):
                 self._lose_unknown(job, "its server could not start it")
                 self._tasks.steer_all(job)
+
+    def _owned(self, job_ids: Sequence[str], node: str) -> list[Job]:
+        return [
+            job
+            for job in map(self._jobs.get, dict.fromkeys(job_ids))
+            if job is not None and job.owner == node
+        ]
 
     def _lose_unknown(self, job: Job, why: str) -> None:
         known = set(self._runner.keys())

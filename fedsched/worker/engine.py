@@ -22,7 +22,7 @@ class TaskOrder:
     folder: Path  # For its outputs and model.
     log: Path
     mailbox: Path  # See `worker.mailbox`.
-    checkpoints: Path  # Shared by all versions of the task. Checkpoint n is the file named n.
+    checkpoints: Path  # Checkpoint n is the file named n. The one to resume at is there already.
     resume_at: int | None = None
     # Input name to STEP.OUTPUT to its file; None if this role made no such output.
     inputs: dict[str, dict[str, Path | None]] = field(default_factory=dict)

@@ -128,7 +128,10 @@ def waiting(decision: Decision) -> Reason | None:
             return Reason(
                 **{**cause.model_dump(), "text": f"{cause.text} It is tried again {when}.", "remedy": remedy}
             )
-    if silent := [party for party, member in state.members.items() if member.consent is Consent.UNKNOWN]:
+    silent = [party for party, member in state.members.items() if member.consent is Consent.UNKNOWN]
+    if state.reused is None:
+        silent = [party for party, member in state.members.items() if member.reusable is None]
+    if silent:
         text = f"The job waits for an answer from {at_parties(silent)}."
         return Reason(
             text=text,

@@ -25,7 +25,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         id = pw.CharField(32, primary_key=True)
         name = pw.CharField(255)
         address = pw.CharField(512)
-        expires_ms = pw.BigIntegerField()
+        beats = pw.BigIntegerField()
 
     class Peer(Row):
         party_id = pw.CharField(64, primary_key=True)

@@ -1,0 +1,88 @@
+"""A node's right to act for its party.
+
+Each node raises a counter in its row. One that sees another's counter stand still through several of its
+own renewals deletes that row and takes the jobs over. No clocks are compared, and an outage of the
+database ages no lease. Every write first checks that the writer's row exists, so a node that was only
+paused can change nothing afterwards: it ends its tasks and joins again under a new id.
+"""
+
+import logging
+
+from fedsched.core.errors import Unavailable
+from fedsched.db.models import Node
+from fedsched.db.queries import Prepared
+from fedsched.operation.store import Store
+from fedsched.scheduler.runner import Runner
+from fedsched.scheduler.upkeep import Upkeep
+
+log = logging.getLogger(__name__)
+
+RENEW_INTERVAL_MS = 1000
+RENEWALS_MISSED_MAX = 6
+
+_EXISTS = Prepared(lambda id_: Node.select(Node.id).where(Node.id == id_))
+_BEAT = Prepared(lambda id_: Node.update(beats=Node.beats + 1).where(Node.id == id_))
+_ALL = Prepared(lambda: Node.select(Node.id, Node.beats, Node.address).order_by(Node.id))
+
+
+class Lease:
+    def __init__(
+        self, store: Store, upkeep: Upkeep, runner: Runner, name: str, address: str, shared: bool
+    ) -> None:
+        """`shared`: the database may have other nodes. `name` is the same across this node's restarts."""
+        self._store = store
+        self._upkeep = upkeep
+        self._runner = runner
+        self._name = name
+        self._address = address
+        self.shared = shared
+        self._seen: dict[str, tuple[int, int]] = {}  # By node: its counter, and how often it has stood still.
+        self.addresses: dict[str, str] = {}
+        if shared:
+            store.db.guard = self._guard
+
+    def join(self) -> None:
+        """The lock on the home folder proves that a node of the same name is gone, so it is not waited for."""
+        with self._store.db.write(guarded=False):
+            gone = [
+                node.id
+                for node in Node.select().order_by(Node.id)
+                if node.name == self._name or not self.shared
+            ]
+            self._enter()
+            for node in gone:
+                self._upkeep.take_over(node)
+
+    def _enter(self) -> None:
+        self._store.node = self._store.new_id()
+        Node.create(id=self._store.node, name=self._name, address=self._address, beats=0)
+
+    def renew(self) -> bool:
+        """Returns whether it took any jobs over."""
+        store = self._store
+        try:
+            with store.db.write(guarded=False):
+                if not _BEAT.execute(store.node).rowcount:
+                    log.warning("Another node took this one for dead. It ends its tasks and joins again.")
+                    self._runner.abandon_all()
+                    self._enter()
+                others = [row for row in _ALL.tuples() if row[0] != store.node]
+                self.addresses = {node: address for node, _, address in others}
+                self._seen = {
+                    node: (beats, self._seen[node][1] + 1 if self._seen.get(node, (-1, 0))[0] == beats else 0)
+                    for node, beats, _ in others
+                }
+                silent = [node for node, (_, missed) in self._seen.items() if missed >= RENEWALS_MISSED_MAX]
+                for node in silent:
+                    log.warning("Node %s has gone silent. This node takes its jobs over.", node)
+                    self._upkeep.take_over(node)
+        except Unavailable:
+            self._seen = {}
+            raise
+        return bool(silent)
+
+    def _guard(self) -> None:
+        if not _EXISTS.tuples(self._store.node):
+            raise Unavailable(
+                f"This node of party {self._store.party_id} has lost its lease.", "Try again in a moment."
+            )

@@ -1,0 +1,44 @@
+"""How a node tells another of the same party to look at a job now.
+
+A nudge is one datagram, so sending never blocks. It carries no authority: at worst it causes a look at the
+database, and one that is lost is made up for by the next sweep.
+"""
+
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+_DATAGRAM_BYTES_MAX = 200
+_GATHERED_MAX = 200
+
+
+class Nudges:
+    def __init__(self, bind: str, advertised_host: str) -> None:
+        host = bind.rpartition(":")[0].strip("[]")
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        self._socket.bind((host, int(bind.rpartition(":")[2])))
+        own_host, port = self._socket.getsockname()[:2]
+        if advertised_host or own_host in ("0.0.0.0", "::"):
+            with suppress(OSError):
+                own_host = socket.getaddrinfo(advertised_host or socket.gethostname(), port, family)[0][4][0]
+        self.address = f"{own_host}:{port}"
+
+    def send(self, address: str, node: str, job_id: str) -> None:
+        host, _, port = address.rpartition(":")
+        with suppress(OSError):
+            self._socket.sendto(f"{node} {job_id}".encode(), socket.MSG_DONTWAIT, (host, int(port)))
+
+    def listen(self, own_node: Callable[[], str], attend: Callable[[list[str]], None]) -> None:
+        def run() -> None:
+            while True:
+                datagrams = [self._socket.recv(_DATAGRAM_BYTES_MAX)]
+                with suppress(BlockingIOError):
+                    while len(datagrams) < _GATHERED_MAX:
+                        datagrams.append(self._socket.recv(_DATAGRAM_BYTES_MAX, socket.MSG_DONTWAIT))
+                pairs = (datagram.decode(errors="replace").partition(" ") for datagram in datagrams)
+                if job_ids := sorted({job_id for node, _, job_id in pairs if node == own_node()}):
+                    attend(job_ids)
+
+        threading.Thread(target=run, name="nudges", daemon=True).start()

@@ -1,0 +1,107 @@
+"""A network that loses, repeats, delays and reorders, and can be partitioned."""
+
+from dataclasses import dataclass
+
+from fedsched.core.wire import Batch, Code, Reply
+from fedsched.scheduler.links import LinkError
+from tests.simulator.timeline import require
+
+TIMEOUT_MS = 2000
+
+
+class _Names:
+    """Spelled out only if the history is printed."""
+
+    def __init__(self, requests):
+        self._requests = requests
+
+    def __str__(self):
+        return " ".join(
+            f"{request.path}#{request.body.get('turn', request.body['run'])}" for request in self._requests
+        )
+
+
+class Network:
+    def __init__(self, world):
+        self._world = world
+        self.cut = set()  # Pairs of party ids, each one direction.
+
+    def transport(self, node):
+        return _Transport(self, node)
+
+    def _delay_ms(self):
+        world = self._world
+        return (
+            world.chance.uniform(0, 6000)
+            if world.happens(world.faults.delay)
+            else world.chance.randint(1, 20)
+        )
+
+    def _passes(self, source, target):
+        return (source, target) not in self.cut and not self._world.happens(self._world.faults.loss)
+
+    def _serve(self, sender, peer, body):
+        """What one of the peer's nodes answers; None if none does."""
+        world = self._world
+        if not (nodes := [node for node in world.sites[peer].nodes if node and node.responsive]):
+            return None
+        node, requests = world.chance.choice(nodes), Batch.model_validate_json(body).commands
+        world.note(sender, "->", node, _Names(requests))
+        replies = node.do(node.party.inbox.receive, sender, requests)
+        for request, reply in zip(requests, replies or (), strict=False):
+            nonsense = reply.retcode in (Code.INVALID, Code.FORBIDDEN) and not request.path.endswith("/rerun")
+            require(reply.retcode != Code.ERROR and not nonsense,
+                f"{request.path}: {reply.retmsg}",
+            )
+        return replies and [Reply.model_validate_json(reply.model_dump_json()) for reply in replies]
+
+    def _encode(self, node, peer, requests):
+        world, body = self._world, Batch(commands=requests).model_dump_json()
+        require(not node.store.db.in_transaction, f"{node} calls the network inside a transaction")
+        if world.happens(world.faults.repeat):
+            world.after(world.chance.uniform(0, 8000), self._serve, node.site.id, peer, body)
+        return body
+
+    def carry(self, node, peer, requests, finished):
+        """Calls `finished` once: with the replies, or with a time-out that the request may outlive."""
+        world, sender, body, waiting = (
+            self._world,
+            node.site.id,
+            self._encode(node, peer, requests),
+            [finished],
+        )
+
+        def conclude(result):
+            if waiting:
+                waiting.pop()(result)
+
+        def arrive():
+            replies = self._serve(sender, peer, body)
+            if replies is None:
+                node.after(self._delay_ms(), conclude, LinkError("it refused the connection", ""))
+            elif self._passes(peer, sender):
+                node.after(self._delay_ms(), conclude, replies)
+            else:
+                world.note("the reply to", node, "is lost")
+
+        if self._passes(sender, peer):
+            world.after(self._delay_ms(), arrive)
+        else:
+            world.note("a request from", node, "to", peer, "is lost")
+        world.after(TIMEOUT_MS, lambda: waiting and node.after(0, conclude, LinkError("it timed out", "")))
+
+    def ask(self, node, peer, requests):
+        sender, body = node.site.id, self._encode(node, peer, requests)
+        replies = self._serve(sender, peer, body) if self._passes(sender, peer) else None
+        if replies is None or not node.alive or not self._passes(peer, sender):
+            raise LinkError("it timed out", "")
+        return replies
+
+
+@dataclass
+class _Transport:
+    network: Network
+    node: object
+
+    def send(self, peer, requests, timeout_s=None):
+        return self.network.ask(self.node, peer, list(requests))

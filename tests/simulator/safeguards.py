@@ -1,0 +1,55 @@
+"""Safeguards to take out of the real code, one at a time, to show that the simulator notices."""
+
+import inspect
+import textwrap
+from contextlib import contextmanager
+
+from fedsched.core.coordination import reserving, stepping
+from fedsched.scheduler import authority
+from fedsched.scheduler.cores import Cores
+from fedsched.scheduler.federated import FederatedScheduler
+from fedsched.scheduler.lease import Lease
+from fedsched.scheduler.tasks import TaskController
+from fedsched.scheduler.upkeep import Upkeep
+
+# For each: the function, a piece of its source, and what to put there instead.
+SAFEGUARDS = {
+    "the outbox shares the change's transaction": (
+        FederatedScheduler.post,
+        "outbox.post(self._store, job, remote)",
+        """def apart():
+            with self._store.db.write():
+                outbox.post(self._store, job, remote)
+        self._store.after_commit(partial(self._transport.node.after, 0, apart))""",
+    ),
+    "a stale version's report is ignored": (stepping.hear_task, "attempt.version != fact.version or ", ""),
+    "an older run's command is not effective": (authority.job_for, "if command.run != job.run:", "if False:"),
+    "a repeated create makes no second task": (
+        TaskController.create,
+        "or self._jobs.task(key) is not None",
+        "or ((old := self._jobs.task(key)) is not None and not (old.live_job is None and old.delete_instance()))",
+    ),
+    "a late return of cores is void": (Cores.give_back, "if command.turn <= job.turn:", "if False:"),
+    "a stopping task's cores still count": (Cores.used, " + _RUNNING.tuples()", ""),
+    "insisting jobs take cores in one order": (
+        reserving._insist,
+        "members = decision.state.members",
+        "members = decision.state.members; parties = sorted(parties, key=decision.state.initiator.__ne__)",
+    ),
+    "a restart finds its tasks lost": (Upkeep._lose_unknown, "task.key not in known", "False"),
+    "a node without a lease is fenced off": (Lease._guard, "not _EXISTS.tuples(self._store.node)", "False"),
+}
+
+
+@contextmanager
+def without(safeguard):
+    function, old, new = SAFEGUARDS[safeguard]
+    source = textwrap.dedent(inspect.getsource(function))
+    assert old in source, f"{function.__qualname__} has changed, and so must this entry"
+    defined, original = {}, function.__code__
+    exec(source.replace(old, new), function.__globals__, defined)
+    function.__code__ = defined[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = original

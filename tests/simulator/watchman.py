@@ -1,0 +1,196 @@
+"""Checks the invariants. It reads the databases with its own SQL, and the engines for what really runs."""
+
+import json
+from collections import Counter
+
+from tests.simulator.timeline import require
+
+LIVE = ("waiting", "ready", "running")
+
+
+class Watchman:
+    def __init__(self, world):
+        self._world = world
+        self.started = set()
+        self._succeeded = set()
+        self._changes = {}
+        self._jobs = {}
+        self._tasks = {}
+
+    def task_starts(self, node, order):
+        key = order.key
+        require(key not in self.started, f"{key} starts twice")
+        self.started.add(key)
+        require(self._holds_lease(node), f"{node} starts {key} without a lease")
+        for other in self._really_running(node.site):
+            require(
+                other.key._replace(version=key.version) != key,
+                f"{key} starts while version {other.key.version} runs",
+            )
+        [(text, consent)] = node.site.disk.rows(
+            "SELECT text, consent FROM job JOIN spec USING (job_id, run) WHERE job_id = ?", key.job_id
+        )
+        require(consent == "accepted", f"{key} starts in a job that is {consent} there")
+        spec = json.loads(text)
+        for source in spec["steps"][key.step].get("needs", ()):
+            for role in spec["steps"][source]["roles"]:
+                for party in spec["parties"][role]:
+                    require(
+                        self._is_done(key.job_id, source, role, party),
+                        f"{key} starts before {source} is done at {party}",
+                    )
+
+    def _is_done(self, job_id, step, role, party):
+        query = "SELECT status, version FROM task WHERE job_id = ? AND step = ? AND role = ? AND party_id = ? AND NOT superseded"
+        status, version = max(
+            self._world.sites[party].disk.rows(query, job_id, step, role, party),
+            key=lambda row: row[1],
+            default=("", 0),
+        )
+        return status == "pass" or (
+            status == "success" and (job_id, step, version, role, party) in self._succeeded
+        )
+
+    def task_ends(self, key, error):
+        if error is None:
+            self._succeeded.add(key)
+
+    def _holds_lease(self, node):
+        return not node.lease.shared or node.site.disk.rows(
+            "SELECT 1 FROM node WHERE id = ?", node.store.node
+        )
+
+    def _really_running(self, site):
+        """Less what is left on a node that was fenced off, which nothing can wait for."""
+        orders = [order for node in site.nodes if node for order, _ in node.engine.running.values()]
+        if len(site.nodes) == 1:
+            return orders
+        fenced = set(
+            site.disk.rows(
+                "SELECT job_id, step, version, role, party_id FROM task WHERE lost AND live_job IS NULL"
+            )
+        )
+        return [order for order in orders if order.key not in fenced]
+
+    def user_stopped(self, site, job_id):
+        going = site.disk.rows("SELECT step FROM task WHERE live_job = ? AND stopping IS NULL", job_id)
+        require(not going, f"party {site.id} could not stop its own tasks of {job_id}")
+
+    def after_event(self, site):
+        if self._changes.get(site.id) == site.disk.sql.total_changes or site.disk.sql.in_transaction:
+            return
+        self._changes[site.id] = site.disk.sql.total_changes
+        cores = site.settings.cores
+        used = sum(order.cores for order in self._really_running(site) if order.key.role != "arbiter")
+        require(used <= cores, f"party {site.id} runs tasks on {used} of its {cores} cores")
+        held = Counter()
+        query = "SELECT job_id, initiator, run, status, verdict, hold, cores, turn, wake_ms, reason, consent FROM job"
+        for row in site.disk.rows(query):
+            held[row[1]] += row[6] if row[5] == "held" else 0
+            if row != (before := self._jobs.get((site.id, row[0]))):
+                self._jobs[site.id, row[0]] = row
+                self._check_job(site, before, *row)
+        require(held.total() <= cores, f"party {site.id} has promised {held.total()} of its {cores} cores")
+        for initiator, share in held.items():
+            require(
+                initiator == site.id or share <= (site.settings.peer_cores or cores),
+                f"{initiator} is over its share",
+            )
+        for id_, status in site.disk.rows(
+            "SELECT id, status FROM task WHERE status NOT IN ('waiting', 'ready', 'running')"
+        ):
+            require(
+                self._tasks.setdefault((site.id, id_), status) == status,
+                f"an ended task at {site.id} became {status}",
+            )
+
+    def _check_job(
+        self,
+        site,
+        before,
+        job_id,
+        initiator,
+        run,
+        status,
+        verdict,
+        hold,
+        cores,
+        turn,
+        wake_ms,
+        reason,
+        consent,
+    ):
+        what = f"job {job_id} at {site.id}"
+        if before is None or (before[2], before[3]) != (run, status):
+            self._world.note(what, "is", status, "in run", run, reason or "")
+        if before is not None:
+            require(run >= before[2], f"{what} went back to an older run")
+            require(run > before[2] or turn >= before[7], f"{what} went back to an older turn")
+            require(run > before[2] or not before[4] or status == before[3], f"{what} changed its verdict")
+        if verdict and initiator != site.id:
+            decided = self._jobs[initiator, job_id]
+            require(
+                decided[2] > run or decided[3] == status,
+                f"{what} has a verdict that the initiator never gave",
+            )
+        require(status not in LIVE or wake_ms is not None, f"{what} is live, and has no deadline")
+        require(
+            hold == "none" or (status in LIVE and consent == "accepted"),
+            f"{what} is {status}, yet has a claim on cores",
+        )
+        require(status in (*LIVE, "success") or reason, f"{what} is {status} for no reason")
+        if initiator == site.id and status in LIVE:
+            [(text,)] = site.disk.rows("SELECT coordination FROM job WHERE job_id = ?", job_id)
+            members = json.loads(text)["members"].values()
+            if status == "waiting":
+                require(
+                    reason or any(m.get("hold") == "asked" for m in members), f"{what} waits for no reason"
+                )
+                if any(m.get("consent") != "accepted" or "down_since_ms" in m for m in members):
+                    require(
+                        not any("hold" in m for m in members), f"{what} holds cores while it cannot start"
+                    )
+        if initiator == site.id and status == "success":
+            [(text,)] = site.disk.rows("SELECT text FROM spec WHERE job_id = ? AND run = ?", job_id, run)
+            spec = json.loads(text)
+            for step, definition in spec["steps"].items():
+                for role in definition["roles"]:
+                    for party in spec["parties"][role]:
+                        require(
+                            self._is_done(job_id, step, role, party),
+                            f"{what} succeeded without {step} at {party}",
+                        )
+
+    def unfinished(self):
+        """What keeps the world from being at rest, if anything."""
+        for site in self._world.sites.values():
+            if not all(node and node.responsive for node in site.nodes):
+                return f"party {site.id} is down"
+            if any(node.engine.running for node in site.nodes):
+                return f"party {site.id} still runs a task"
+            for complaint, query in (
+                ("has a live job", "SELECT job_id FROM job WHERE ended_ms IS NULL"),
+                ("holds cores", "SELECT job_id FROM job WHERE hold != 'none'"),
+                ("has a live task", "SELECT job_id FROM task WHERE live_job IS NOT NULL"),
+                ("has undelivered commands", "SELECT job_id FROM outbox LIMIT 1"),
+            ):
+                if rows := site.disk.rows(query):
+                    return f"party {site.id} {complaint}: {rows[0][0]}"
+        return None
+
+    def at_rest(self, acknowledged):
+        sites = self._world.sites
+        query = "SELECT run, status, reason FROM job WHERE job_id = ?"
+        for job_id, submitted in acknowledged.items():
+            views = {party: sites[party].disk.rows(query, job_id) for party in submitted.spec.members()}
+            verdict = views[submitted.initiator]
+            require(verdict, f"job {job_id} was acknowledged, and is lost")
+            require(all(view == verdict for view in views.values()), f"parties disagree on {job_id}: {views}")
+            [(_, status, reason)] = verdict
+            excuses = ("`peer_timeout`", "`lost_task_retries`") if self._world.plan_of_faults.any else ()
+            if status != "success" and submitted.sound:
+                stopped = status == "canceled" and submitted.stopped
+                require(
+                    stopped or any(excuse in reason for excuse in excuses),
+                    f"job {job_id} ended as {status}: {reason}",
+                )
