@@ -45,6 +45,7 @@ def create_app(served: Node) -> Flask:
         app.register_blueprint(peer_routes.blueprint)
     for user_routes in (setup, tables, jobs, results, models):
         app.register_api(user_routes.blueprint)
+    app.add_url_rule(f"{user_gate.PREFIX}/openapi.json", "openapi", lambda: app.api_doc)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
     app.before_request(_admit)
