@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install conf
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -19,6 +19,9 @@ lint: $(STAMP)
 	$(BIN)/lint-imports
 
 install: $(STAMP)
+
+conf: $(STAMP)
+	$(BIN)/python -m tests.test_settings
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "fedsched needs Python 3.11 or later. Install it, or name it with PYTHON=." >&2; exit 1; }

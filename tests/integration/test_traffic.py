@@ -1,0 +1,106 @@
+"""What crosses the wire between parties in a training job."""
+
+import csv
+
+import pytest
+
+from tests.traffic import KEY_REPORTER, TABLE, audit
+
+GUEST, HOST, THIRD = "9999", "10000", "10001"
+
+LEARNERS = """
+import hashlib
+
+import numpy as np
+
+from fedsched import StepError, component
+from fedsched.components import hetero_lr
+
+@component("audited_lr", inputs=["train_data", "test_data", "model"], outputs=["data"])
+def audited_lr(ctx):
+    report_keys()
+    hetero_lr.hetero_lr(ctx, max_iter=2, tol=0, key_length=1024)
+
+@component("leaky", inputs=["train_data", "whole"])
+def leaky(ctx, leak: str):
+    report_keys()
+    key = paillier.PrivateKey.generate(1024)
+    if ctx.role == "guest":
+        ctx.send("public_key", {"n": key.n if leak == "receiver's key" else None}, to="host")
+        ctx.recv("encrypted_rows", source="host")
+        return
+    [n] = [theirs["n"] for theirs in ctx.recv("public_key", source="guest").values()]
+    ids, column = ctx.input("whole")["id"].to_pylist(), ctx.input("train_data")["a"].to_numpy()
+    rows = [int(value * 2**20) for value in column]
+    if leak == "reason":
+        raise StepError(f"Cannot use {ctx.input('whole')['a'][0]}.")
+    value = {
+        "ids": lambda: np.array(ids),
+        "hashes": lambda: [int(hashlib.sha256(id_.encode()).hexdigest(), 16) for id_ in ids],
+        "features": lambda: column.astype(np.float32),
+        "receiver's key": lambda: paillier.add_afresh(n, [1] * len(rows), rows),
+        "own key and its prime": lambda: [paillier.encrypt(key, rows), key.p],
+    }[leak]()
+    ctx.send("encrypted_rows", value, to="guest")
+"""
+
+
+def training(parties, train):
+    return {
+        "parties": parties,
+        "steps": {
+            "read": {"uses": "reader", "with": {"table": TABLE}, "roles": ["guest", "host"]},
+            "prepare": {
+                "uses": "data_transform",
+                "inputs": {"data": "read.data"},
+                "with": {"standardize": True},
+                "at": {"guest": {"label": "y"}},
+            },
+            "align": {"uses": "intersection", "inputs": {"data": "prepare.data"}},
+            "train": {**train, "inputs": {"train_data": "align.data", **train.get("inputs", {})}},
+        },
+    }
+
+
+@pytest.fixture
+def audited(net):
+    net.install("audited_learners", KEY_REPORTER + LEARNERS)
+    return lambda parties, **train: audit(net, training(parties, train))
+
+
+@pytest.mark.parametrize("learner", ["audited_lr"])
+@pytest.mark.parametrize(
+    ("hosts", "arbiter"), [([HOST], HOST), ([HOST, THIRD], GUEST)], ids=["host is arbiter", "two hosts"]
+)
+def test_training_leaks_nothing(net, audited, learner, hosts, arbiter):
+    result = audited({"guest": [GUEST], "host": hosts, "arbiter": [arbiter]}, uses=learner)
+    job, common = result.recording.job, result.recording.tables.common
+    assert job["status"] == "success", job["reason"]
+    assert result.leaks == set()
+
+    # The audit did see the rows go by, each under a key that its receiver lacks.
+    sealed, _ = result.recording.ciphertexts
+    assert all(sealed[host] >= len(common) for host in hosts)
+
+    outputs = [net[party].output(job["job_id"], "align") for party in (GUEST, *hosts)]
+    ids = [[row[0] for row in csv.reader(output.splitlines()[1:])] for output in outputs]
+    assert sorted(ids[0]) == sorted(common)
+    assert all(own == ids[0] for own in ids)
+
+
+@pytest.mark.parametrize(
+    ("leak", "found"),
+    [
+        ("ids", "id"),
+        ("hashes", "hash of an id"),
+        ("features", "feature value"),
+        ("reason", "feature value"),
+        ("receiver's key", "per-row ciphertext"),
+        ("own key and its prime", "private key"),
+    ],
+)
+def test_the_audit_catches_a_component_that_leaks(audited, leak, found):
+    step = {"uses": "leaky", "with": {"leak": leak}, "inputs": {"whole": "read.data"}}
+    result = audited({"guest": [GUEST], "host": [HOST]}, **step)
+    assert (found, GUEST) in result.leaks, result.recording.job["reason"]
+    assert {kind for kind, _ in result.leaks} == {found}
