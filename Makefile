@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test lint install conf
+.PHONY: demo test lint install conf simulate
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -17,6 +17,11 @@ lint: $(STAMP)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+SEEDS ?= 1000
+FIRST ?= 0
+simulate: $(STAMP)
+	$(BIN)/python -m tests.simulator $(SEEDS) $(FIRST)
 
 install: $(STAMP)
 

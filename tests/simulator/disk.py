@@ -57,14 +57,18 @@ class Disk:
 
 
 class FaultyDatabase(Database):
-    """`fault()` gives what to raise at a commit, if anything, and whether the commit takes effect first."""
+    """`fault(changed)` gives what to raise at a commit, if anything, and whether the commit takes effect first."""
 
     def __init__(self, disk, fault):
         super().__init__(disk)
         self._fault = fault
 
+    def _begin(self, connection, writable):
+        super()._begin(connection, writable)
+        self._changes = self.target.sql.total_changes
+
     def _commit(self, connection, writable):
-        error, commits = self._fault() if writable else (None, True)
+        error, commits = self._fault(self.target.sql.total_changes > self._changes) if writable else (None, True)
         if commits:
             super()._commit(connection, writable)
         if error is not None:

@@ -43,9 +43,13 @@ class Network:
     def _serve(self, sender, peer, body):
         """What one of the peer's nodes answers; None if none does."""
         world = self._world
-        if not (nodes := [node for node in world.sites[peer].nodes if node and node.responsive]):
+        if not (nodes := [node for node in world.sites[peer].nodes if node and node.alive]):
             return None
         node, requests = world.chance.choice(nodes), Batch.model_validate_json(body).commands
+        if not node.responsive:
+            # The request lies in the socket until the node goes on, long after its sender gave up.
+            node.after(0, node.party.inbox.receive, sender, requests)
+            return None
         world.note(sender, "->", node, _Names(requests))
         replies = node.do(node.party.inbox.receive, sender, requests)
         for request, reply in zip(requests, replies or (), strict=False):

@@ -1,5 +1,6 @@
 """One life of one server: the real `Party`, driven by events where the daemon has threads."""
 
+from tests.simulator.timeline import require
 import peewee
 
 from fedsched.core.errors import Unavailable
@@ -57,8 +58,9 @@ class Node:
         if self.lease.shared:
             self._renew()
 
-    def _commit_fault(self):
+    def _commit_fault(self, changed):
         world = self.world
+        require(not changed or world.watchman.holds_lease(self), f"{self} writes without a lease")
         if world.faults.crash and world.happens(world.faults.crash):
             return Crash(), world.happens(0.5)
         if world.faults.database and world.happens(world.faults.database):
@@ -73,7 +75,8 @@ class Node:
         if self.responsive:
             self.do(act, *arguments)
         elif self.alive:
-            self.after(self.paused_until_ms - self.world.now_ms, act, *arguments)
+            # Threads wake in any order.
+            self.after(self.paused_until_ms - self.world.now_ms + self.world.chance.randint(0, 300), act, *arguments)
 
     def do(self, act, *arguments):
         """Returns None if the node crashed or its database failed meanwhile."""

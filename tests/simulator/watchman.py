@@ -21,7 +21,7 @@ class Watchman:
         key = order.key
         require(key not in self.started, f"{key} starts twice")
         self.started.add(key)
-        require(self._holds_lease(node), f"{node} starts {key} without a lease")
+        require(self.holds_lease(node), f"{node} starts {key} without a lease")
         for other in self._really_running(node.site):
             require(
                 other.key._replace(version=key.version) != key,
@@ -55,7 +55,7 @@ class Watchman:
         if error is None:
             self._succeeded.add(key)
 
-    def _holds_lease(self, node):
+    def holds_lease(self, node):
         return not node.lease.shared or node.site.disk.rows(
             "SELECT 1 FROM node WHERE id = ?", node.store.node
         )

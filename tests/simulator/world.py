@@ -146,6 +146,9 @@ class World(Timeline):
         ):
             while self.happens(probability):
                 self.after(self.chance.uniform(0, FAULTS_END_MS * 0.8), fault)
+        for site in self.sites.values():
+            if len(site.nodes) > 1 and self.faults.kills:
+                self.after(self.chance.uniform(0, FAULTS_END_MS * 0.6), self._strike, site)
 
     def _partition(self):
         one, *others = self.chance.sample(sorted(self.sites), self.chance.randint(2, len(self.sites)))
@@ -161,8 +164,8 @@ class World(Timeline):
         self.note("MENDED", sorted(links))
         self.network.cut -= links
 
-    def _strike(self):
-        site = self.sites[self.chance.choice(sorted(self.sites))]
+    def _strike(self, site=None):
+        site = site or self.sites[self.chance.choice(sorted(self.sites))]
         node, what = self.chance.choice(site.nodes), self.chance.choice(["kill", "pause", "clock"])
         if what == "clock":
             site.skew_ms += (jump_ms := self.chance.randint(-3000, 3000))
@@ -171,7 +174,7 @@ class World(Timeline):
                 abs(jump_ms), lambda: [each.store.signals.on_timer(0) for each in site.nodes if each.alive]
             )
         elif what == "pause":
-            node.paused_until_ms = max(node.paused_until_ms, self.now_ms + self.chance.choice([1000, 12_000]))
+            node.paused_until_ms = max(node.paused_until_ms, self.now_ms + self.chance.choice([1000, 9000, 9000]))
             self.note(node, "is PAUSED until", node.paused_until_ms)
         else:
             node.crash()
