@@ -48,6 +48,7 @@ def admit() -> None:
     }
     node().identity.check_request(signature, peer.public_key if peer else None, values)
     g.signature = signature
+    party().store.actor.set(f"party:{signature.signer}")
     node().daemon.heard_from(signature.signer)
 
 

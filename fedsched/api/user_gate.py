@@ -55,6 +55,7 @@ def admit() -> None:
             f"Party {node().identity.party_id} {what}.", "Use --home with its folder, or pass --token."
         )
     g.user = HOME_USER
+    node().party.store.actor.set(g.user)
     if request.is_json and request.method == "POST":
         _check_json()
 

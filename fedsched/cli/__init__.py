@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from fedsched.cli import components, demo, grants, jobs, models, network, party, peers, tables
+from fedsched.cli import audit, components, demo, grants, jobs, models, network, party, peers, tables
 from fedsched.cli.frame import Group
 from fedsched.core.versions import RELEASE
 
@@ -13,6 +13,7 @@ from fedsched.core.versions import RELEASE
 @click.group(
     cls=Group,
     commands=[
+        audit.audit,
         components.component,
         demo.demo,
         grants.grant,

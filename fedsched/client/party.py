@@ -232,6 +232,32 @@ class Client:
     def remove_grant(self, grant_id: str | int) -> None:
         self._connection.call("DELETE", route("grants", grant_id))
 
+    def peer_catalog(self, party_id: str) -> Record:
+        """The `components` and `tables` that a peer has agreed to show this party."""
+        return dict(self._get("peers", party_id, "catalog"))
+
+    # The audit record
+
+    def audit(
+        self,
+        *,
+        job: str | None = None,
+        actor: str | None = None,
+        action: str | None = None,
+        before: int | None = None,
+        max_size: int | None = None,
+    ) -> list[Record]:
+        """Entries, newest first. `before` is an entry's number."""
+        return list(self._get("audit", job=job, actor=actor, action=action, before=before, max_size=max_size))
+
+    def verify_audit(self, head: str | None = None) -> Record:
+        """`ok` is false if an entry was changed or removed, or the `head` hash noted earlier is gone."""
+        return dict(
+            self._connection.call(
+                "GET", "/audit/verification", query={"head": head}, read_seconds=TRANSFER_SECONDS
+            )
+        )
+
     def _get(self, *segments: str, **query: Any) -> Any:
         return self._connection.call("GET", route(*segments), query=query)
 

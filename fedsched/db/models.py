@@ -232,6 +232,17 @@ class Outbox(Row):
         indexes = ((("peer", "id"), False),)
 
 
+class AuditEntry(Row):
+    number = BigIntegerField(primary_key=True)  # From 1, without gaps.
+    at_ms = BigIntegerField()
+    actor = CharField(200)
+    action = CharField(32)
+    job_id = CharField(64, null=True, index=True)
+    details = TextField()  # JSON, kept as the very text that was hashed.
+    hash = CharField(64)
+
+
 MODELS: tuple[type[Row], ...] = (
     *(Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
+    AuditEntry,
 )

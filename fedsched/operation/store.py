@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,6 +58,9 @@ class Store:
     new_id: Callable[[], str]
     signals: Signals = field(default_factory=Signals)
     node: str = ""  # This process's id among the party's nodes, once it has joined them.
+
+    # Whom the calling thread works for, as the audit record names them.
+    actor: ContextVar[str] = field(default_factory=lambda: ContextVar("actor", default="(server)"))
 
     @property
     def party_id(self) -> str:

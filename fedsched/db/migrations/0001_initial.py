@@ -173,7 +173,17 @@ def up(migrator: Any, db: pw.Database) -> None:
         class Meta:
             indexes = ((("peer", "id"), False),)
 
+    class AuditEntry(Row):
+        number = pw.BigIntegerField(primary_key=True)
+        at_ms = pw.BigIntegerField()
+        actor = pw.CharField(200)
+        action = pw.CharField(32)
+        job_id = pw.CharField(64, null=True, index=True)
+        details = pw.TextField()
+        hash = pw.CharField(64)
+
     # Safe to repeat, since MySQL cannot roll back a schema change that was cut short.
     db.create_tables(
-        [Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox], safe=True
+        [Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox, AuditEntry],
+        safe=True,
     )
