@@ -12,6 +12,12 @@ from fedsched.core.tasks import Seat
 _SIDE_INPUTS = ("validate_data", "test_data", "eval_data")
 
 
+def model_sources(step: Step) -> list[str]:
+    """The steps whose models this one takes as inputs."""
+    references = [reference.partition(".") for given in step.inputs.values() for reference in given]
+    return [source for source, _, output in references if output == MODEL_OUTPUT]
+
+
 def replay(
     trained: Plan, fitted: Collection[str], components: Mapping[str, ComponentInfo], model: ModelRef
 ) -> JobSpec:
@@ -41,9 +47,7 @@ def replay(
 
     # A step that only applies another's model, to held-out rows say, is not where the training ended.
     def trains(name: str) -> bool:
-        inputs = spec.steps[name].inputs
-        borrows = any(ref.partition(".")[2] == MODEL_OUTPUT for refs in inputs.values() for ref in refs)
-        return not borrows or "train_data" in inputs
+        return not model_sources(spec.steps[name]) or "train_data" in spec.steps[name].inputs
 
     candidates = [name for name in trained.order if name in fitted]
     ends = [
@@ -64,7 +68,7 @@ def replay(
             }
             steps[name] = spec.steps[name].model_copy(update={"inputs": inputs, "needs": []})
             wanted.update(steps[name].upstream())
-    changes = {"name": f"{spec.name[:190]}-predict", "model": model, "reuse": None}
+    changes = {"name": f"{spec.name[:190]}-predict", "model": model, "reuse": None, "users": {}}
     return spec.model_copy(update={**changes, "steps": dict(reversed(steps.items()))})
 
 
@@ -92,6 +96,7 @@ def with_tables(
 ) -> JobSpec:
     """Applies `[PARTY=]NAMESPACE/NAME` choices. A role, or ROLE:PARTY, may stand for the party."""
     places = table_parameters(spec, components)
+    given = {(step, seat, key): spec.parameters(step, *seat).get(key) for step, seat, key in places}
     for choice in choices:
         scope, _, table = choice.partition("=") if "=" in choice else (own, "", choice)
         meant = [p for p in places if scope in (p[1].party_id, p[1].role, f"{p[1].role}:{p[1].party_id}")]
@@ -104,6 +109,11 @@ def with_tables(
             raise Invalid(
                 f"Party {scope} reads a table in each of its roles.",
                 f"Name the role, as in {roles[0]}={table}.",
+            )
+        if any(len({str(given[place]) for place in meant if place[1] == seat}) > 1 for _, seat, _ in meant):
+            raise Invalid(
+                f"Party {scope} reads several tables for this model, so {table} cannot stand for them.",
+                "Leave it out of --table, and have it store the new rows under the training tables' names.",
             )
         for step, seat, parameter in meant:
             spec = with_table(spec, step, seat, parameter, table)

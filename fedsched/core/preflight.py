@@ -6,6 +6,7 @@ from typing import Any
 from fedsched.core.catalog import ComponentInfo
 from fedsched.core.errors import suggest
 from fedsched.core.faults import Fault, KeyPath
+from fedsched.core.graph import check_graph
 from fedsched.core.plan import Plan
 from fedsched.core.spec import MODEL_OUTPUT, NEED_RUN, JobSpec
 from fedsched.core.tasks import Seat
@@ -31,6 +32,26 @@ def fill_roles(
             faults.append(Fault(message=message, hint=hint, path=("steps", name, "uses")))
         steps[name] = step.model_copy(update={"roles": roles or list(spec.parties)})
     return spec.model_copy(update={"steps": steps}), faults
+
+
+def sound_part(spec: JobSpec, faults: Collection[Fault]) -> JobSpec | None:
+    """What can still be checked of a job whose graph has these faults. None if nothing can.
+
+    A step with a faulty link loses its links, and a step with any other fault is left out.
+    """
+    if any(len(fault.path) < 3 or fault.path[0] != "steps" for fault in faults):
+        return None
+    unlinked = {fault.path[1] for fault in faults}
+    dropped = {fault.path[1] for fault in faults if fault.path[2] not in ("inputs", "needs")}
+    steps = {
+        name: step.model_copy(update={"inputs": {}, "needs": []})
+        if name in unlinked or not dropped.isdisjoint(step.upstream())
+        else step
+        for name, step in spec.steps.items()
+        if name not in dropped
+    }
+    rest = spec.model_copy(update={"steps": steps})
+    return None if check_graph(rest) else rest
 
 
 def not_installed(step: str, uses: str, party: str, known: Collection[str] | None) -> Fault:
@@ -93,7 +114,8 @@ def check_step(plan: Plan, name: str, components: Components) -> Iterator[Fault]
         if not any(seat.role == role for seat in working):
             message = f"Step {name} has no {role}, which {step.uses} cannot do without."
             yield Fault(message=message, hint="Add that role to the job and the step.", path=here)
-    for slot in info.required_inputs:
+    # A prediction has no inputs for models or held-out rows.
+    for slot in info.required_inputs if plan.spec.model is None else ():
         if not step.inputs.get(slot):
             message = f"Step {name} lacks the input {slot!r}."
             yield Fault(message=message, hint="Give it as STEP.OUTPUT.", path=(*here, "inputs"))

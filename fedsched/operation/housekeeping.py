@@ -1,7 +1,9 @@
 """Deleting jobs, tables and models, but never what a live job needs."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -10,12 +12,15 @@ from fedsched.core.errors import Conflict, NotFound, Unavailable
 from fedsched.core.plan import Plan
 from fedsched.core.reports import Consent
 from fedsched.db.models import Job
+from fedsched.db.queries import tuples
 from fedsched.operation.files import measure
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models, ModelView
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables, TableView
 from fedsched.trust.policy import Footprint
+
+log = logging.getLogger(__name__)
 
 
 class Removed(BaseModel):
@@ -86,56 +91,84 @@ class Housekeeping:
                 raise self._needed_by(f"Job {job.job_id}", other)
 
     def delete_job(self, reference: str) -> Removed:
-        """Its model stays. If files remain, the job can be deleted again by its full id."""
+        """Its model stays. The records go last, so a job whose files remain can be deleted again."""
         store = self._store
-        with store.db.write():
-            job = self._jobs.get(reference)
-            if job is not None and job.deleted and store.data.job(job.job_id).exists():
-                tasks = metrics = 0
-            else:
-                job = self._jobs.find(reference)
-                self._check_unneeded(job)
-                tasks, metrics = self._jobs.bury(job)
-        folder = store.data.job(job.job_id)
-        files, size_bytes = measure(folder)
+        with store.db.read():
+            job_id = self._jobs.find(reference).job_id
+        folder = store.data.job(job_id)
+        # Set aside first, so that a rerun that begins meanwhile loses none of its own files.
+        doomed = folder.with_name(f"{job_id}~deleting")
         try:
-            if folder.exists():
-                shutil.rmtree(folder)
+            earlier_files, earlier_bytes = _remove(doomed)
+            with store.db.write():
+                self._check_unneeded(self._jobs.find(job_id))
+                if folder.exists():
+                    folder.rename(doomed)
+            files, size_bytes = _remove(doomed)
         except OSError as error:
             raise Unavailable(
-                f"Party {store.party_id} deleted the records of job {job.job_id}, but not all of its files: {error}.",
-                f"Mend that, then run `fedsched job delete {job.job_id}` again.",
+                f"Party {store.party_id} could not remove all the files of job {job_id}, and keeps its records: "
+                f"{error.strerror or error} ({error.filename or doomed}).",
+                f"Mend that, then run `fedsched job delete {job_id}` again.",
                 code="partly_deleted",
             ) from None
+        with store.db.write():
+            job = self._jobs.find(job_id)
+            self._check_unneeded(job)
+            tasks, metrics = self._jobs.bury(job)
         return Removed(
-            job_id=job.job_id,
+            job_id=job_id,
             party_id=store.party_id,
             tasks=tasks,
             metrics=metrics,
-            files=files,
-            bytes=size_bytes,
+            files=earlier_files + files,
+            bytes=earlier_bytes + size_bytes,
         )
 
     def collect(self, older_than_s: float, dry_run: bool = False, most: int | None = None) -> list[Expired]:
-        """Deletes the jobs that ended longer ago than this, and that no live job needs."""
+        """Deletes the jobs that ended longer ago than this, and that no live job needs.
+
+        A job whose files cannot be removed holds up no other. It is logged, and raised at the end unless
+        `most` marks this as one of the server's own rounds.
+        """
         store = self._store
         with store.db.read():
             reused = [plan.spec.reuse for _, plan in self._live() if plan.spec.reuse]
-            old = Job.select().where(
+            old = Job.select(Job.job_id, Job.name, Job.ended_ms).where(
                 Job.ended_ms < store.now_ms() - int(older_than_s * 1000), Job.job_id.not_in(reused)
             )
-            jobs = [job for job in old.order_by(Job.ended_ms).limit(most) if not self._jobs.live_tasks(job)]
-        expired = []
-        for job in jobs:
+            jobs = tuples(old.order_by(Job.ended_ms))
+        expired: list[Expired] = []
+        stuck = []
+        for job_id, name, ended_ms in jobs:
+            if len(expired) == most:
+                break
             try:
-                size_bytes = (
-                    measure(store.data.job(job.job_id))[1] if dry_run else self.delete_job(job.job_id).bytes
-                )
+                with store.db.read():
+                    job = self._jobs.find(job_id)
+                    if job.ended_ms != ended_ms or self._jobs.live_tasks(job):
+                        continue
+                size_bytes = measure(store.data.job(job_id))[1] if dry_run else self.delete_job(job_id).bytes
             except (Conflict, NotFound):
                 continue  # It was run again, reused or deleted meanwhile.
-            expired.append(
-                Expired(
-                    job_id=job.job_id, name=job.name, ended_at=rfc3339(job.ended_ms or 0), bytes=size_bytes
+            except Unavailable as error:
+                if error.code != "partly_deleted":
+                    raise
+                log.warning("%s", error)
+                stuck.append(error)
+            else:
+                expired.append(
+                    Expired(job_id=job_id, name=name, ended_at=rfc3339(ended_ms), bytes=size_bytes)
                 )
-            )
+        if stuck and most is None:
+            message = f"Of the old jobs, {len(expired)} went and {len(stuck)} did not. {stuck[0].message}"
+            raise Unavailable(message, stuck[0].hint, code=stuck[0].code)
         return expired
+
+
+def _remove(folder: Path) -> tuple[int, int]:
+    """How many files went, and their bytes."""
+    size = measure(folder)
+    if folder.exists():
+        shutil.rmtree(folder)
+    return size

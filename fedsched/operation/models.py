@@ -3,17 +3,19 @@
 import json
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge
 from fedsched.core.graph import check_graph
 from fedsched.core.names import Name
 from fedsched.core.plan import Plan
+from fedsched.core.prediction import model_sources
 from fedsched.core.reports import Count
 from fedsched.core.spec import MODEL_OUTPUT, ModelRef
 from fedsched.db.models import Job, SavedModel
@@ -61,9 +63,16 @@ class Models:
         version, plan = version_of(job.job_id, job.run), self._jobs.plan(job)
         if self.get(version) is not None:
             return False
-        for (step, seat), task in self._jobs.latest_tasks(job).items():
-            if output := (task.outputs or {}).get(MODEL_OUTPUT):
-                share(self._store.data.root / output["file"], self.share_file(version, step, seat.role))
+        made = {
+            place: task.outputs[MODEL_OUTPUT]["file"]
+            for place, task in self._jobs.latest_tasks(job).items()
+            if MODEL_OUTPUT in (task.outputs or {})
+        }
+        for step, seat in plan.work_at(self._store.party_id):
+            # A step that only applied another's model needs that one in a prediction.
+            sources = [step, *model_sources(plan.spec.steps[step])]
+            if files := [made[source, seat] for source in sources if (source, seat) in made]:
+                share(self._store.data.root / files[0], self.share_file(version, step, seat.role))
         row = self._insert(job.job_id, job.run, plan, fitted)
         self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
         return True
@@ -86,7 +95,10 @@ class Models:
         return SavedModel.get_or_none(SavedModel.version == version)
 
     def find(self, reference: str, expected_id: str | None = None) -> SavedModel:
-        """A job means its newest model. JOB.0 is the model of its first run."""
+        """A job means its newest model. JOB.0 is the model of its first run.
+
+        `last` still names a model after a prediction: the one that the prediction used.
+        """
         with self._store.db.read():
             row = self._newest(reference) or self.get(reference.removesuffix(".0"))
             why = ""
@@ -94,6 +106,8 @@ class Models:
                 try:
                     job = self._jobs.find(reference)
                     row, why = self._newest(job.job_id), f" Job {job.job_id} ({job.status}) has saved none."
+                    if reference == "last" and (used := self._jobs.plan(job).spec.model) is not None:
+                        row = self.get(used.version)
                 except NotFound:
                     pass
             if row is not None and expected_id in (None, row.model_id):
@@ -115,9 +129,13 @@ class Models:
 
     def view(self, row: SavedModel) -> ModelView:
         spec = self._jobs.parse(row.spec).spec
+        with self._store.db.read():
+            newest = self._newest(row.job_id)
+        # The job's bare id means its newest model, so an outdated first one is shown by its full name.
+        outdated = newest is not None and newest.run > row.run
         return ModelView(
             model_id=row.model_id,
-            model_version=row.version,
+            model_version=f"{row.job_id}.{row.run}" if outdated else row.version,
             job_id=row.job_id,
             party_id=self._store.party_id,
             name=spec.name,
@@ -156,7 +174,7 @@ class Models:
             try:
                 with zipfile.ZipFile(scratch / "archive") as archive:
                     manifest, plan = self._unpack(archive, scratch / "shares")
-            except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError, ValidationError):
+            except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError):
                 raise Invalid(
                     "This is not a model archive, or it is damaged.", "Make one with `fedsched model export`."
                 ) from None

@@ -81,9 +81,7 @@ class Drafter:
     def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
         model = self._models.find(wanted.model_version, wanted.model_id)
         spec = self._replay(model)
-        if any(
-            not set(parties) <= set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()
-        ):
+        if any(set(parties) != set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()):
             raise Invalid(
                 f"Model {model.version} was trained by other parties.",
                 f"A prediction needs the same: {model.model_id}.",
@@ -96,5 +94,5 @@ class Drafter:
                 )
             for scope, table in tables.items():
                 spec = prediction.with_table(spec, step, Seat(*scope.split(":")), "table", table)
-        spec = spec.model_copy(update={"users": wanted.users or spec.users})
+        spec = spec.model_copy(update={"users": wanted.users})
         return Draft(spec, notes=wanted.notes, initiator=wanted.initiator)

@@ -122,6 +122,7 @@ class Examiner:
         for (step, seat), problems in zip(work, self._engine.check(uses), strict=True):
             faults += [
                 Fault(
+                    code="parameter",
                     message=f"Step {step} at party {seat.party_id}: {problem.message}",
                     hint=problem.hint,
                     path=preflight.parameter_path(plan.spec, step, seat, problem.path),

@@ -1,17 +1,19 @@
 """Checking a new job at every party, and opening it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fedsched.core import commands
+from fedsched.core.coordination.reasons import at_parties
 from fedsched.core.coordination.state import Opened, begin
 from fedsched.core.draft import Draft
 from fedsched.core.errors import Conflict, suggest
 from fedsched.core.faults import Fault, refusal
 from fedsched.core.graph import check_graph
 from fedsched.core.plan import Plan
-from fedsched.core.preflight import fill_roles
+from fedsched.core.preflight import fill_roles, sound_part
 from fedsched.core.reports import Consent, Findings
+from fedsched.core.spec import JobSpec
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
@@ -48,18 +50,36 @@ def findings_of(answers: Answers) -> dict[str, Findings]:
 
 
 def located(draft: Draft, faults: Iterable[Fault]) -> list[Fault]:
-    """In the author's terms, and each once, though several parties found it."""
-    unique: dict[object, Fault] = {}
+    """In the author's terms and order, and each once, though several parties found it."""
+    alike: dict[object, list[Fault]] = {}
+    misspelt = set()
     for fault in faults:
         if fault.code == "capacity":
             fault = fault.model_copy(update={"hint": draft.cores_hint})
-        same = (
-            (fault.code, fault.path, fault.party_id)
-            if fault.code == "component"
-            else (fault.message, fault.path, fault.key)
-        )
-        unique.setdefault(same, fault)
-    return [draft.locate(fault) if fault.path else fault for fault in unique.values()]
+        if fault.code == "component":
+            # The initiator's faults come first. Partners need not be asked to install its typing mistake.
+            if fault.path in misspelt:
+                continue
+            if fault.hint.startswith("Did you mean"):
+                misspelt.add(fault.path)
+            same: object = (fault.code, fault.path, fault.party_id)
+        elif fault.code == "parameter":
+            same = (fault.message.partition(": ")[2], fault.hint, fault.path)
+        else:
+            same = (fault.message, fault.path, fault.key)
+        alike.setdefault(same, []).append(fault)
+    placed = [draft.locate(fault) if fault.path else fault for fault in map(_joined, alike.values())]
+    return sorted(placed, key=lambda fault: (fault.file is None, fault.file or "", fault.line or 0))
+
+
+def _joined(alike: list[Fault]) -> Fault:
+    first = alike[0]
+    if first.code != "parameter":
+        return first
+    everywhere = at_parties(str(fault.party_id) for fault in alike)
+    return first.model_copy(
+        update={"message": first.message.replace(f"party {first.party_id}:", f"{everywhere}:", 1)}
+    )
 
 
 class Submission:
@@ -163,22 +183,37 @@ class Submission:
                 Fault(message=message, hint=f"Submit it at party {draft.initiator}.", path=("initiator",))
             )
         if blocking:
-            raise refusal(located(draft, [*faults, *blocking]))
+            raise refusal(located(draft, [*faults, *blocking, *self._other_faults(spec, blocking)]))
+        plan = self._jobs.parse(spec.text())
+        findings = self._examiner.examine(plan, me, approved=True)
+        return plan, Findings(faults=[*faults, *self._unpaired(spec), *findings.faults], notes=findings.notes)
+
+    def _other_faults(self, spec: JobSpec, blocking: list[Fault]) -> list[Fault]:
+        """A broken link between steps must not hide what else is wrong, here or at other parties."""
+        if (rest := sound_part(spec, blocking)) is None:
+            return []
+        plan = self._jobs.parse(rest.text())
+        own = self._examiner.examine(plan, self._store.party_id, approved=True)
+        found = [
+            f for each in (own, *self._examine_elsewhere(plan, reachable_only=True)) for f in each.faults
+        ]
+        cut = {
+            ("steps", name, "inputs") for name, s in rest.steps.items() if s.inputs != spec.steps[name].inputs
+        }
+        return [*self._unpaired(spec), *(fault for fault in found if fault.path not in cut)]
+
+    def _unpaired(self, spec: JobSpec) -> Iterator[Fault]:
+        me = self._store.party_id
         for role, parties in spec.parties.items():
             for party in parties:
                 if party != me and self._peers.get(party) is None:
                     known = suggest(party, [peer.party_id for peer in self._peers.all()], "paired parties")
-                    hint = f"{known} Party {me} can add its card with `fedsched peer add`."
-                    faults.append(
-                        Fault(
-                            message=f"Party {me} has no entry for party {party}.",
-                            hint=hint,
-                            path=("parties", role),
-                        )
+                    yield Fault(
+                        message=f"Party {me} has no entry for party {party}.",
+                        hint=f"{known} Party {me} can add its card with `fedsched peer add`.",
+                        party_id=me,
+                        path=("parties", role),
                     )
-        plan = self._jobs.parse(spec.text())
-        findings = self._examiner.examine(plan, me, approved=True)
-        return plan, Findings(faults=[*faults, *findings.faults], notes=findings.notes)
 
     def _examine_elsewhere(self, plan: Plan, reachable_only: bool = False) -> list[Findings]:
         others = [party for party in plan.members if party != self._store.party_id and self._peers.get(party)]

@@ -1,12 +1,13 @@
 """What members show each other of a job, as far as their grants say."""
 
+from dataclasses import replace
 from typing import Any
 
 from fedsched.core import commands
 from fedsched.core.errors import Forbidden, Invalid, Unavailable, suggest
 from fedsched.core.tasks import Seat
 from fedsched.core.wire import Code, Reply, done, parse
-from fedsched.db.models import Task
+from fedsched.db.models import Job, Task
 from fedsched.operation.grants import Grants
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.results import MetricView, Results, SummaryView, metric_views, summary_view
@@ -14,7 +15,7 @@ from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.examiner import Examiner
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.trust.policy import Shown, covers
+from fedsched.trust.policy import Footprint, Shown, covers
 
 
 class Tracker:
@@ -54,10 +55,19 @@ class Tracker:
         if (job := job_for(self._store, self._jobs, sender, command)) is None:
             return None
         grants = [grant for grant in self._grants.in_force([sender]) if what in grant.show]
-        if not covers(grants, self._examiner.footprint(self._jobs.plan(job)), sender):
-            hint = f"It can agree with `fedsched grant add {sender} --show {what}` for the job's tables and components."
+        # A grant that names no table and no component has no other use than to show every job.
+        if all(grant.tables or grant.components for grant in grants) and not covers(
+            grants, self._footprint(job), sender
+        ):
+            hint = f"Party {me} can agree with `fedsched grant add {sender} --show {what}`."
             raise Forbidden(f"Party {me} has not agreed to show party {sender} the {what} of this job.", hint)
         return self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))
+
+    def _footprint(self, job: Job) -> Footprint:
+        """A component may have been changed or removed since, so the tables that were really read count too."""
+        planned = self._examiner.footprint(self._jobs.plan(job))
+        read = {table for task in self._jobs.tasks(job) if task.used for table in task.used["tables"]}
+        return replace(planned, tables=sorted({*planned.tables, *read}))
 
     def metrics(self, reference: str, step: str | None, party: str | None) -> list[MetricView]:
         if party in (None, self._store.party_id):

@@ -54,8 +54,14 @@ class HttpTransport:
         return replies
 
     def call(self, peer: str, path: str, timeout_s: float) -> Reply:
-        """A question that is about no job."""
-        return self._post(peer, path, "", signatures.digest_of_body(b"{}"), lambda: b"{}", timeout_s)
+        """A question that is about no job. A sound link never refuses one."""
+        reply = self._post(peer, path, "", signatures.digest_of_body(b"{}"), lambda: b"{}", timeout_s)
+        if not reply.ok:
+            raise LinkError(
+                f"party {peer} refuses the request ({reply.retmsg[:300]})",
+                f"Party {peer} finds the cause in its server's log.",
+            )
+        return reply
 
     def send_message(self, peer: str, message: Message, file: Path) -> Reply:
         request = encode(message)
