@@ -8,7 +8,7 @@ from werkzeug.exceptions import HTTPException
 
 from fedsched.api import initiator, party, peer_gate, tracker, user_gate
 from fedsched.api.node import Node, node
-from fedsched.api.v1 import audit, jobs, models, results, setup, tables
+from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
@@ -43,7 +43,7 @@ def create_app(served: Node) -> Flask:
     app.url_map.merge_slashes = False
     for peer_routes in (party, initiator, tracker):
         app.register_blueprint(peer_routes.blueprint)
-    for user_routes in (setup, tables, jobs, results, models, audit):
+    for user_routes in (setup, peers, tables, jobs, results, models, audit):
         app.register_api(user_routes.blueprint)
     app.add_url_rule(f"{user_gate.PREFIX}/openapi.json", "openapi", lambda: app.api_doc)
     app.add_url_rule("/healthz", view_func=_healthz)

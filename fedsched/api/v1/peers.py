@@ -1,0 +1,57 @@
+"""This party's card, and the parties that it is paired with."""
+
+from flask import Response
+from pydantic import BaseModel, Field, RootModel
+
+from fedsched.api.node import node, party
+from fedsched.api.user_gate import respond, routes
+from fedsched.operation.peers import PeerView
+from fedsched.scheduler.peer_check import LinkCheck
+from fedsched.settings import Url
+from fedsched.trust.keys import Card
+
+blueprint = routes("peers")
+
+
+class NewPeers(BaseModel):
+    cards: list[Card]
+    url: Url | None = Field(default=None, description="Instead of the address on the card.")
+
+
+class PeerPath(BaseModel):
+    party_id: str
+
+
+class PeerChoice(BaseModel):
+    party_id: str | None = None
+
+
+@blueprint.get("/card", responses={200: Card})
+def card() -> Response:
+    """What a partner needs to pair with this party."""
+    settings = party().store.settings
+    return respond(Card(party_id=settings.party_id, url=settings.url, public_key=node().identity.public_key))
+
+
+@blueprint.get("/peers", responses={200: RootModel[list[PeerView]]})
+def list_peers() -> Response:
+    """The parties that this one is paired with."""
+    return respond(party().peers.all())
+
+
+@blueprint.post("/peers", responses={200: RootModel[list[PeerView]]})
+def add_peers(body: NewPeers) -> Response:
+    """Pair with parties. This party's own card is passed over."""
+    return respond(party().peers.add(body.cards, body.url))
+
+
+@blueprint.post("/peers/check", responses={200: RootModel[list[LinkCheck]]})
+def check_peers(body: PeerChoice) -> Response:
+    """Test the link to one peer, or to all, in both directions."""
+    return respond(node().checker.check(body.party_id))
+
+
+@blueprint.delete("/peers/<party_id>", responses={200: PeerView})
+def remove_peer(path: PeerPath) -> Response:
+    """Forget a peer and its grants."""
+    return respond(party().peers.remove(path.party_id))
