@@ -6,12 +6,28 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import peewee
 
-from fedsched.core.errors import Invalid
+from fedsched.core.errors import Invalid, TooLarge
 
-# MySQL ends a session that is silent for this long. That frees the write lock of a node that was paused
-# inside a transaction.
+# MySQL ends a writer's session once it is silent for this long, even in mid-statement. That frees the write
+# lock of a node that was paused or cut off inside a transaction.
 MYSQL_SILENCE_MAX_S = 5
+_SILENCE_VARIABLES = ("wait_timeout", "net_read_timeout", "net_write_timeout")
+_MEASURED_FROM_CHARACTERS = 100_000
 _MYSQL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+
+
+class _MySQL(peewee.MySQLDatabase):
+    def execute_sql(self, sql: str, params: Any = None) -> Any:
+        """MySQL hangs up on a statement that is too long. That would look like an outage, and be tried for ever."""
+        if params and sum(len(each) for each in params if isinstance(each, str)) > _MEASURED_FROM_CHARACTERS:
+            cursor = super().execute_sql("SELECT @@max_allowed_packet")
+            (limit,), size = cursor.fetchone(), len(cursor.mogrify(sql, params).encode()) + 1
+            if size >= limit:
+                raise TooLarge(
+                    f"The party's database takes {limit} bytes at once, and this needs {size}.",
+                    "Make it smaller, or have that database's `max_allowed_packet` raised.",
+                )
+        return super().execute_sql(sql, params)
 
 
 class Target:
@@ -40,7 +56,7 @@ class Target:
     def __str__(self) -> str:
         return f"mysql://{self._parts.hostname}:{self._port}/{self.name}" if self.is_mysql else str(self.file)
 
-    def connection(self) -> peewee.Database:
+    def connection(self, writer: bool = False) -> peewee.Database:
         """Not yet open. One thread at a time may use it, whichever that is."""
         if not self.is_mysql:
             # With `synchronous` at full, a commit that was acknowledged survives a power cut too.
@@ -56,7 +72,13 @@ class Target:
         options: dict[str, Any] = dict(self._options)
         if "ssl_ca" in options:
             options.update(ssl_verify_cert=True, ssl_verify_identity=True)
-        return peewee.MySQLDatabase(
+        if writer:
+            limits = ", ".join(f"{name} = {MYSQL_SILENCE_MAX_S}" for name in _SILENCE_VARIABLES)
+            options["init_command"] = f"SET SESSION {limits}"
+        else:
+            # A reader needs one snapshot, whatever the server's default is. The writer has its lock.
+            options["init_command"] = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        return _MySQL(
             self.name,
             thread_safe=False,
             autoconnect=False,
@@ -68,6 +90,5 @@ class Target:
             connect_timeout=5,
             read_timeout=60,
             write_timeout=60,
-            init_command=f"SET SESSION wait_timeout = {MYSQL_SILENCE_MAX_S}",
             **options,
         )

@@ -41,7 +41,7 @@ class Database:
         self.target = target
         # Runs first in every write transaction, and raises to forbid it.
         self.guard: Callable[[], None] | None = None
-        self._writer = target.connection()
+        self._writer = target.connection(writer=True)
         self._write_lock = threading.Lock()
         self._readers: list[peewee.Database] = []
         self._current: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
@@ -108,7 +108,7 @@ class Database:
         except OUTAGES as error:
             _drop(connection)
             raise Unavailable(
-                f"The database {self.target} failed: {error.args[-1] if error.args else error!r}.",
+                f"The database {self.target} failed: {error.args[-1] if error.args else repr(error)}.",
                 "Check that it is up and that its disk has room; the server goes on by itself once it is.",
                 code="database",
             ) from error

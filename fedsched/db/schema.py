@@ -1,11 +1,13 @@
 """Bringing a database to this release's schema."""
 
+import hashlib
 import logging
 import time
 from pathlib import Path
 
 import peewee
 from playhouse.migrations import Runner
+from pymysql.constants.ER import ACCESS_DENIED_ERROR
 
 from fedsched.core.errors import Conflict, Unavailable
 from fedsched.db import binding
@@ -26,8 +28,7 @@ def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
     try:
         _connect(connection, target, patience_s)
         if target.is_mysql:
-            # Held until the connection closes, so that nodes starting together migrate one at a time.
-            connection.execute_sql("SELECT GET_LOCK(CONCAT('fedsched.', MD5(DATABASE())), 55)")
+            _take_turn(connection, target, max(patience_s, 1))
         runner = Runner(connection, str(MIGRATIONS))
         if unknown := [migration.name for migration in runner.status() if migration.path is None]:
             raise Conflict(
@@ -51,13 +52,25 @@ def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
         connection.close()
 
 
+def _take_turn(connection: peewee.Database, target: Target, patience_s: float) -> None:
+    """The lock is held until the connection closes, so that nodes starting together migrate one at a time."""
+    deadline = time.monotonic() + patience_s
+    name = f"fedsched.{hashlib.sha256(target.name.encode()).hexdigest()[:32]}"
+    while not connection.execute_sql("SELECT GET_LOCK(%s, 1)", (name,)).fetchone()[0]:
+        if time.monotonic() >= deadline:
+            raise Unavailable(
+                f"Another node is still migrating the database {target}.",
+                "Start this one once that is done, or raise the setting `database_timeout`.",
+            )
+
+
 def _connect(connection: peewee.Database, target: Target, patience_s: float) -> None:
     deadline, said = time.monotonic() + patience_s, False
     while True:
         try:
             connection.connect()
         except OUTAGES as error:
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or ACCESS_DENIED_ERROR in error.args:
                 raise
             if not said:
                 log.warning("Waiting up to %gs for the database %s: %s", patience_s, target, error.args[-1])

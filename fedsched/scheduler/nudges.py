@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from fedsched.core.errors import Unavailable
+
 _DATAGRAM_BYTES_MAX = 200
 _GATHERED_MAX = 200
 
@@ -18,7 +20,13 @@ class Nudges:
         host = bind.rpartition(":")[0].strip("[]")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._socket = socket.socket(family, socket.SOCK_DGRAM)
-        self._socket.bind((host, int(bind.rpartition(":")[2])))
+        try:
+            self._socket.bind((host, int(bind.rpartition(":")[2])))
+        except OSError as error:
+            raise Unavailable(
+                f"This node cannot listen for its party's other nodes on {bind} (UDP): {error.strerror}.",
+                "Free the port, or choose another with the setting `listen`.",
+            ) from None
         own_host, port = self._socket.getsockname()[:2]
         if advertised_host or own_host in ("0.0.0.0", "::"):
             with suppress(OSError):

@@ -49,7 +49,7 @@ class Disk:
     def __str__(self):
         return "in memory"
 
-    def connection(self):
+    def connection(self, writer=False):
         return _Connection(self.sql)
 
     def rows(self, query, *values):
