@@ -73,7 +73,7 @@ class Daemon:
                 self._deliver(peer)
 
     def close(self) -> None:
-        """Running tasks are recorded as lost, so they run again when the party is back."""
+        """Running tasks are ended. They run again when this node is back, or another takes over."""
         self._store.signals.close()
         self._party.engine.close()
         deadline = time.monotonic() + LAST_DELIVERIES_S
@@ -81,6 +81,8 @@ class Daemon:
             sender.idle.wait(max(0.0, deadline - time.monotonic()))
         self._closed = True
         self._alarm.set()
+        if self._lease.shared:
+            self._lease.leave()
 
     def heard_from(self, peer: str) -> None:
         """A peer that speaks is up, so there is no need to sit out the back-off."""

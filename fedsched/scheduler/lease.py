@@ -7,6 +7,7 @@ paused can change nothing afterwards: it ends its tasks and joins again under a 
 """
 
 import logging
+from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
 from fedsched.db.models import Node
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 RENEW_INTERVAL_MS = 1000
 RENEWALS_MISSED_MAX = 6
+# The counter of a node that has shut down. A renewal that was under way leaves it negative.
+_LEFT = -(2**62)
 
 _EXISTS = Prepared(lambda id_: Node.select(Node.id).where(Node.id == id_))
 _BEAT = Prepared(lambda id_: Node.update(beats=Node.beats + 1).where(Node.id == id_))
@@ -72,7 +75,11 @@ class Lease:
                     node: (beats, self._seen[node][1] + 1 if self._seen.get(node, (-1, 0))[0] == beats else 0)
                     for node, beats, _ in others
                 }
-                silent = [node for node, (_, missed) in self._seen.items() if missed >= RENEWALS_MISSED_MAX]
+                silent = [
+                    node
+                    for node, (beats, missed) in self._seen.items()
+                    if missed >= RENEWALS_MISSED_MAX or beats < 0
+                ]
                 for node in silent:
                     log.warning("Node %s has gone silent. This node takes its jobs over.", node)
                     self._upkeep.take_over(node)
@@ -80,6 +87,11 @@ class Lease:
             self._seen = {}
             raise
         return bool(silent)
+
+    def leave(self) -> None:
+        """Once this node's tasks have ended. The others need not wait for its lease to run out."""
+        with suppress(Unavailable), self._store.db.write():
+            Node.update(beats=_LEFT).where(Node.id == self._store.node).execute()
 
     def _guard(self) -> None:
         if not _EXISTS.tuples(self._store.node):

@@ -126,6 +126,9 @@ class Runner:
                     self._jobs.change_task(job, task, **fields)
 
     def on_exit(self, key: TaskKey, outcome: Outcome) -> None:
+        if outcome.error is not None and self._store.signals.closed:
+            # Left for whoever takes over. Recorded now, it would be tried again here until its tries ran out.
+            return
         running = self._running[key]
         running.abandoned |= outcome.error is not None
         running.outcome = outcome
