@@ -191,6 +191,8 @@ class _Task:
         self._report_at_s = None
         try:
             self.listener.on_progress(self.order.key, self._fraction, self._metrics)
+        except Unavailable as error:
+            log.warning("The progress of %s waits to be recorded: %s", self.order.key, error)
         except Exception:
             log.exception("The progress of %s could not be recorded. Its metrics are kept.", self.order.key)
         else:
