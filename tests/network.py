@@ -1,5 +1,6 @@
 """Real parties on loopback, for tests: each is `fedsched serve` in a process of its own."""
 
+import copy
 import json
 import os
 import random
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,14 +61,16 @@ def environment(**variables):
 
 
 class Party:
-    def __init__(self, folder, party_id, **settings):
+    def __init__(self, folder, party_id, namespace=None, **settings):
         self.id = party_id
+        self.prefix = namespace.prefix if namespace else ()
+        address = namespace.address if namespace else "127.0.0.1"
         self.home = Home(folder)
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"http://{address}:{self.port}"
         settings = {
             "url": self.url,
-            "listen": f"127.0.0.1:{self.port}",
+            "listen": f"{address}:{self.port}",
             "min_key_length": 1024,
             "stop_grace": 1,
             **settings,
@@ -86,11 +90,25 @@ class Party:
     def log(self):
         return (self.home.root / "server.log").read_text()
 
+    def another_node(self, folder):
+        """A second home of this party. The settings must name a MySQL database and an absolute `data_dir`."""
+        node = copy.copy(self)
+        node.home, node.port, node.process = Home(folder), free_port(), None
+        node.url = f"http://127.0.0.1:{node.port}"
+        shutil.copytree(self.home.root, folder, ignore=shutil.ignore_patterns("server.*"))
+        settings = node.home.settings_file
+        settings.write_text(settings.read_text().replace(f':{self.port}"', f':{node.port}"'))
+        return node
+
     def launch(self, prefix=(), **variables):
         with (self.home.root / "server.log").open("a") as log:
             command = [*prefix, sys.executable, "-m", "fedsched", "serve", "--home", str(self.home.root)]
             self.process = subprocess.Popen(
-                command, env=environment(**variables), stdout=log, stderr=log, stdin=subprocess.DEVNULL
+                [*self.prefix, *command],
+                env=environment(**variables),
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
             )
 
     def ready(self):
@@ -288,6 +306,22 @@ def starts(folder):
 
 TWO = {"guest": [9999], "host": [10000]}
 THREE = {**TWO, "arbiter": [10001]}
+
+
+def noted(folder, **parameters):
+    """A step of a probe that notes its starts in the folder."""
+    return {
+        "with": {"notes": str(folder), **{k: str(v) if k == "gate" else v for k, v in parameters.items()}}
+    }
+
+
+def assert_clean(net, folder):
+    """No task version started twice, and no core or process is left."""
+    net.quiet()
+    seen = starts(folder)
+    assert seen
+    assert [key for key, count in Counter(start[:5] for start in seen).items() if count > 1] == []
+    assert [start for start in seen if alive(start[-1])] == []
 
 
 def chain(parties=TWO, uses="probe", **steps):

@@ -45,9 +45,12 @@ class Relay:
                 elif self._port is not None:
                     self._connect(near)
 
+    def _dial(self):
+        return socket.create_connection(("127.0.0.1", self._port))
+
     def _connect(self, near):
         try:
-            far = socket.create_connection(("127.0.0.1", self._port))
+            far = self._dial()
         except OSError:
             _close(near)
             return

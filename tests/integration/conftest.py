@@ -4,8 +4,8 @@ from tests.network import Network
 
 
 @pytest.fixture(scope="session")
-def _shared_network(tmp_path_factory):
-    network = Network(tmp_path_factory.mktemp("network"), cores=4)
+def _shared_network(tmp_path_factory, database):
+    network = Network(tmp_path_factory.mktemp("network"), database=database, cores=4)
     try:
         yield network.start()
     finally:
@@ -20,11 +20,12 @@ def net(_shared_network):
 
 
 @pytest.fixture
-def make_network(tmp_path):
+def make_network(tmp_path, database):
     """For a test that needs other settings. Starting a party costs about two seconds."""
     made = []
 
     def make(*arguments, **options):
+        options.setdefault("database", database)
         made.append(Network(tmp_path / f"network{len(made)}", *arguments, **options))
         return made[-1]
 
