@@ -10,13 +10,15 @@ import socket
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
+from fedsched import logs
 from fedsched.api.app import create_app
 from fedsched.api.node import THREADS, Node
 from fedsched.core.errors import Conflict, FedschedError, Invalid, Unavailable
@@ -26,6 +28,7 @@ from fedsched.db import schema
 from fedsched.db.connections import Target
 from fedsched.db.database import Database
 from fedsched.home import Home
+from fedsched.operation.backup import restoring, writing
 from fedsched.operation.grants import Grants
 from fedsched.operation.peers import Peers
 from fedsched.operation.store import Store
@@ -141,10 +144,23 @@ def offline(home: Home) -> Iterator[Offline]:
         store.db.close()
 
 
+def back_up(home: Home, file: Path) -> dict[str, Any]:
+    store = _store(home, load_settings(home))
+    # Without either, the backup would not restore to a party that starts.
+    load_key(home)
+    _token(home)
+    with closing(store.db):
+        return writing.back_up(home, store, file).model_dump()
+
+
+def restore(home: Home, file: Path, database: str | None = None) -> dict[str, Any]:
+    return restoring.restore(file, home, database, _store).model_dump()
+
+
 def serve(home: Home) -> None:
     """Everything that can go wrong at start is tried here, where it can be said plainly."""
     settings = load_settings(home)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", stream=sys.stderr)
+    logs.configure(settings)
     load_key(home)
     _token(home)
     with _pid_file(home):
@@ -232,6 +248,12 @@ class _Worker(ThreadWorker):
             self.method_queue.defer(served.party.store.signals.close)
 
 
+class _GunicornLog(Logger):
+    def setup(self, cfg: Any) -> None:
+        """Its records go the way of all others, and not to handlers of its own."""
+        self.error_log.propagate = True
+
+
 class _Gunicorn(BaseApplication):
     def __init__(self, home: Home, settings: Settings, listener: socket.socket) -> None:
         self._home = home
@@ -250,7 +272,7 @@ class _Gunicorn(BaseApplication):
             "timeout": 0,  # A node that is only slow must not be killed with its tasks.
             "graceful_timeout": int(self._settings.stop_grace) + 5,
             "control_socket_disable": True,
-            "loglevel": "warning",
+            "logger_class": _GunicornLog,
             "worker_exit": lambda arbiter, worker: self._close(),
         }
         for name, value in options.items():
@@ -264,7 +286,7 @@ class _Gunicorn(BaseApplication):
             app = create_app(self.node)
             self.node.daemon.start()
         except FedschedError as error:
-            log.error("%s", error)
+            print(f"Error: {error}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.
         log.info("Party %s is ready on %s.", self._settings.party_id, self._settings.bind)
         return app

@@ -103,6 +103,14 @@ class Settings(BaseModel):
         default=0, description="Jobs that ended longer ago than this are deleted, like 30d. 0: keep them all."
     )
 
+    log_format: Literal["auto", "json", "text"] = Field(
+        default="auto",
+        description='The server\'s log: "json", "text", or "auto" for text on a terminal only.',
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        default="info", description='The least that is logged: "debug", "info", "warning" or "error".'
+    )
+
     @property
     def total_cores(self) -> int:
         return self.cores or max(8, os.cpu_count() or 1)
@@ -125,6 +133,11 @@ class Settings(BaseModel):
         return DataFolder(home.root / Path(self.data_dir).expanduser())
 
 
+def given_variables() -> dict[str, str]:
+    variables = {key: f"FEDSCHED_{key.upper()}" for key in Settings.model_fields}
+    return {key: os.environ[variable] for key, variable in variables.items() if variable in os.environ}
+
+
 def load_settings(home: Home) -> Settings:
     written = home.written_settings()
     if isinstance(found := written.get("home_format"), int) and found > HOME_FORMAT:
@@ -132,15 +145,14 @@ def load_settings(home: Home) -> Settings:
             f"{home.root} has format {found}, and this release reads up to {HOME_FORMAT}.",
             "Upgrade fedsched.",
         )
-    variables = {key: f"FEDSCHED_{key.upper()}" for key in Settings.model_fields}
-    given = {key: os.environ[variable] for key, variable in variables.items() if variable in os.environ}
+    given = given_variables()
     lines = home.settings_file.read_text(encoding="utf-8-sig").splitlines()
     places = {
         match[1]: f"{home.settings_file}, line {number}"
         for number, line in enumerate(lines, 1)
         if (match := re.match(r"\s*\[?(\w+)\s*[=\]]", line))
     }
-    places.update({key: variables[key] for key in given})
+    places.update({key: f"FEDSCHED_{key.upper()}" for key in given})
     return check_settings({**written, **given}, places, str(home.settings_file))
 
 

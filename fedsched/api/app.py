@@ -6,7 +6,7 @@ from flask import Flask, Response, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
-from fedsched.api import initiator, party, peer_gate, tracker, user_gate
+from fedsched.api import initiator, metrics, party, peer_gate, tracker, user_gate
 from fedsched.api.node import Node, node
 from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables
 from fedsched.core import errors
@@ -48,6 +48,7 @@ def create_app(served: Node) -> Flask:
     app.add_url_rule(f"{user_gate.PREFIX}/openapi.json", "openapi", lambda: app.api_doc)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
+    app.add_url_rule("/metrics", view_func=metrics.scrape)
     app.before_request(_admit)
     app.register_error_handler(Exception, _on_error)
     return app

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from fedsched.cli import audit, components, demo, grants, jobs, models, network, party, peers, tables
+from fedsched.cli import audit, backups, components, demo, grants, jobs, models, network, party, peers, tables
 from fedsched.cli.frame import Group
 from fedsched.core.versions import RELEASE
 
@@ -14,6 +14,8 @@ from fedsched.core.versions import RELEASE
     cls=Group,
     commands=[
         audit.audit,
+        backups.backup,
+        backups.restore,
         components.component,
         demo.demo,
         grants.grant,

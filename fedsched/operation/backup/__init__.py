@@ -1,0 +1,1 @@
+"""One archive of a whole party, and a new home made from it."""

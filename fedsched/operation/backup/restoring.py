@@ -1,0 +1,141 @@
+"""Making a party anew from a backup."""
+
+import os
+import shutil
+import zipfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedsched.core.errors import Conflict, Invalid, Unavailable
+from fedsched.core.versions import HOME_FORMAT
+from fedsched.db import dump, schema
+from fedsched.home import Home
+from fedsched.operation.backup import archive, unfinished
+from fedsched.operation.backup.archive import Manifest
+from fedsched.operation.files import share, sync
+from fedsched.operation.store import Store
+from fedsched.settings import Settings, check_settings, given_variables, settings_text
+
+
+class Restored(BaseModel):
+    party_id: str
+    home: str
+    database: str
+    created_at: str
+    ended_jobs: list[str]
+    dropped_commands: int
+    lost: list[str]
+
+
+def restore(
+    file: Path, home: Home, database: str | None, open_store: Callable[[Home, Settings], Store]
+) -> Restored:
+    """Whatever fails, nothing is left of the new party."""
+    try:
+        _check_empty(home.root, "Name a new folder with --home.")
+        with archive.opened(file) as (packed, manifest), ExitStack() as undo:
+            values = {**manifest.settings, **({"database": database} if database else {})}
+            store = open_store(home, _settings(file, values, database))
+            target = store.db.target
+            _check_empty(store.data.root, "Name an empty folder with FEDSCHED_DATA_DIR.")
+            if dump.has_schema(target):
+                raise Conflict(f"The database {target} is not empty.", "Name an empty one with --database.")
+            for folder in (home.root, store.data.root):
+                _claim(folder, undo)
+            undo.callback(_erase, store)
+            with closing(store.db):
+                try:
+                    with packed.open(archive.DATABASE) as lines:
+                        dump.load(target, lines)
+                except (ValueError, LookupError, TypeError):
+                    raise archive.damaged(file) from None
+                schema.prepare(target, store.party_id)
+                with store.db.write():
+                    ended, dropped = unfinished.end_all(store, manifest.created_at)
+                    lost = unfinished.forget_missing(store, manifest.missing)
+            _unpack(packed, manifest, {archive.HOME: home.root, archive.DATA: store.data.root})
+            home.components.mkdir(exist_ok=True)
+            # Last, since this file is what makes the folder a party.
+            with open(home.settings_file, "x", encoding="utf-8", opener=_private) as written:
+                written.write(settings_text(values))
+            sync(home.settings_file)
+            sync(home.root)
+            undo.pop_all()
+    except OSError as error:
+        raise Invalid(
+            f"The party cannot be restored into {home.root}: {error.strerror}.",
+            "Choose a --home that can be written and has room.",
+        ) from None
+    return Restored(
+        party_id=store.party_id,
+        home=str(home.root),
+        database=str(target),
+        created_at=manifest.created_at,
+        ended_jobs=ended,
+        dropped_commands=dropped,
+        lost=lost,
+    )
+
+
+def _settings(file: Path, values: dict[str, object], database: str | None) -> Settings:
+    """As `serve` will see them."""
+    given = given_variables()
+    if database and given.get("database", database) != database:
+        raise Invalid("--database and FEDSCHED_DATABASE name different databases.", "Give only one of them.")
+    places = {key: f"FEDSCHED_{key.upper()}" for key in given}
+    settings = check_settings({**values, **given}, places, str(file))
+    if settings.home_format > HOME_FORMAT:
+        raise Invalid(f"{file} holds the home of a newer release.", "Upgrade fedsched.")
+    return settings
+
+
+def _check_empty(folder: Path, hint: str) -> None:
+    # A file system of its own, as in a container, comes with `lost+found`.
+    if folder.exists() and any(path.name != "lost+found" for path in folder.iterdir()):
+        raise Conflict(f"{folder} is not empty.", hint)
+
+
+def _claim(folder: Path, undo: ExitStack) -> None:
+    for made in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
+        made.mkdir(mode=0o700 if made == folder else 0o777)
+        undo.callback(made.rmdir)
+    undo.callback(_clear, folder)
+
+
+def _clear(folder: Path) -> None:
+    for path in folder.iterdir():
+        if not path.is_dir():
+            path.unlink()
+        elif path.name != "lost+found":
+            shutil.rmtree(path)
+
+
+def _erase(store: Store) -> None:
+    with suppress(Unavailable):  # The failure that led here says more.
+        dump.erase(store.db.target)
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _unpack(packed: zipfile.ZipFile, manifest: Manifest, roots: dict[str, Path]) -> None:
+    unpacked: dict[str, Path] = {}
+    folders: set[Path] = set()
+    for name, member in manifest.files.items():
+        area, _, rest = name.partition("/")
+        file = roots[area] / rest
+        folders.update(roots[area] / parent for parent in Path(rest).parents)
+        if member in unpacked:
+            share(unpacked[member], file, durable=False)
+            continue
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with packed.open(member) as source, open(file, "xb", opener=_private) as target:
+            shutil.copyfileobj(source, target)
+        sync(file)
+        unpacked[member] = file
+    for folder in folders:
+        sync(folder)

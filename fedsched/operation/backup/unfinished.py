@@ -1,0 +1,59 @@
+"""Closing what was under way when a backup was made. Both functions run inside a write transaction.
+
+The partners have moved on since, so nothing of that time may be sent or resumed. They learn of these
+endings by asking: a member after its initiator's silence, an initiator with its heartbeat.
+"""
+
+from fedsched.core.coordination.state import State
+from fedsched.core.reports import Consent, Hold
+from fedsched.core.status import LIVE, Reason, Status
+from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Task
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.operation.tables import Tables
+
+
+def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
+    """Returns the jobs that it ended, and how many commands it dropped."""
+    jobs, me = JobSaver(store), store.party_id
+    text = f"Party {me} was restored from a backup of {backed_up_at}, when this had not finished."
+    # A job that has ended can still have tasks that were being stopped.
+    with_live_tasks = Task.select(Task.job_id).where(Task.status.in_(sorted(LIVE)))
+    live = Job.status.in_(sorted(LIVE)) | (Job.hold != Hold.NONE) | Job.job_id.in_(with_live_tasks)
+    ended = []
+    for job in jobs.select(~Job.deleted, live):
+        for task in jobs.tasks(job):
+            if task.status in LIVE:
+                jobs.change_task(job, task, status=Status.CANCELED, reason=text, stopping=None)
+        jobs.change(job, hold=Hold.NONE, cores=0)
+        if job.ended_ms is None:
+            remedy = f"Submit it again, with `--reuse {job.job_id}` to keep its finished steps."
+            _fail(jobs, job, Reason(text=text, remedy=remedy, party_id=me))
+            ended.append(job.job_id)
+    Node.delete().execute()
+    return ended, Outbox.delete().execute()
+
+
+def _fail(jobs: JobSaver, job: Job, reason: Reason) -> None:
+    if job.coordination is None:
+        jobs.change(job, consent=Consent.REFUSED, findings={"reason": reason.model_dump()})
+    else:
+        ending = {"status": Status.FAILED, "reason": reason, "ready": [], "active": {}, "blocked": {}}
+        state = State.model_validate_json(job.coordination).model_copy(update=ending)
+        jobs.change(job, verdict=True, coordination=state.model_dump_json(exclude_defaults=True))
+    jobs.set_status(job, Status.FAILED, reason)
+
+
+def forget_missing(store: Store, missing: list[str]) -> list[str]:
+    """Removes the tables and models whose files the backup lacks, and names them."""
+    lost = []
+    for table in list(StoredTable.select()):
+        if store.relative(Tables(store).file(table.version)) in missing:
+            table.delete_instance()
+            lost.append(f"table {table.name}")
+    for model in list(SavedModel.select(SavedModel.version)):
+        folder = f"{store.relative(store.data.model(model.version))}/"
+        if any(f"{path}/".startswith(folder) for path in missing):
+            model.delete_instance()
+            lost.append(f"model {model.version}")
+    return lost
