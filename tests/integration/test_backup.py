@@ -140,7 +140,7 @@ def test_partners_converge_on_the_ending_of_a_restored_party(pair, tmp_path, los
 
     gate.touch()
     assert f"--reuse {known}" in guest.get(f"/jobs/{known}/why")["remedy"]
-    guest.run({**job, "reuse": known})
+    guest.run(job, reuse=known)
     assert len(starts(tmp_path)) == 2
 
 

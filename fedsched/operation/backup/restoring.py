@@ -13,6 +13,7 @@ from fedsched.core.errors import Conflict, Invalid, Unavailable
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import dump, schema
 from fedsched.home import Home
+from fedsched.operation import audit
 from fedsched.operation.backup import archive, unfinished
 from fedsched.operation.backup.archive import Manifest
 from fedsched.operation.files import share, sync
@@ -56,6 +57,7 @@ def restore(
                 with store.db.write():
                     ended, dropped = unfinished.end_all(store, manifest.created_at)
                     lost = unfinished.forget_missing(store, manifest.missing)
+                    audit.record(store, "party.restore", backup_of=manifest.created_at, ended_jobs=len(ended))
             _unpack(packed, manifest, {archive.HOME: home.root, archive.DATA: store.data.root})
             home.components.mkdir(exist_ok=True)
             # Last, since this file is what makes the folder a party.
