@@ -1,6 +1,7 @@
 """`fedsched demo`."""
 
 import csv
+import json
 import shlex
 import shutil
 import tempfile
@@ -26,7 +27,14 @@ GUEST, HOST, ARBITER = DEFAULT_PARTIES
 
 @click.command(cls=Command, epilog="fedsched demo\nfedsched demo --keep")
 @click.option("--keep", is_flag=True, help="Leave the parties running, to look around.")
-def demo(keep: bool) -> None:
+@click.option(
+    "--write",
+    "target",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Only write its tables and job file into a new folder, for parties of your own.",
+)
+def demo(keep: bool, target: Path | None) -> None:
     """Watch three parties train a model together.
 
     A guest has patients' diagnoses and four weak measurements; a host has the other 26, for only some of
@@ -36,6 +44,11 @@ def demo(keep: bool) -> None:
     from fedsched.cli import homes, servers
     from fedsched.client import Client
 
+    if target is not None:
+        if keep:
+            raise click.UsageError("Give --keep or --write, not both.")
+        _write(target)
+        return
     homes.forget_own_party()
     began, up = time.monotonic(), False
     with servers.interruptible():
@@ -60,6 +73,29 @@ def demo(keep: bool) -> None:
                     servers.stop(homes.homes_in(folder))
                 finally:
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _write(folder: Path) -> None:
+    import pyarrow.csv
+
+    from fedsched.cli import demo_data
+
+    tables = demo_data.split()
+    try:
+        folder.mkdir(parents=True)
+        for role, own in (("guest", tables.guest), ("host", tables.host)):
+            for name, table in own.items():
+                pyarrow.csv.write_csv(table, folder / f"{role}_{name.removeprefix('demo/')}.csv")
+        (folder / "job.json").write_text(json.dumps(demo_data.job(GUEST, HOST, ARBITER), indent=2) + "\n")
+    except OSError as error:
+        raise FedschedError(f"{folder} cannot be made: {error.strerror}.", "Name a new folder.") from None
+    files = sorted(str(file) for file in folder.iterdir())
+    output.say(f"Data: {demo_data.CREDIT}.")
+    output.result(
+        {"files": files},
+        "\n".join(files),
+        "Upload each role's files at its party as demo/train and demo/held_out, then submit job.json.",
+    )
 
 
 def _train(guest: "Client", host: "Client") -> dict[str, Any]:
