@@ -46,8 +46,6 @@ def _connected(target: Target) -> Iterator[peewee.Database]:
 def snapshot(target: Target, file: IO[bytes]) -> Iterator[None]:
     """Writes one moment's rows, and blocks no writer. Queries in the block see that same moment."""
     with _connected(target) as connection:
-        if target.is_mysql:
-            connection.execute_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         connection.execute_sql("BEGIN")
         runner = Runner(connection, str(schema.MIGRATIONS))
         migrations = runner.status()
