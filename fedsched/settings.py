@@ -73,6 +73,14 @@ class Settings(BaseModel):
     peer_cores: int = Field(
         default=0, ge=0, description="The most cores that one partner's jobs may hold at once. 0: no limit."
     )
+    peer_jobs: int = Field(
+        default=20_000, ge=1, description="The most unfinished jobs that one partner may have here."
+    )
+    peer_storage_mb: int = Field(
+        default=100_000,
+        ge=1,
+        description="The most that one partner's jobs and unread messages may take up here.",
+    )
     min_key_length: int = Field(
         default=2048, ge=1024, le=8192, description="A job's shorter key length is raised to this many bits."
     )

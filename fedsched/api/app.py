@@ -6,7 +6,7 @@ from flask import Flask, Response, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
-from fedsched.api import initiator, metrics, party, peer_gate, tracker, user_gate
+from fedsched.api import catalog, initiator, metrics, party, peer_gate, tracker, user_gate
 from fedsched.api.node import Node, node
 from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables
 from fedsched.core import errors
@@ -45,6 +45,8 @@ def create_app(served: Node) -> Flask:
         app.register_blueprint(peer_routes.blueprint)
     for user_routes in (setup, peers, tables, jobs, results, models, audit):
         app.register_api(user_routes.blueprint)
+    app.register_blueprint(catalog.for_peers)
+    app.register_api(catalog.for_users)
     app.add_url_rule(f"{user_gate.PREFIX}/openapi.json", "openapi", lambda: app.api_doc)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)

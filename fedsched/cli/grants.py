@@ -53,9 +53,9 @@ def list_() -> None:
     output.listing(connect().grants(), _KEYS, "No grants: every peer's job waits for approval.")
 
 
-@grant.command(epilog="fedsched grant remove 3")
+@grant.command(epilog="fedsched grant remove k3vq8m2xw7ad")
 @click.argument("grant_id", metavar="ID")
 def remove(grant_id: str) -> None:
-    """Withdraw a grant."""
+    """Withdraw a grant. Live jobs that depend on it are stopped."""
     connect().remove_grant(grant_id)
     output.result({"id": grant_id, "removed": True}, f"Removed grant {grant_id}.")

@@ -149,12 +149,13 @@ def rerun(
 
 @job.command(epilog="fedsched job approve last")
 @_job_argument
-def approve(job_id: str) -> None:
+@click.option("--digest", metavar="DIGEST", help="Only if the job is still the one that `job get` showed.")
+def approve(job_id: str, digest: str | None) -> None:
     """Let a peer's job run at this party.
 
-    `job get` shows the tables and components that it asks for.
+    `job get` shows what it would read and run. The approval is for just that: a changed rerun asks again.
     """
-    conclude(connect().job(job_id).approve())
+    conclude(connect().job(job_id).approve(digest))
 
 
 @job.command(epilog="fedsched job reject last --reason 'Not covered by our agreement'")

@@ -75,8 +75,13 @@ def _described(job: output.Record) -> list[str]:
     blocks = [output.fields(facts, keys)]
     if approval := job.get("approval"):
         blocks += [
-            f"The job waits for this party's approval. It asks for:\n{output.fields(approval)}",
-            f"Approve it:  {command_line('job approve ' + job['job_id'])}\n"
+            f"The job waits for this party's approval. It asks for:\n{output.fields(approval, 'tables components parties')}",
+            "\n".join(
+                f"{task['step']} runs {task['component']} as {task['role']} "
+                f"on {json.dumps(task['inputs'])} with {json.dumps(task['parameters'])}"
+                for task in approval["tasks"]
+            ),
+            f"Approve it:  {command_line('job approve ' + job['job_id'] + ' --digest ' + approval['digest'])}\n"
             f"Reject it:   {command_line('job reject ' + job['job_id'])}",
         ]
     keys = "step role party_id attempt status took reason" + (" parameters" if "attempts" in job else "")

@@ -99,8 +99,8 @@ class Job:
         """Runs the job again under the same id, from the step that failed unless one is named."""
         return self._post("rerun", from_step=from_step, params=params, assignments=list(assignments))
 
-    def approve(self) -> Self:
-        return self._post("approve")
+    def approve(self, digest: str | None = None) -> Self:
+        return self._post("approve", digest=digest)
 
     def reject(self, reason: str | None = None) -> Self:
         return self._post("reject", reason=reason)

@@ -93,3 +93,13 @@ class Plan:
             if any(source in chosen for source in self.upstream[name]):
                 chosen.add(name)
         return chosen
+
+    def changed_since(self, before: "Plan") -> set[str]:
+        """The steps that would not do the same as they did in an earlier run."""
+
+        def content(plan: Plan, step: str) -> object:
+            definition = plan.spec.steps[step]
+            parameters = [(seat, plan.spec.parameters(step, *seat)) for seat in plan.seats[step]]
+            return definition.uses, definition.inputs, definition.need_run, parameters, plan.spec.model
+
+        return {s for s in self.order if s not in before.spec.steps or content(before, s) != content(self, s)}

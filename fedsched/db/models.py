@@ -63,6 +63,13 @@ class Peer(Row):
     added_ms = BigIntegerField()
 
 
+class PeerUsage(Row):
+    """The sum of `size_bytes` over a partner's jobs, which would take too long to add up for each new one."""
+
+    party_id = CharField(64, primary_key=True)
+    stored_bytes = BigIntegerField()
+
+
 class PeerGrant(Row):
     id = CharField(32, primary_key=True)
     peer = CharField(64, index=True)
@@ -108,12 +115,14 @@ class Job(Row):
     revision = IntegerField(default=0)  # Rises with every change that users can see.
 
     owner = CharField(32)  # The node that runs its tasks, timers and deliveries.
-    wake_ms = BigIntegerField(null=True, index=True)  # Set for as long as the job is live.
+    wake_ms = BigIntegerField(null=True)  # Set for as long as the job is live.
     coordination = TextField(null=True)  # At the initiator: `core.coordination.state.State`.
 
     consent = CharField(16)
     findings = JsonField(null=True)
     approved = CharField(64, null=True)  # The digest that a user of this party submitted or approved.
+    origins = JsonField(null=True)  # The tables here that any of its runs was allowed to reach.
+    size_bytes = BigIntegerField(default=0)  # What it counts against its initiator's storage.
     verdict = BooleanField(default=False)  # Whether an ending is the initiator's, not just this party's.
     update_number = IntegerField(default=0)
     heard_ms = BigIntegerField(default=0)
@@ -132,6 +141,7 @@ class Job(Row):
             (("hold", "initiator", "insists", "rank", "id"), False),
             (("experiment", "id"), False),
             (("status", "id"), False),
+            (("wake_ms", "initiator"), False),
         )
 
 
@@ -210,6 +220,7 @@ class SavedModel(Row):
     run = IntegerField()
     spec = TextField()
     fitted = JsonField()
+    origins = JsonField()  # The tables here that it was trained on.
     created_ms = BigIntegerField()
 
 
@@ -245,4 +256,5 @@ class AuditEntry(Row):
 MODELS: tuple[type[Row], ...] = (
     *(Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
     AuditEntry,
+    PeerUsage,
 )

@@ -10,6 +10,9 @@ _DATA_ROLES = ("guest", "host", "local")
 
 
 def _table(given: Given) -> dict[str, Any]:
+    if given["table.job_id"] is not None:
+        output = "" if given["table.data_name"] is None else f".{given['table.data_name']}"
+        return {"table": f"@{given['table.job_id']}/{given['table.component_name']}{output}"}
     keys = ("table.namespace", "table.name")
     written = [given.paths[key] for key in keys if key in given.paths]
     if not written:
@@ -31,9 +34,9 @@ READER = Module(
     rules={
         "table.name": Combined(None, "table"),
         "table.namespace": Combined(None),
-        "table.job_id": Fixed(None),
-        "table.component_name": Fixed(None),
-        "table.data_name": Fixed(None),
+        "table.job_id": Combined(None),
+        "table.component_name": Combined(None),
+        "table.data_name": Combined(None),
     },
     combine=_table,
 )

@@ -13,7 +13,7 @@ from fedsched.db.queries import Prepared, insert
 from fedsched.operation.store import Store
 
 _PAGE_ENTRIES = 1000
-_COLUMNS = (
+_COLUMNS: tuple[Any, ...] = (
     AuditEntry.number,
     AuditEntry.at_ms,
     AuditEntry.actor,

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -33,3 +34,8 @@ def measure(folder: Path) -> tuple[int, int]:
     """How many files a folder holds, and their bytes."""
     sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
     return len(sizes), sum(sizes)
+
+
+def own_bytes(files: Iterable[Path]) -> int:
+    """The bytes of those files that are not just another name for an older one."""
+    return sum(status.st_size for file in files if file.exists() and (status := file.stat()).st_nlink == 1)

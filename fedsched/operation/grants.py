@@ -8,6 +8,7 @@ from fedsched.core.durations import rfc3339
 from fedsched.core.errors import NotFound
 from fedsched.db.models import PeerGrant
 from fedsched.db.queries import Prepared
+from fedsched.operation import audit
 from fedsched.operation.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Grant
@@ -17,6 +18,9 @@ _IN_FORCE = Prepared(
         PeerGrant.peer.in_(peers), PeerGrant.expires_ms.is_null() | (PeerGrant.expires_ms > now_ms)
     )
 )
+
+
+_EXPIRED = Prepared(lambda now_ms: PeerGrant.select(PeerGrant.id).where(PeerGrant.expires_ms <= now_ms))
 
 
 class GrantView(BaseModel):
@@ -59,15 +63,20 @@ class Grants:
                 created_ms=store.now_ms(),
                 expires_ms=None if lasting_s is None else store.now_ms() + int(lasting_s * 1000),
             )
+            audit.record(store, "grant.add", **_view(row).model_dump(exclude={"created_at"}))
         return _view(row)
 
-    def remove(self, grant_id: str) -> GrantView:
+    def expired(self) -> list[str]:
+        return [grant_id for (grant_id,) in _EXPIRED.tuples(self._store.now_ms())]
+
+    def remove(self, grant_id: str, action: str = "grant.remove") -> GrantView:
         with self._store.db.write():
             if (row := PeerGrant.get_or_none(PeerGrant.id == grant_id)) is None:
                 raise NotFound(
                     f"Party {self._store.party_id} has no grant {grant_id!r}.", "See `fedsched grant list`."
                 )
             row.delete_instance()
+            audit.record(self._store, action, **_view(row).model_dump(exclude={"created_at"}))
         return _view(row)
 
     def all(self) -> list[GrantView]:

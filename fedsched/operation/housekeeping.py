@@ -13,12 +13,14 @@ from fedsched.core.plan import Plan
 from fedsched.core.reports import Consent
 from fedsched.db.models import Job
 from fedsched.db.queries import tuples
+from fedsched.operation import audit
 from fedsched.operation.files import measure
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models, ModelView
+from fedsched.operation.quotas import Quotas
+from fedsched.operation.sources import job_named
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables, TableView
-from fedsched.trust.policy import Footprint
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +48,15 @@ class Housekeeping:
         jobs: JobSaver,
         tables: Tables,
         models: Models,
-        footprint: Callable[[Plan], Footprint],
+        quotas: Quotas,
+        tables_named: Callable[[Plan], list[str]],
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._tables = tables
         self._models = models
-        self._footprint = footprint
+        self._quotas = quotas
+        self._tables_named = tables_named
 
     def _live(self) -> Iterator[tuple[Job, Plan]]:
         """A job that this party has not accepted has no claim on anything."""
@@ -69,7 +73,7 @@ class Housekeeping:
     def delete_table(self, name: str) -> TableView:
         with self._store.db.write():
             for job, plan in self._live():
-                if name in self._footprint(plan).tables:
+                if name in self._tables_named(plan):
                     raise self._needed_by(f"Table {name}", job)
             return self._tables.delete(name)
 
@@ -87,7 +91,7 @@ class Housekeeping:
             hint = f"Run `fedsched job stop {job.job_id}` and wait for its tasks to end."
             raise Conflict(f"Job {job.job_id} is not over at party {self._store.party_id}.", hint)
         for other, plan in self._live():
-            if plan.spec.reuse == job.job_id:
+            if job.job_id in (plan.spec.reuse, *map(job_named, self._tables_named(plan))):
                 raise self._needed_by(f"Job {job.job_id}", other)
 
     def delete_job(self, reference: str) -> Removed:
@@ -115,6 +119,8 @@ class Housekeeping:
         with store.db.write():
             job = self._jobs.find(job_id)
             self._check_unneeded(job)
+            self._quotas.charge(job, -job.size_bytes)
+            audit.record(store, "job.delete", job_id)
             tasks, metrics = self._jobs.bury(job)
         return Removed(
             job_id=job_id,

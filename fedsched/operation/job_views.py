@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -60,11 +61,30 @@ class JobSummary(BaseModel):
     ended_at: str | None
 
 
+class PlannedTask(BaseModel):
+    step: str
+    role: str
+    component: str
+    inputs: dict[str, list[str]]
+    parameters: dict[str, Any]
+
+
+class ApprovalView(BaseModel):
+    """All that the job would read and run at this party, and with whom."""
+
+    digest: str
+    tables: list[str] = Field(description="With those that a model or an earlier output was made from.")
+    components: list[str]
+    parties: list[str]
+    steps: list[str]
+    tasks: list[PlannedTask]
+
+
 class JobView(JobSummary):
     steps: list[str]
     tasks: list[TaskView]
     notes: list[str] = []
-    approval: Footprint | None = Field(default=None, description="Set while the job awaits approval here.")
+    approval: ApprovalView | None = Field(default=None, description="Set while the job awaits approval here.")
     spec: dict[str, Any] | None = Field(default=None, description="With `detail`.")
     attempts: list[AttemptView] | None = Field(default=None, description="With `detail`: every task version.")
 
@@ -106,7 +126,7 @@ class JobViews:
                 **self._summary(job, self._owed(job)), steps=plan.order, tasks=self._latest(job, plan, tasks)
             )
             if job.consent == Consent.HELD and job.ended_ms is None:
-                view.approval = self._footprint(plan)
+                view.approval = self._approval(plan)
         if detail:
             view.spec = plan.spec.model_dump(mode="json")
             view.attempts = [
@@ -119,6 +139,20 @@ class JobViews:
                 for task in tasks
             ]
         return view
+
+    def _approval(self, plan: Plan) -> ApprovalView:
+        spec = plan.spec
+        tasks = [
+            PlannedTask(
+                step=step,
+                role=seat.role,
+                component=spec.steps[step].uses,
+                inputs=spec.steps[step].inputs,
+                parameters=spec.parameters(step, *seat),
+            )
+            for step, seat in plan.work_at(self._store.party_id)
+        ]
+        return ApprovalView(digest=plan.digest, **asdict(self._footprint(plan)), tasks=tasks)
 
     def why(self, reference: str) -> Why:
         with self._store.db.read():

@@ -20,6 +20,7 @@ from fedsched.core.reports import Count
 from fedsched.core.spec import MODEL_OUTPUT, ModelRef
 from fedsched.db.models import Job, SavedModel
 from fedsched.fate import model_id
+from fedsched.operation import audit
 from fedsched.operation.files import share, sync
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -48,6 +49,7 @@ class _Manifest(BaseModel):
     run: Count
     spec: str
     fitted: list[Name]
+    origins: list[str]
 
 
 def version_of(job_id: str, run: int) -> str:
@@ -73,17 +75,20 @@ class Models:
             sources = [step, *model_sources(plan.spec.steps[step])]
             if files := [made[source, seat] for source in sources if (source, seat) in made]:
                 share(self._store.data.root / files[0], self.share_file(version, step, seat.role))
-        row = self._insert(job.job_id, job.run, plan, fitted)
+        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [])
         self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
         return True
 
-    def _insert(self, job_id: str, run: int, plan: Plan, fitted: Sequence[str]) -> SavedModel:
+    def _insert(
+        self, job_id: str, run: int, plan: Plan, fitted: Sequence[str], origins: list[str]
+    ) -> SavedModel:
         return SavedModel.create(
             version=version_of(job_id, run),
             model_id=model_id(plan.spec.parties),
             job_id=job_id,
             run=run,
             spec=plan.text,
+            origins=origins,
             fitted=[step for step in plan.order if step in fitted],
             created_ms=self._store.now_ms(),
         )
@@ -150,6 +155,7 @@ class Models:
 
     def delete(self, row: SavedModel) -> None:
         row.delete_instance()
+        audit.record(self._store, "model.delete", version=row.version)
         self._store.remove_after_commit(self._store.data.model(row.version))
 
     def export(self, row: SavedModel, target: IO[bytes]) -> None:
@@ -160,7 +166,9 @@ class Models:
             run=row.run,
             spec=row.spec,
             fitted=row.fitted,
+            origins=row.origins,
         )
+        audit.record(self._store, "model.read", version=row.version)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json())
             for file in sorted(self._store.data.model(row.version).glob("*")):
@@ -183,9 +191,12 @@ class Models:
                 if self.get(version) is not None:
                     hint = "To replace it, run `fedsched model delete` first."
                     raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
+                audit.record(store, "model.import", version=version)
                 for file in (scratch / "shares").iterdir():
                     share(file, store.data.model(version) / file.name)
-                return self.view(self._insert(manifest.job_id, manifest.run, plan, manifest.fitted))
+                return self.view(
+                    self._insert(manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins)
+                )
 
     def _unpack(self, archive: zipfile.ZipFile, folder: Path) -> tuple[_Manifest, Plan]:
         me = self._store.party_id

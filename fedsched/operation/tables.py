@@ -11,6 +11,7 @@ from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
 from fedsched.db.models import StoredTable
 from fedsched.db.queries import distinct
+from fedsched.operation import audit
 from fedsched.operation.files import sync
 from fedsched.operation.store import Store
 from fedsched.operation.table_files.options import ReadOptions, Understood
@@ -114,6 +115,7 @@ class Tables:
                 raise
             if (old := self.get(name)) is not None:
                 self._forget(old)
+            audit.record(store, "table.upload", table=name, version=version, rows=understood.rows)
             size_bytes = file.stat().st_size
             table = StoredTable.create(
                 name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts
@@ -125,10 +127,17 @@ class Tables:
             message = f"Party {self._store.party_id} already has a table {name}."
             raise Conflict(message, "Add --replace to replace it, or choose another name.")
 
+    def read(self, name: str) -> Path:
+        """The file, for a user who is about to see its rows."""
+        version = self.require(name).version
+        audit.record(self._store, "table.read", table=name, version=version)
+        return self.file(version)
+
     def delete(self, name: str) -> TableView:
         with self._store.db.write():
             table = self.require(name)
             self._forget(table)
+            audit.record(self._store, "table.delete", table=name, version=table.version)
         return self.view(table)
 
     def _forget(self, table: StoredTable) -> None:

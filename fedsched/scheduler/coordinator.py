@@ -8,11 +8,12 @@ from fedsched.core.coordination import state as events
 from fedsched.core.coordination.advance import advance
 from fedsched.core.coordination.state import Event, State
 from fedsched.core.errors import Forbidden, Invalid
-from fedsched.core.reports import Reusable, Standing, TaskFact, Verdict
+from fedsched.core.faults import Fault
+from fedsched.core.reports import Consent, Reusable, Standing, TaskFact, Verdict
 from fedsched.core.status import Reason, Status
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
-from fedsched.operation import outbox
+from fedsched.operation import audit, outbox
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.federated import FederatedScheduler
@@ -51,6 +52,14 @@ class Coordinator:
         if decision.ended_now:
             outbox.supersede(job)
             jobs.change(job, verdict=True)
+            audit.record(
+                store,
+                "job.end",
+                job.job_id,
+                "(server)",
+                status=state.status,
+                reason=state.reason and state.reason.text,
+            )
             log.info(
                 "Job ended as %s. %s",
                 state.status,
@@ -98,7 +107,15 @@ class Coordinator:
         except Invalid as error:
             reply = Reply(retcode=Code.INVALID, retmsg=f"Its reply makes no sense. {error.message}")
         # A refusal that came with a standing has been heard already, and in more detail.
-        if not reply.ok and not (reply.retcode == Code.REFUSED and reply.data is not None):
+        if reply.ok or (reply.retcode == Code.REFUSED and reply.data is not None):
+            return
+        if isinstance(command, commands.Create):
+            reason = Reason(text=f"Party {party} refused the job. {reply.retmsg}", party_id=party)
+            standing = Standing(
+                run=job.run, consent=Consent.REFUSED, reason=reason, faults=[Fault(message=reason.text)]
+            )
+            self.handle(job, events.StandingHeard(party, standing))
+        else:
             text = f"Party {party} did not carry out a command of the job: {reply.retmsg}"
             reason = Reason(
                 text=text, remedy=f"Party {party} may find more in its server's log.", party_id=party

@@ -104,6 +104,7 @@ class Daemon:
                 if abs(store.now_ms() - sweep_ms) >= SWEEP_INTERVAL_MS:
                     sweep_ms = store.now_ms()
                     upkeep.sweep()
+                    self._party.consents.expire_grants()
                     self._deliver_all()
                 if store.settings.retention and sweep_ms >= retention_ms:
                     done = not self._party.housekeeping.collect(store.settings.retention, most=20)

@@ -19,6 +19,7 @@ from fedsched.operation.grants import Grants
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
 from fedsched.operation.peers import Peers
+from fedsched.operation.sources import Sources, job_named
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables
 from fedsched.trust.policy import Footprint, covers
@@ -36,6 +37,7 @@ class Examiner:
         peers: Peers,
         grants: Grants,
         tables: Tables,
+        sources: Sources,
         models: Models,
     ) -> None:
         self._store = store
@@ -44,6 +46,7 @@ class Examiner:
         self._peers = peers
         self._grants = grants
         self._tables = tables
+        self._sources = sources
         self._models = models
         # As of the last `refresh`. Code inside a transaction reads this, since refreshing may fork.
         self.catalog = Catalog()
@@ -78,17 +81,21 @@ class Examiner:
         work = plan.work_at(self._store.party_id)
         return [(step, seat) for step, seat in work if plan.spec.steps[step].uses in self.catalog.components]
 
+    def tables_named(self, plan: Plan) -> list[str]:
+        return sorted(
+            {
+                t
+                for step, seat in self._installed_work(plan)
+                for t in self.arguments(plan, step, seat)[1].values()
+            }
+        )
+
     def footprint(self, plan: Plan) -> Footprint:
-        """A model carries what it was trained on, so a prediction touches those tables too."""
-        me, plans = self._store.party_id, [plan]
+        """A model or an earlier output carries what it was made from, so using it touches those tables too."""
+        me = self._store.party_id
+        tables = {origin for table in self.tables_named(plan) for origin in self._sources.origins(table)}
         if plan.spec.model is not None and (model := self._models.get(plan.spec.model.version)) is not None:
-            plans.append(self._jobs.parse(model.spec))
-        tables = {
-            table
-            for each in plans
-            for step, seat in self._installed_work(each)
-            for table in self.arguments(each, step, seat)[1].values()
-        }
+            tables.update(model.origins)
         steps = list(dict.fromkeys(step for step, _ in plan.work_at(me)))
         return Footprint(
             tables=sorted(tables),
@@ -145,7 +152,7 @@ class Examiner:
                 yield preflight.not_installed(step, uses, me, components if initiator == me else None)
                 continue
             for parameter, table in self.arguments(plan, step, seat)[1].items():
-                if self._tables.get(table) is None:
+                if self._sources.find(table, seat.role, initiator) is None:
                     yield Fault(
                         message=f"Party {me} has no table {table!r}, which step {step} reads.",
                         hint=self._table_hint(table, initiator),
@@ -164,6 +171,8 @@ class Examiner:
                 yield Fault(message=f"The job's steps are not those of model {wanted.version}.")
 
     def _table_hint(self, table: str, initiator: str) -> str:
+        if (job_id := job_named(table)) is not None:
+            return f"That step of job {job_id} must have made the table there, in the same role."
         me, names = self._store.party_id, self._tables.names()
         if initiator != me:
             grants = [grant for grant in self._grants.in_force([initiator]) if "catalog" in grant.show]

@@ -28,6 +28,9 @@ class Transport(Protocol):
     def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
         """One reply for each request."""
 
+    def call(self, peer: str, path: str, timeout_s: float) -> Reply:
+        """A question that is about no job."""
+
     def send_message(self, peer: str, message: Message, file: Path) -> Reply: ...
 
 

@@ -13,8 +13,10 @@ from fedsched.core.reports import Consent, Findings, Hold, Standing, Verdict
 from fedsched.core.status import Reason, Status
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
+from fedsched.operation import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
+from fedsched.operation.quotas import JOB_BYTES_MIN, Quotas
 from fedsched.operation.store import Store
 from fedsched.scheduler.cores import Cores
 from fedsched.scheduler.examiner import Examiner
@@ -39,6 +41,7 @@ class Membership:
         cores: Cores,
         tasks: TaskController,
         models: Models,
+        quotas: Quotas,
     ) -> None:
         self._store = store
         self._jobs = jobs
@@ -47,6 +50,7 @@ class Membership:
         self._cores = cores
         self._tasks = tasks
         self._models = models
+        self._quotas = quotas
         self._rules = store.settings.rules
 
     def _leads(self, job: Job) -> bool:
@@ -86,6 +90,7 @@ class Membership:
 
     def open(self, sender: str, command: commands.Create, plan: Plan, findings: Findings) -> Reply:
         job = self._jobs.get(command.job_id)
+        redo = set(command.redo if isinstance(command, commands.UpdateParameters) else ())
         if job is not None:
             if job.initiator != sender:
                 raise Forbidden("That job id cannot be used.", "Submit the job again.")
@@ -99,9 +104,22 @@ class Membership:
                 return self.answer(job, effective=False)
             if self._jobs.plan(job).spec.parties != plan.spec.parties:
                 raise Invalid("A rerun cannot change the job's parties.")
+            # Whatever the initiator says, no output outlives a change to the step that made it.
+            redo = plan.with_downstream(redo | plan.changed_since(self._jobs.plan(job)))
+        self._quotas.check_room_for_job(sender, size_bytes := max(len(plan.text), JOB_BYTES_MIN))
+        if job is not None:
             self._wind_up(job, Status.CANCELED, "The job was run again.")
-        redo = command.redo if isinstance(command, commands.UpdateParameters) else ()
         job = self._jobs.open(command.job_id, plan, command.run, sender, command.user, redo)
+        self._quotas.charge(job, size_bytes)
+        audit.record(
+            self._store,
+            "job.receive",
+            job.job_id,
+            f"party:{sender}",
+            user=command.user,
+            run=job.run,
+            digest=job.digest,
+        )
         log.info("Job opened by party %s, run %d.", sender, command.run, extra={"job_id": job.job_id})
         self._jobs.wake_at(job, self._store.now_ms() + 2 * self._rules.heartbeat_ms)
         self.decide(job, findings)
@@ -111,14 +129,17 @@ class Membership:
         if findings.faults:
             self.refuse(job, findings.faults)
             return
+        # A grant may have gone since the job was examined.
+        held = findings.needs_approval or not self.allowed(job)
+        if not held:
+            reached = self._examiner.footprint(self._jobs.plan(job)).tables
+            self._jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
         notes = (
             {"notes": [note.model_dump(exclude_defaults=True) for note in findings.notes]}
             if findings.notes
             else None
         )
-        self._jobs.change(
-            job, consent=Consent.HELD if findings.needs_approval else Consent.ACCEPTED, findings=notes
-        )
+        self._jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=notes)
 
     def refuse(self, job: Job, faults: list[Fault]) -> None:
         me = self._store.party_id
@@ -127,6 +148,7 @@ class Membership:
             (fault.path[1] for fault in faults if len(fault.path) > 1 and fault.path[0] == "steps"), None
         )
         reason = Reason(text=text, remedy=faults[0].hint, party_id=me, step=step and str(step))
+        audit.record(self._store, "job.refuse", job.job_id, "(server)", reason=reason.text)
         self._withdraw(job, Consent.REFUSED, Status.FAILED, reason, faults)
 
     def stop(self, job: Job, reason: Reason, status: Status = Status.CANCELED) -> None:
@@ -203,6 +225,8 @@ class Membership:
     def set_status(self, job: Job, verdict: commands.SetStatus | Verdict) -> Reply:
         effective = not job.verdict
         if effective:
+            ending = {"status": verdict.status, "reason": verdict.reason and verdict.reason.text}
+            audit.record(self._store, "job.end", job.job_id, f"party:{job.initiator}", **ending)
             self._jobs.change(job, verdict=True, progress=verdict.progress)
             self._jobs.set_status(job, verdict.status, verdict.reason)
         self._wind_up(job, Status.CANCELED, "The job has ended.")

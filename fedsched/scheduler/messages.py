@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from fedsched.core.reports import Consent
 from fedsched.core.tasks import Seat
 from fedsched.core.wire import Reply, done
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.quotas import Quotas
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.links import LinkError, Transport
@@ -101,7 +102,8 @@ class Postman:
 
 
 class Mailroom:
-    def __init__(self, store: Store, jobs: JobSaver, engine: Engine) -> None:
+    def __init__(self, store: Store, jobs: JobSaver, engine: Engine, quotas: Quotas) -> None:
+        self._quotas = quotas
         self._store = store
         self._jobs = jobs
         self._engine = engine
@@ -122,9 +124,17 @@ class Mailroom:
                 or (task and task.live_job is None)
             ):
                 return done(effective=False)
-        Mailbox(self._store.data.mailbox(key)).store(source, message.name, message.number, chunks)
+        Mailbox(self._store.data.mailbox(key)).store(
+            source, message.name, message.number, self._counted(sender, chunks)
+        )
         if job.owner == self._store.node:
             self._engine.wake(key)
         else:
             self._store.signals.on_other_node(job.owner, job.job_id)
         return done()
+
+    def _counted(self, sender: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            with self._store.db.read():
+                self._quotas.check_room_for_message(sender, len(chunk))
+            yield chunk

@@ -12,8 +12,8 @@ from fedsched.db.models import Job, Task
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
+from fedsched.operation.sources import Source, Sources
 from fedsched.operation.store import Store
-from fedsched.operation.tables import Tables
 from fedsched.scheduler.examiner import Examiner
 from fedsched.worker.engine import TaskOrder
 
@@ -24,26 +24,30 @@ class Orders:
     """Every method runs inside the caller's transaction. `Invalid` says why a task cannot be run."""
 
     def __init__(
-        self, store: Store, jobs: JobSaver, examiner: Examiner, tables: Tables, models: Models
+        self, store: Store, jobs: JobSaver, examiner: Examiner, sources: Sources, models: Models
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._examiner = examiner
-        self._tables = tables
+        self._sources = sources
         self._models = models
 
-    def used(self, plan: Plan, step: str, seat: Seat) -> dict[str, Any]:
+    def used(self, job: Job, step: str, seat: Seat) -> dict[str, Any]:
         """All that a task's result depends on at this party, apart from the steps before it."""
+        plan = self._jobs.plan(job)
         uses = plan.spec.steps[step].uses
         if (info := self._examiner.catalog.components.get(uses)) is None:
             raise Invalid(f"the component {uses} is no longer installed")
         parameters, tables = self._examiner.arguments(plan, step, seat)
-        versions = {}
-        for name in tables.values():
-            if (table := self._tables.get(name)) is None:
-                raise Invalid(f"the table {name} is no longer there")
-            versions[name] = table.version
+        versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
         return {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
+
+    def _source(self, job: Job, name: str, role: str) -> Source:
+        if (source := self._sources.find(name, role, job.initiator)) is None:
+            raise Invalid(f"the table {name} is no longer there")
+        if not set(self._sources.origins(name)) <= set(job.origins or ()):
+            raise Invalid(f"the table {name} has been made from other data since the job was allowed")
+        return source
 
     def order(self, job: Job, task: Task, used: dict[str, Any]) -> TaskOrder:
         plan, data, key = self._jobs.plan(job), self._store.data, task.key
@@ -59,11 +63,11 @@ class Orders:
         }
         # A second name keeps each table as it is now, should it be replaced while the task runs.
         tables = {
-            name: data.mailbox(key).with_suffix(f".{version}") for name, version in used["tables"].items()
+            name: data.mailbox(key).with_suffix(f".table{index}") for index, name in enumerate(used["tables"])
         }
         for name, pinned in tables.items():
             try:
-                share(self._tables.file(used["tables"][name]), pinned, durable=False)
+                share(self._source(job, name, key.role).file, pinned, durable=False)
             except FileNotFoundError:
                 raise Invalid(f"the file of table {name} is gone from the disk") from None
         model = plan.spec.model and self._models.share_file(plan.spec.model.version, key.step, key.role)
@@ -141,7 +145,7 @@ class Orders:
         try:
             return (
                 task
-                if seat not in plan.working_seats[step] or task.used == self.used(plan, step, seat)
+                if seat not in plan.working_seats[step] or task.used == self.used(job, step, seat)
                 else None
             )
         except Invalid:

@@ -11,10 +11,13 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.job_views import JobViews
 from fedsched.operation.models import Models
 from fedsched.operation.peers import Peers
+from fedsched.operation.quotas import Quotas
 from fedsched.operation.results import Results
+from fedsched.operation.sources import Sources
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables
 from fedsched.scheduler.authority import is_for_initiator
+from fedsched.scheduler.consent import Consents
 from fedsched.scheduler.controls import Controls
 from fedsched.scheduler.coordinator import Coordinator
 from fedsched.scheduler.cores import Cores
@@ -45,20 +48,24 @@ class Party:
         self.grants = Grants(store, peers)
         self.tables = Tables(store)
         self.models = Models(store, jobs)
+        self.quotas = quotas = Quotas(store, jobs)
+        sources = Sources(store, jobs, self.tables)
         self.results = Results(store, jobs)
-        self.examiner = examiner = Examiner(store, jobs, engine, peers, self.grants, self.tables, self.models)
+        self.examiner = examiner = Examiner(
+            store, jobs, engine, peers, self.grants, self.tables, sources, self.models
+        )
         self.views = JobViews(store, jobs, examiner.footprint)
-        self.housekeeping = Housekeeping(store, jobs, self.tables, self.models, examiner.footprint)
+        self.housekeeping = Housekeeping(store, jobs, self.tables, self.models, quotas, examiner.tables_named)
 
         self.federated = federated = FederatedScheduler(store, transport, parallel)
         self.coordinator = coordinator = Coordinator(store, jobs, federated)
         self.cores = Cores(store, jobs)
         self.runner = Runner(store, jobs, engine, Postman(transport, store.settings.peer_timeout))
-        self.mailroom = Mailroom(store, jobs, engine)
-        orders = Orders(store, jobs, examiner, self.tables, self.models)
-        self.tasks = tasks = TaskController(store, jobs, federated, self.cores, orders, self.runner)
+        self.mailroom = Mailroom(store, jobs, engine, quotas)
+        orders = Orders(store, jobs, examiner, sources, self.models)
+        self.tasks = tasks = TaskController(store, jobs, federated, self.cores, orders, self.runner, quotas)
         self.membership = membership = Membership(
-            store, jobs, federated, examiner, self.cores, tasks, self.models
+            store, jobs, federated, examiner, self.cores, tasks, self.models, quotas
         )
         self.courier = Courier(store, jobs, self._on_reply, self._on_link, membership.leave_line)
 
@@ -67,7 +74,8 @@ class Party:
             store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.courier
         )
         self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
-        self.controls = Controls(store, jobs, examiner, coordinator, membership)
+        self.controls = Controls(store, jobs, coordinator, membership)
+        self.consents = Consents(store, jobs, self.grants, self.tables, examiner, membership, self.controls)
         self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
         self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)
         self.inbox = Inbox(store, jobs, examiner, membership, self._changes(), self._questions())

@@ -15,6 +15,7 @@ from fedsched.core.reports import Findings
 from fedsched.core.status import Status
 from fedsched.core.wire import Code, Reply, done
 from fedsched.db.models import Job
+from fedsched.operation import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
@@ -76,6 +77,8 @@ class Reruns:
             )
         if not reply.ok:
             raise FedschedError(reply.retmsg)
+        if job.initiator != me:
+            audit.record(self._store, "job.rerun", job.job_id, run=job.run + 1)
         return job
 
     def on_request(self, sender: str, command: commands.RequestRerun) -> Reply:
@@ -110,13 +113,15 @@ class Reruns:
             raise refusal(located(Draft(spec), faults))
         chosen = (
             {step for each in findings for step in each.gone}
-            | _changed(before, plan)
+            | plan.changed_since(before)
             | {command.from_step or ""}
         )
         with store.db.write():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
             self._open(job, plan, chosen, own, approved)
+            actor = None if sender == store.party_id else f"party:{sender}"
+            audit.record(store, "job.rerun", job.job_id, actor, run=job.run, digest=job.digest)
         return done()
 
     def _open(self, job: Job, plan: Plan, chosen: set[str], own: Findings, approved: bool) -> None:
@@ -167,14 +172,3 @@ class Reruns:
         findings = self._examiner.examine(plan, sender, approved)
         findings.gone = gone
         return done(findings)
-
-
-def _changed(before: Plan, after: Plan) -> set[str]:
-    return {
-        step
-        for step in after.order
-        if any(
-            before.spec.parameters(step, *seat) != after.spec.parameters(step, *seat)
-            for seat in after.seats[step]
-        )
-    }

@@ -16,6 +16,7 @@ from fedsched.core.reports import Consent, Findings
 from fedsched.core.spec import JobSpec
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
+from fedsched.operation import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.job_views import JobViews
 from fedsched.operation.peers import Peers
@@ -148,6 +149,9 @@ class Submission:
                 return earlier.job_id, own
             job = jobs.open(store.new_id(), plan, 0, store.party_id, user)
             jobs.change(job, approved=plan.digest, idempotency_key=key or None)
+            audit.record(
+                store, "job.submit", job.job_id, name=job.name, digest=job.digest, parties=job.parties
+            )
             self._membership.decide(job, Findings())
             self._coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
         return job.job_id, own

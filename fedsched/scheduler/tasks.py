@@ -14,8 +14,10 @@ from fedsched.core.status import Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.wire import Reply, done
 from fedsched.db.models import Job, Task
-from fedsched.operation.files import share
+from fedsched.operation import audit
+from fedsched.operation.files import own_bytes, share
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.quotas import Quotas
 from fedsched.operation.results import add_metrics, metrics_of
 from fedsched.operation.store import Store
 from fedsched.scheduler.cores import Cores
@@ -44,6 +46,7 @@ class TaskController:
         cores: Cores,
         orders: Orders,
         runner: Runner,
+        quotas: Quotas,
     ) -> None:
         self._store = store
         self._jobs = jobs
@@ -51,6 +54,7 @@ class TaskController:
         self._cores = cores
         self._orders = orders
         self._runner = runner
+        self._quotas = quotas
 
     def is_polled(self, job: Job) -> bool:
         if job.initiator == self._store.party_id:
@@ -94,6 +98,7 @@ class TaskController:
                 self._end(job, task, Status.FAILED, reason=error.message, lost=True)
             else:
                 add_metrics(task.key, metrics_of(earlier))
+                self._record(job, task, "task.reuse", {**(earlier.used or {}), "from_job": earlier.job_id})
                 taken = {
                     "outputs": outputs,
                     "summary": earlier.summary,
@@ -209,16 +214,37 @@ class TaskController:
             return
         if any((other.step, other.role) == (task.step, task.role) for other in running):
             return
-        used = self._orders.used(plan, task.step, task.key.seat)
+        used = self._orders.used(job, task.step, task.key.seat)
         order = self._orders.order(job, task, used)
         self._carry_checkpoint(task)
         self._jobs.change_task(job, task, status=Status.RUNNING, used=used)
-        log.debug(
-            "Task %s starts for user %s.", task.key, task.user_id or job.user, extra={"job_id": job.job_id}
+        self._record(job, task, "task.start", used)
+        log.info(
+            "Step %s starts as %s, attempt %d, for user %r.",
+            task.step,
+            task.role,
+            task.version,
+            task.user_id or job.user,
+            extra={"job_id": job.job_id},
         )
         self._store.after_commit(partial(self._runner.start, order, job.run, job.digest))
         if task.partners_ended:
             self._steer(job, task)
+
+    def _record(self, job: Job, task: Task, action: str, used: dict[str, Any]) -> None:
+        """The parameters are left out: the digest of the spec in the job's own entry stands for them."""
+        model = self._jobs.plan(job).spec.model
+        facts = {name: value for name, value in used.items() if name != "parameters"}
+        place = {"step": task.step, "role": task.role, "version": task.version, "user_id": task.user_id}
+        audit.record(
+            self._store,
+            action,
+            job.job_id,
+            f"party:{job.initiator}",
+            **place,
+            **facts,
+            model=model and model.version,
+        )
 
     def finish(self, key: TaskKey, outcome: Outcome) -> None:
         job, task = self._jobs.get(key.job_id), self._jobs.task(key)
@@ -235,6 +261,7 @@ class TaskController:
                 name: {**asdict(output), "file": self._store.relative(folder / output.file)}
                 for name, output in outcome.outputs.items()
             }
+            self._quotas.charge(job, own_bytes(folder / output.file for output in outcome.outputs.values()))
             self._end(job, task, Status.SUCCESS, reason=None, outputs=outputs, summary=outcome.summary)
         if job.hold != Hold.HELD:
             self._cores.hand_out_later()

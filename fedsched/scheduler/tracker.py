@@ -8,6 +8,7 @@ from fedsched.core.errors import Forbidden, Invalid, Unavailable, suggest
 from fedsched.core.tasks import Seat
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job, Task
+from fedsched.operation import audit
 from fedsched.operation.grants import Grants
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.results import MetricView, Results, SummaryView, metric_views, summary_view
@@ -36,17 +37,17 @@ class Tracker:
         self._results = results
 
     def on_metrics(self, sender: str, command: commands.GetMetrics) -> Reply:
-        with self._store.db.read():
+        with self._store.db.write():
             task = self._shown(sender, command, "metrics")
             return done([view.model_dump() for view in metric_views(task)] if task else [])
 
     def on_summary(self, sender: str, command: commands.GetSummary) -> Reply:
-        with self._store.db.read():
+        with self._store.db.write():
             task = self._shown(sender, command, "summary")
             return done({"summary": task.summary} if task else None)
 
     def on_outputs(self, sender: str, command: commands.GetOutputs) -> Reply:
-        with self._store.db.read():
+        with self._store.db.write():
             task = self._shown(sender, command, "summary")
             return done(summary_view(task).model_dump(include={"outputs"}) if task else None)
 
@@ -61,13 +62,16 @@ class Tracker:
         ):
             hint = f"Party {me} can agree with `fedsched grant add {sender} --show {what}`."
             raise Forbidden(f"Party {me} has not agreed to show party {sender} the {what} of this job.", hint)
-        return self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))
+        if (task := self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
+            audit.record(
+                self._store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
+            )
+        return task
 
     def _footprint(self, job: Job) -> Footprint:
-        """A component may have been changed or removed since, so the tables that were really read count too."""
+        """A component may have been changed or removed since, so the tables that were noted then count too."""
         planned = self._examiner.footprint(self._jobs.plan(job))
-        read = {table for task in self._jobs.tasks(job) if task.used for table in task.used["tables"]}
-        return replace(planned, tables=sorted({*planned.tables, *read}))
+        return replace(planned, tables=sorted({*planned.tables, *(job.origins or ())}))
 
     def metrics(self, reference: str, step: str | None, party: str | None) -> list[MetricView]:
         if party in (None, self._store.party_id):

@@ -68,7 +68,9 @@ class FaultyDatabase(Database):
         self._changes = self.target.sql.total_changes
 
     def _commit(self, connection, writable):
-        error, commits = self._fault(self.target.sql.total_changes > self._changes) if writable else (None, True)
+        error, commits = (
+            self._fault(self.target.sql.total_changes > self._changes) if writable else (None, True)
+        )
         if commits:
             super()._commit(connection, writable)
         if error is not None:

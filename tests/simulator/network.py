@@ -54,7 +54,8 @@ class Network:
         replies = node.do(node.party.inbox.receive, sender, requests)
         for request, reply in zip(requests, replies or (), strict=False):
             nonsense = reply.retcode in (Code.INVALID, Code.FORBIDDEN) and not request.path.endswith("/rerun")
-            require(reply.retcode != Code.ERROR and not nonsense,
+            require(
+                reply.retcode != Code.ERROR and not nonsense,
                 f"{request.path}: {reply.retmsg}",
             )
         return replies and [Reply.model_validate_json(reply.model_dump_json()) for reply in replies]

@@ -1,6 +1,5 @@
 """One life of one server: the real `Party`, driven by events where the daemon has threads."""
 
-from tests.simulator.timeline import require
 import peewee
 
 from fedsched.core.errors import Unavailable
@@ -14,6 +13,7 @@ from fedsched.scheduler.links import LinkError
 from fedsched.scheduler.party import Party
 from tests.simulator.disk import Crash, FaultyDatabase
 from tests.simulator.engine import FakeEngine
+from tests.simulator.timeline import require
 
 EPOCH_MS = 1_800_000_000_000
 
@@ -76,7 +76,9 @@ class Node:
             self.do(act, *arguments)
         elif self.alive:
             # Threads wake in any order.
-            self.after(self.paused_until_ms - self.world.now_ms + self.world.chance.randint(0, 300), act, *arguments)
+            self.after(
+                self.paused_until_ms - self.world.now_ms + self.world.chance.randint(0, 300), act, *arguments
+            )
 
     def do(self, act, *arguments):
         """Returns None if the node crashed or its database failed meanwhile."""

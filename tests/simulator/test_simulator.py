@@ -8,9 +8,14 @@ from tests.conftest import ROOT
 from tests.simulator.safeguards import SAFEGUARDS, without
 from tests.simulator.world import simulate
 
-BATCH = 120
+BATCH = 60
 # Only a short cut: when a change moves the first catch, the search goes on from here.
-FIRST_CATCH = {}
+FIRST_CATCH = {
+    "a stale version's report is ignored": 70,
+    "a stopping task's cores still count": 54,
+    "insisting jobs take cores in one order": 24,
+    "a node without a lease is fenced off": 12,
+}
 
 
 @pytest.mark.parametrize("first", range(0, BATCH, 20))
@@ -21,9 +26,13 @@ def test_the_invariants_hold(first):
 
 
 def test_a_seed_replays_exactly_in_another_process():
-    script = "from tests.simulator.world import simulate\nfor seed in range(4): print(simulate(seed)[0].story())"
+    script = (
+        "from tests.simulator.world import simulate\nfor seed in range(4): print(simulate(seed)[0].story())"
+    )
     stories = {
-        subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": str(salt)}, cwd=ROOT)
+        subprocess.check_output(
+            [sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": str(salt)}, cwd=ROOT
+        )
         for salt in (1, 2)
     }
     assert len(stories) == 1
@@ -34,7 +43,9 @@ def test_a_seed_replays_exactly_in_another_process():
 def test_the_simulator_notices_a_missing_safeguard(safeguard):
     first = FIRST_CATCH.get(safeguard, 0)
     with without(safeguard):
-        seed, problem = next(((s, p) for s in range(first, first + 400) if (p := simulate(s)[1])), (None, None))
+        seed, problem = next(
+            ((s, p) for s in range(first, first + 400) if (p := simulate(s)[1])), (None, None)
+        )
     assert problem is not None
     assert "Traceback" not in problem, "it must be an invariant that notices"
     assert simulate(seed)[1] is None

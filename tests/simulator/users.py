@@ -131,6 +131,6 @@ class Users:
         """The admin of a party that grants nothing approves what has come, now and then."""
         for (job_id,) in site.disk.rows("SELECT job_id FROM job WHERE consent = 'held' AND ended_ms IS NULL"):
             self._at(
-                site.id, f"approves {job_id}", lambda party, job_id=job_id: party.controls.approve(job_id)
+                site.id, f"approves {job_id}", lambda party, job_id=job_id: party.consents.approve(job_id)
             )
         self._world.after(1500, self.look_at_inbox, site)

@@ -174,7 +174,9 @@ class World(Timeline):
                 abs(jump_ms), lambda: [each.store.signals.on_timer(0) for each in site.nodes if each.alive]
             )
         elif what == "pause":
-            node.paused_until_ms = max(node.paused_until_ms, self.now_ms + self.chance.choice([1000, 9000, 9000]))
+            node.paused_until_ms = max(
+                node.paused_until_ms, self.now_ms + self.chance.choice([1000, 9000, 9000])
+            )
             self.note(node, "is PAUSED until", node.paused_until_ms)
         else:
             node.crash()

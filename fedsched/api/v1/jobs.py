@@ -56,6 +56,10 @@ class Rerun(BaseModel):
     assignments: list[str] = []
 
 
+class Approval(BaseModel):
+    digest: str | None = Field(default=None, description="Approve only if the job still has this digest.")
+
+
 class Rejection(BaseModel):
     reason: str | None = Field(
         default=None, max_length=1000, description="Every member of the job can read it."
@@ -139,15 +143,15 @@ def rerun_job(path: JobPath, body: Rerun) -> Response:
 
 
 @blueprint.post("/jobs/<job>/approve", responses={200: JobView})
-def approve_job(path: JobPath) -> Response:
+def approve_job(path: JobPath, body: Approval) -> Response:
     """Allow a job that no grant covers, just as it is now."""
-    return show(party().controls.approve(path.job))
+    return show(party().consents.approve(path.job, body.digest))
 
 
 @blueprint.post("/jobs/<job>/reject", responses={200: JobView})
 def reject_job(path: JobPath, body: Rejection) -> Response:
     """Fail a job that waits for approval."""
-    return show(party().controls.reject(path.job, body.reason))
+    return show(party().consents.reject(path.job, body.reason))
 
 
 @blueprint.delete("/jobs/<job>", responses={200: Removed})

@@ -8,6 +8,7 @@ from fedsched.api.user_gate import Query, respond, routes
 from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.reports import Count
+from fedsched.operation import audit
 from fedsched.operation.results import LogView, MetricView, SummaryView
 
 blueprint = routes("results")
@@ -74,13 +75,18 @@ def job_logs(path: JobPath, query: LogChoice) -> Response:
 def read_log(path: LogPath, query: LogPart) -> Response:
     """Up to 8 MiB of one log, from `offset` on."""
     with party().store.db.read():
-        file = party().results.log_file(party().jobs.find(path.job), path.step, path.role, path.version)
+        job = party().jobs.find(path.job)
+        file = party().results.log_file(job, path.step, path.role, path.version)
     try:
         with file.open("rb") as log:
             log.seek(query.offset)
             part = log.read(LOG_BYTES_MAX)
     except FileNotFoundError:  # The task printed nothing.
         part = b""
+    if part:
+        audit.record(
+            party().store, "log.read", job.job_id, step=path.step, role=path.role, version=path.version
+        )
     return Response(part, mimetype="text/plain", headers={"X-Content-Type-Options": "nosniff"})
 
 
@@ -88,7 +94,9 @@ def read_log(path: LogPath, query: LogPart) -> Response:
 def job_output(path: StepPath, query: OutputChoice) -> Response:
     """A table that a step made at this party."""
     with party().store.db.read():
-        file = party().results.output_file(party().jobs.find(path.job), path.step, query.name, query.role)
+        job = party().jobs.find(path.job)
+        file = party().results.output_file(job, path.step, query.name, query.role)
+    audit.record(party().store, "output.read", job.job_id, step=path.step, name=query.name, role=query.role)
     return table_file(file, query)
 
 
@@ -96,5 +104,7 @@ def job_output(path: StepPath, query: OutputChoice) -> Response:
 def job_scores(path: JobPath, query: Download) -> Response:
     """A prediction's result for every id that this party put in."""
     with party().store.db.read():
-        inputs, scored = party().results.score_files(party().jobs.find(path.job))
+        job = party().jobs.find(path.job)
+        inputs, scored = party().results.score_files(job)
+    audit.record(party().store, "scores.read", job.job_id)
     return scores_file(inputs, scored, query)

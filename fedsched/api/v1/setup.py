@@ -80,10 +80,12 @@ def list_grants() -> Response:
 @blueprint.post("/grants", responses={200: GrantView})
 def add_grant(body: NewGrant) -> Response:
     """Let a peer use these components on these tables."""
-    return respond(party().grants.add(Grant(body.peer, body.tables, body.components, body.show), body.until))
+    return respond(
+        party().consents.grant(Grant(body.peer, body.tables, body.components, body.show), body.until)
+    )
 
 
 @blueprint.delete("/grants/<grant_id>", responses={200: GrantView})
 def remove_grant(path: GrantPath) -> Response:
-    """Withdraw a grant."""
-    return respond(party().grants.remove(path.grant_id))
+    """Withdraw a grant, and stop the jobs that depend on it."""
+    return respond(party().consents.revoke(path.grant_id))

@@ -63,7 +63,7 @@ def show_table(path: TablePath) -> Response:
 @blueprint.get("/tables/<namespace>/<name>/data", responses={200: TABLE_FILE})
 def download_table(path: TablePath, query: Download) -> Response:
     """A table's rows."""
-    return table_file(party().tables.file(party().tables.require(str(path)).version), query)
+    return table_file(party().tables.read(str(path)), query)
 
 
 @blueprint.delete("/tables/<namespace>/<name>", responses={200: TableView})

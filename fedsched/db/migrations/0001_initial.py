@@ -72,11 +72,13 @@ def up(migrator: Any, db: pw.Database) -> None:
         model = pw.TextField(null=True)
         revision = pw.IntegerField()
         owner = pw.CharField(32)
-        wake_ms = pw.BigIntegerField(null=True, index=True)
+        wake_ms = pw.BigIntegerField(null=True)
         coordination = pw.TextField(null=True)
         consent = pw.CharField(16)
         findings = pw.TextField(null=True)
         approved = pw.CharField(64, null=True)
+        origins = pw.TextField(null=True)
+        size_bytes = pw.BigIntegerField()
         verdict = pw.BooleanField()
         update_number = pw.IntegerField()
         heard_ms = pw.BigIntegerField()
@@ -94,6 +96,7 @@ def up(migrator: Any, db: pw.Database) -> None:
                 (("hold", "initiator", "insists", "rank", "id"), False),
                 (("experiment", "id"), False),
                 (("status", "id"), False),
+                (("wake_ms", "initiator"), False),
             )
 
     class Spec(Row):
@@ -155,6 +158,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         run = pw.IntegerField()
         spec = pw.TextField()
         fitted = pw.TextField()
+        origins = pw.TextField()
         created_ms = pw.BigIntegerField()
 
     class Outbox(Row):
@@ -182,8 +186,26 @@ def up(migrator: Any, db: pw.Database) -> None:
         details = pw.TextField()
         hash = pw.CharField(64)
 
+    class PeerUsage(Row):
+        party_id = pw.CharField(64, primary_key=True)
+        stored_bytes = pw.BigIntegerField()
+
     # Safe to repeat, since MySQL cannot roll back a schema change that was cut short.
     db.create_tables(
-        [Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox, AuditEntry],
+        [
+            Party,
+            Node,
+            Peer,
+            PeerGrant,
+            StoredTable,
+            Job,
+            Spec,
+            Task,
+            Metric,
+            SavedModel,
+            Outbox,
+            AuditEntry,
+            PeerUsage,
+        ],
         safe=True,
     )

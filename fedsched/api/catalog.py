@@ -1,0 +1,37 @@
+"""The components and tables that one party shows another: the question, and the answer."""
+
+from flask import Blueprint, Response
+from pydantic import BaseModel
+
+from fedsched.api import peer_gate, user_gate
+from fedsched.api.node import party
+from fedsched.core.errors import Unavailable
+from fedsched.core.wire import done, parse
+from fedsched.scheduler.consent import CATALOG_PATH, PeerCatalog
+from fedsched.scheduler.links import LinkError
+
+for_peers = Blueprint("peer_catalog", __name__)
+for_users = user_gate.routes("catalog")
+
+
+class Asked(BaseModel):
+    party_id: str
+
+
+@for_peers.post(CATALOG_PATH)
+def show_catalog() -> Response:
+    peer_gate.verified_body()
+    return peer_gate.respond(done(party().consents.catalog_for(peer_gate.sender())))
+
+
+@for_users.get("/peers/<party_id>/catalog", responses={200: PeerCatalog})
+def peer_catalog(path: Asked) -> Response:
+    """The components and tables that a peer has agreed to show this party."""
+    peer = party().peers.require(path.party_id).party_id
+    try:
+        reply = party().transport.call(peer, CATALOG_PATH, party().store.settings.request_timeout)
+    except LinkError as error:
+        raise Unavailable(
+            f"Party {peer} is unreachable: {error.problem}.", error.remedy, code="partner"
+        ) from None
+    return user_gate.respond(parse(PeerCatalog, reply.data).model_copy(update={"party_id": peer}))
