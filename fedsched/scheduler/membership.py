@@ -109,6 +109,7 @@ class Membership:
         self._quotas.check_room_for_job(sender, size_bytes := max(len(plan.text), JOB_BYTES_MIN))
         if job is not None:
             self._wind_up(job, Status.CANCELED, "The job was run again.")
+            self._store.remove_after_commit(self._store.data.leftovers(job.job_id))
         job = self._jobs.open(command.job_id, plan, command.run, sender, command.user, redo)
         self._quotas.charge(job, size_bytes)
         audit.record(
