@@ -139,9 +139,28 @@ def test_partners_converge_on_the_ending_of_a_restored_party(pair, tmp_path, los
     pair.quiet()
 
     gate.touch()
-    assert f"--reuse {known}" in guest.get(f"/jobs/{known}/why")["remedy"]
-    guest.run(job, reuse=known)
+    assert f"job rerun {known}" in guest.get(f"/jobs/{known}/why")["remedy"]
+    guest.post(f"/jobs/{known}/rerun")
+    assert pair.agreed(known)["status"] == "success"
     assert len(starts(tmp_path)) == 2
+
+
+def test_a_rerun_is_not_answered_with_tasks_that_ran_after_the_backup(pair, tmp_path):
+    guest, gate = pair[9999], tmp_path / "gate"
+    job_id = guest.submit(
+        chain(first={"with": {"gate": str(gate)}}, second={"with": {"notes": str(tmp_path)}})
+    )
+    guest.until(job_id, running("first"))
+    server.back_up(guest.home, tmp_path / "backup.zip")
+    gate.touch()
+    pair.agreed(job_id)
+
+    replace(guest, tmp_path / "backup.zip")
+    guest.start()
+    guest.post(f"/jobs/{job_id}/rerun")
+    assert pair.agreed(job_id)["status"] == "success"
+    ran = [(party, version) for _, _, _, party, version, _ in starts(tmp_path)]
+    assert sorted(ran) == [("10000", 0), ("10000", 1001), ("9999", 0), ("9999", 1001)]
 
 
 def test_the_old_outbox_is_never_sent(pair, tmp_path):

@@ -7,10 +7,13 @@ endings by asking: a member after its initiator's silence, an initiator with its
 from fedsched.core.coordination.state import State
 from fedsched.core.reports import Consent, Hold
 from fedsched.core.status import LIVE, Reason, Status
+from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Task
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables
+
+VERSIONS_SKIPPED = 1000
 
 
 def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
@@ -22,16 +25,32 @@ def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
     live = Job.status.in_(sorted(LIVE)) | (Job.hold != Hold.NONE) | Job.job_id.in_(with_live_tasks)
     ended = []
     for job in jobs.select(~Job.deleted, live):
+        if job.ended_ms is None and job.initiator == me:
+            _skip_versions(jobs, job)
         for task in jobs.tasks(job):
             if task.status in LIVE:
                 jobs.change_task(job, task, status=Status.CANCELED, reason=text, stopping=None)
         jobs.change(job, hold=Hold.NONE, cores=0)
         if job.ended_ms is None:
-            remedy = f"Submit it again, with `--reuse {job.job_id}` to keep its finished steps."
+            remedy = f"`fedsched job rerun {job.job_id}` goes on from the steps that had finished."
             _fail(jobs, job, Reason(text=text, remedy=remedy, party_id=me))
             ended.append(job.job_id)
     Node.delete().execute()
     return ended, Outbox.delete().execute()
+
+
+def _skip_versions(jobs: JobSaver, job: Job) -> None:
+    """Partners may have run versions that the backup does not know, and would answer a rerun with those.
+
+    A rerun counts on from a step's highest version, so each unfinished step gets one beyond them all.
+    """
+    plan, latest = jobs.plan(job), jobs.latest_tasks(job)
+    highest = max((task.version for task in jobs.tasks(job)), default=0)
+    for step in plan.order:
+        tasks = [latest.get((step, seat)) for seat in plan.seats[step]]
+        if not all(task is not None and Status(task.status).good for task in tasks):
+            for seat in plan.seats[step]:
+                jobs.add_task(job, TaskKey(job.job_id, step, highest + VERSIONS_SKIPPED, *seat))
 
 
 def _fail(jobs: JobSaver, job: Job, reason: Reason) -> None:
