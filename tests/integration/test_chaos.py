@@ -51,7 +51,8 @@ def test_fifty_jobs_succeed_across_partitions(make_network, tmp_path):
     dice, job_ids = random.Random(2), []
     with Switch() as switch:
         places = {party_id: {"namespace": switch.add()} for party_id in ("9999", "10000", "10001")}
-        net = make_network(at=places, request_timeout="500ms", heartbeat="500ms").start()
+        # On SQLite always, since the tests' MariaDB cannot be reached from these namespaces.
+        net = make_network(at=places, database=None, request_timeout="500ms", heartbeat="500ms").start()
         links = list(permutations(switch.machines, 2))
 
         for _ in range(JOBS // JOBS_PER_FAULT):
