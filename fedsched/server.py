@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ from fedsched.settings import Settings, check_settings, check_url, load_settings
 from fedsched.trust.identity import Identity
 from fedsched.trust.keys import Card, load_key, new_key_pem, public_text
 from fedsched.trust.policy import Grant
+from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.local import LocalEngine
 
 log = logging.getLogger(__name__)
@@ -228,7 +230,13 @@ def _node(home: Home, settings: Settings) -> Node:
     store = _store(home, settings)
     identity, peers = Identity(settings.party_id, load_key(home), store.now_ms), Peers(store)
     transport = HttpTransport(identity, peers, settings.request_timeout)
-    party = Party(store, peers, transport, LocalEngine(home.components, settings.stop_grace))
+    engine = LocalEngine(
+        home.components, settings.stop_grace, variables=settings.task_environment.replace(",", " ").split()
+    )
+    party = Party(store, peers, transport, engine)
+    party.runner.credentials = partial(
+        TaskTokens(settings.party_id, _token(home)).variables, home.server_url()
+    )
     nudges = Nudges(settings.bind, settings.node_host) if store.db.target.is_mysql else None
     name = f"{socket.gethostname()}:{home.root}"[-255:]
     lease = Lease(

@@ -84,6 +84,11 @@ class Settings(BaseModel):
     min_key_length: int = Field(
         default=2048, ge=1024, le=8192, description="A job's shorter key length is raised to this many bits."
     )
+    task_environment: str = Field(
+        default="",
+        description='Further variables of the server that tasks get, as names or globs like "HF_HOME ACME_*". '
+        "Tasks always get PATH, HOME, LANG and the like, and never FEDSCHED_*.",
+    )
 
     peer_timeout: Duration = _duration(
         "10m",

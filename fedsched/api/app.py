@@ -6,9 +6,9 @@ from flask import Flask, Response, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
-from fedsched.api import catalog, initiator, metrics, party, peer_gate, tracker, user_gate
+from fedsched.api import catalog, initiator, metrics, party, peer_gate, task, tracker, user_gate
 from fedsched.api.node import Node, node
-from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables
+from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables, tokens
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
@@ -16,7 +16,6 @@ from fedsched.db.models import Party
 
 log = logging.getLogger(__name__)
 
-JSON_BYTES_MAX = 16 * 2**20
 _STATUSES = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -38,12 +37,13 @@ def create_app(served: Node) -> Flask:
         static_folder=None,
     )
     app.extensions["fedsched"] = served
-    app.config["MAX_CONTENT_LENGTH"] = JSON_BYTES_MAX
+    app.config["MAX_CONTENT_LENGTH"] = user_gate.BODY_BYTES_MAX
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.merge_slashes = False
     for peer_routes in (party, initiator, tracker):
         app.register_blueprint(peer_routes.blueprint)
-    for user_routes in (setup, peers, tables, jobs, results, models, audit):
+    app.register_blueprint(task.blueprint)
+    for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens):
         app.register_api(user_routes.blueprint)
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)
@@ -59,6 +59,8 @@ def create_app(served: Node) -> Flask:
 def _admit() -> None:
     if peer_gate.is_from_peer():
         peer_gate.admit()
+    elif task.is_from_task():
+        task.admit()
     elif request.path not in ("/healthz", "/readyz"):
         user_gate.admit()
 

@@ -12,6 +12,7 @@ from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.party import Party
 from fedsched.scheduler.peer_check import PeerChecker
 from fedsched.trust.identity import Identity
+from fedsched.trust.task_tokens import TaskTokens
 
 THREADS = 128
 # Requests that wait may take only this many of the threads, so that peers always find one.
@@ -27,6 +28,10 @@ class Node:
     checker: PeerChecker
     home_token: str
     _waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(WAITERS_MAX))
+
+    @property
+    def task_tokens(self) -> TaskTokens:
+        return TaskTokens(self.identity.party_id, self.home_token)
 
     @contextmanager
     def may_wait(self, patience_s: float = 0) -> Iterator[bool]:

@@ -12,13 +12,17 @@ from flask_openapi.blueprint import APIBlueprint
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from fedsched.api.access import role_needed
 from fedsched.api.node import node
-from fedsched.core.errors import FedschedError, Invalid, Unauthenticated
+from fedsched.core.documents import TOO_DEEP
+from fedsched.core.errors import FedschedError, Forbidden, Invalid, TooLarge, Unauthenticated
 from fedsched.core.faults import Fault
-from fedsched.core.wire import first_problem
+from fedsched.core.wire import check_value_count, first_problem
+from fedsched.operation import tokens
+from fedsched.trust.roles import HOME_USER, User
 
 PREFIX = "/api/v1"
-HOME_USER = "admin"
+BODY_BYTES_MAX = 16 * 2**20
 
 
 class Problem(BaseModel):
@@ -45,27 +49,65 @@ def routes(name: str) -> APIBlueprint:
     )
 
 
-def admit() -> None:
+def bearer_token() -> str:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(
-        token.strip().encode(), node().home_token.encode()
-    ):
-        what = "does not know this token" if token else "needs a token"
-        raise Unauthenticated(
-            f"Party {node().identity.party_id} {what}.", "Use --home with its folder, or pass --token."
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def admit() -> None:
+    """Checks the token and its role before any of the body is read."""
+    store, caller = node().party.store, _caller()
+    # Without an endpoint, the reply is that there is no such route.
+    if request.endpoint is not None and not caller.role.includes(needed := role_needed(request.endpoint)):
+        raise Forbidden(
+            f"This needs the role {needed} at party {store.party_id}, and {caller.name} has the role {caller.role}.",
+            f"An admin there can give it with `fedsched token create NAME --role {needed}`.",
+            code="role",
         )
-    g.user = HOME_USER
-    node().party.store.actor.set(g.user)
+    g.user = caller.name
+    store.actor.set(caller.name)
     if request.is_json and request.method == "POST":
-        _check_json()
+        json_body()
 
 
-def _check_json() -> None:
+def _caller() -> User:
+    store, token = node().party.store, bearer_token()
+    if hmac.compare_digest(token.encode(), node().home_token.encode()):
+        return HOME_USER
+    if not token:
+        raise Unauthenticated(
+            f"Party {store.party_id} needs a token.", "Use --home with its folder, or pass --token."
+        )
+    if (found := tokens.holder(store, token)) is None:
+        raise Unauthenticated(
+            f"Party {store.party_id} does not know this token.",
+            "It may have been revoked: ask an admin there for a new one, or use --home with the party's folder.",
+        )
+    return found
+
+
+def whole_body() -> bytes:
+    # A body without a length is cut at the limit, so the limit lies one byte further.
+    request.max_content_length = BODY_BYTES_MAX + 1
+    if (request.content_length or 0) > BODY_BYTES_MAX or len(body := request.get_data()) > BODY_BYTES_MAX:
+        raise TooLarge(
+            f"A request to party {node().party.store.party_id} may have at most {BODY_BYTES_MAX >> 20} MiB.",
+            "Keep bulk data in a table.",
+        )
+    return body
+
+
+def json_body() -> Any:
     try:
+        check_value_count(body := whole_body(), "The request")
+        value = json.loads(body.decode("utf-8-sig"))
         # Encoding it again finds the lone surrogates that no database would take.
-        json.dumps(json.loads(request.get_data()), ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError):
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
         raise Invalid("The request's body is not valid JSON.") from None
+    except RecursionError:
+        raise Invalid(TOO_DEEP) from None
+    return value
 
 
 def user() -> str:

@@ -5,7 +5,20 @@ import sys
 
 import click
 
-from fedsched.cli import audit, backups, components, demo, grants, jobs, models, network, party, peers, tables
+from fedsched.cli import (
+    audit,
+    backups,
+    components,
+    demo,
+    grants,
+    jobs,
+    models,
+    network,
+    party,
+    peers,
+    tables,
+    tokens,
+)
 from fedsched.cli.frame import Group
 from fedsched.core.versions import RELEASE
 
@@ -28,6 +41,7 @@ from fedsched.core.versions import RELEASE
         party.status,
         peers.peer,
         tables.table,
+        tokens.token,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="fedsched demo\nfedsched network up net\nfedsched --home net/9999 job submit -f job.yaml --watch",

@@ -236,6 +236,18 @@ class Client:
         """The `components` and `tables` that a peer has agreed to show this party."""
         return dict(self._get("peers", party_id, "catalog"))
 
+    # Users
+
+    def create_token(self, name: str, role: str) -> Record:
+        """The role is viewer, submitter or admin. The record's `token` cannot be had again."""
+        return dict(self._connection.call("POST", "/tokens", {"name": name, "role": role}))
+
+    def tokens(self) -> list[Record]:
+        return list(self._get("tokens"))
+
+    def revoke_token(self, name: str) -> None:
+        self._connection.call("DELETE", route("tokens", name))
+
     # The audit record
 
     def audit(

@@ -10,7 +10,9 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
+from fedsched.core.errors import Invalid
 from fedsched.core.faults import Fault, KeyPath, refusal
+from fedsched.core.wire import check_value_count
 
 MAX_CHARACTERS = 4 * 2**20
 # YAML is parsed a hundred times more slowly than JSON.
@@ -71,15 +73,19 @@ class Budget:
         self._values += 1
         self._characters += len(value) if isinstance(value, str) else 0
         self._characters += len(path[-1]) if path and isinstance(path[-1], str) else 0
-        if len(path) > MAX_DEPTH:
-            raise Unreadable(TOO_DEEP, "Flatten them, and let no value contain itself.", line)
-        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
-            raise Unreadable(
-                f"There are more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters, "
-                "counting each use of an alias.",
-                "Keep bulk data in a table.",
-                line,
-            )
+        check_bounds(len(path), self._values, self._characters, line)
+
+
+def check_bounds(depth: int, values: int, characters: int, line: int | None) -> None:
+    if depth > MAX_DEPTH:
+        raise Unreadable(TOO_DEEP, "Flatten them, and let no value contain itself.", line)
+    if values > MAX_VALUES or characters > MAX_CHARACTERS:
+        raise Unreadable(
+            f"There are more than {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters, "
+            "counting each use of an alias.",
+            "Keep bulk data in a table.",
+            line,
+        )
 
 
 class Document:
@@ -140,7 +146,10 @@ def _parse(text: str, file: str) -> Document:
         raise Unreadable(f"The file has more than {MAX_CHARACTERS:,} characters.", "Keep data in a table.")
     text = text.removeprefix("\ufeff")
     try:
+        check_value_count(text.encode(errors="replace"), "The file")
         return _parse_json(text, file)
+    except Invalid as error:
+        raise Unreadable(error.message, error.hint) from None
     except json.JSONDecodeError as error:
         not_json = Unreadable(
             f"This is not valid JSON: {error.msg.removesuffix(' at')} (column {error.colno}).",

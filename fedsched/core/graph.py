@@ -19,6 +19,11 @@ MAX_STEPS = 5000
 MAX_PARTIES = 100
 # A seat is one party in one role.
 MAX_SEATS = 300
+MAX_TASKS = 100_000
+# Every party works out every task's parameters, so they count once for each task that gets them.
+MAX_PARAMETER_CHARACTERS = 16 * 2**20
+# What a value costs beyond its text, so that many tiny ones count for the work that they are.
+_VALUE_CHARACTERS = 16
 
 _REFERENCE = re.compile(rf"({NAME_PATTERN})\.{NAME_PATTERN}")
 # Finding the nearest name takes time in proportion to the number of names, for every fault.
@@ -27,7 +32,7 @@ _MAX_NAMES_TO_COMPARE = 500
 
 def check_graph(spec: JobSpec) -> list[Fault]:
     """The first `MAX_FAULTS` faults, each with its path into the spec."""
-    if faults := check_size(spec.parties, len(spec.steps)):
+    if faults := check_size(spec.parties, len(spec.steps)) or list(_check_tasks(spec)):
         return faults
     steps = chain.from_iterable(_check_step(spec, name) for name in spec.steps)
     return list(islice(chain(_check_job(spec), steps, _check_values(spec), _cycles(spec)), MAX_FAULTS))
@@ -69,6 +74,19 @@ def _fault(path: KeyPath, message: str, hint: str = "") -> Fault:
 
 def _repeated(names: list[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _seat_count(spec: JobSpec, name: str) -> int:
+    roles = spec.steps[name].roles or spec.parties
+    return sum(len(spec.parties.get(role, ())) for role in roles)
+
+
+def _check_tasks(spec: JobSpec) -> Iterator[Fault]:
+    if (count := sum(_seat_count(spec, name) for name in spec.steps)) > MAX_TASKS:
+        message = (
+            f"The job has {count:,} tasks (each step at each of its parties), and the limit is {MAX_TASKS:,}."
+        )
+        yield _fault(("steps",), message, "Split it into several, or give its steps fewer `roles`.")
 
 
 def _check_job(spec: JobSpec) -> Iterator[Fault]:
@@ -157,20 +175,40 @@ def _check_value(path: KeyPath, value: Any) -> Iterator[Fault]:
 
 
 def _check_values(spec: JobSpec) -> Iterator[Fault]:
-    if faults := [f for found in _walk(("params",), spec.params) for f in _check_value(*found)]:
-        yield from faults
+    faults = (fault for found in _walk(("params",), spec.params) for fault in _check_value(*found))
+    if first := list(islice(faults, MAX_FAULTS)):
+        yield from first
         return
     sizes = {key: len(json.dumps(value)) for key, value in spec.params.items()}
-    filled_characters = 0
+    seats_in = Counter(
+        scope
+        for role, ids in spec.parties.items()
+        for party in ids
+        for scope in (role, party, f"{role}:{party}")
+    )
+    filled_characters = given_characters = 0
     for root, values in chain.from_iterable(_parameter_sets(spec, name) for name in spec.steps):
+        tasks = seats_in[str(root[3])] if root[2] == "at" else _seat_count(spec, str(root[1]))
         for path, value in _walk(root, values):
             yield from _check_value(path, value)
-            for key in PLACEHOLDER.findall(value) if isinstance(value, str) else ():
-                filled_characters += sizes.get(key, 0)
+            text = value if isinstance(value, str) else ""
+            given_characters += tasks * (_VALUE_CHARACTERS + len(text) + len(str(path[-1])))
+            for key in (match[1] for match in PLACEHOLDER.finditer(text)):
                 if key not in sizes:
                     yield _fault(path, *unknown_placeholder(key, sizes))
-    if filled_characters > MAX_CHARACTERS:
-        yield _fault(("params",), f"The placeholders stand for more than {MAX_CHARACTERS:,} characters.")
+                filled_characters += sizes.get(key, 0)
+                given_characters += tasks * sizes.get(key, 0)
+                if filled_characters > MAX_CHARACTERS:
+                    yield _fault(
+                        ("params",), f"The placeholders stand for more than {MAX_CHARACTERS:,} characters."
+                    )
+                    return
+            if given_characters > MAX_PARAMETER_CHARACTERS:
+                message = (
+                    f"The parameters of all tasks come to more than {MAX_PARAMETER_CHARACTERS:,} characters."
+                )
+                yield _fault(root, message, "Keep bulk data in a table.")
+                return
 
 
 def _upstream(spec: JobSpec) -> dict[str, list[str]]:

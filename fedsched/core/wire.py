@@ -3,20 +3,25 @@
 import re
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fedsched.core.commands import COMMANDS, Command, TaskCommand
+from fedsched.core.commands import COMMANDS, Command, SpecCommand, TaskCommand
 from fedsched.core.errors import Invalid
 from fedsched.core.status import Text
 
 BATCH_PATH = "/party/batch"
 BATCH_COMMANDS_MAX = 256
+# A parsed value takes some hundred bytes, and may be written in two. A job's own limit is half of this.
+JSON_VALUES_MAX = 400_000
+_PROBLEMS_READ_MAX = 1000
 
 M = TypeVar("M", bound=BaseModel)
 C = TypeVar("C", bound=Command)
 
+_STRING_OR_MARK = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[,\[{]', re.DOTALL)
 _PLACE = re.compile(r"\{(\w+)\}")
 _ROUTES = tuple((re.compile(_PLACE.sub(r"(?P<\1>[^/]+)", kind.route)), kind) for kind in COMMANDS)
 
@@ -61,7 +66,7 @@ class Request(BaseModel):
 
 
 class Batch(BaseModel):
-    commands: list[Request] = Field(max_length=BATCH_COMMANDS_MAX)
+    commands: list[Request] = Field(max_length=BATCH_COMMANDS_MAX, fail_fast=True)
 
 
 def done(data: BaseModel | list[Any] | dict[str, Any] | None = None, effective: bool = True) -> Reply:
@@ -101,11 +106,28 @@ def assemble(kind: type[C], places: Mapping[str, str], body: Mapping[str, Any]) 
     command = parse(kind, {**body, **places})
     if isinstance(command, TaskCommand) and places["task"] != f"{command.job_id}_{command.step}":
         raise Invalid("The task id in the path must be JOB_STEP.")
+    if isinstance(command, SpecCommand):
+        check_value_count(command.spec.encode(errors="replace"), "The job's spec")
     return command
+
+
+def check_value_count(json_text: bytes, what: str) -> None:
+    """Counts without parsing. A value follows a comma or a bracket, and brings at most two strings."""
+    if sum(map(json_text.count, (b",", b"[", b"{"))) <= JSON_VALUES_MAX:
+        return
+    marks, tokens = 0, _STRING_OR_MARK.finditer(json_text)
+    for token in islice(tokens, 3 * JSON_VALUES_MAX + 1):
+        marks += token.end() - token.start() == 1
+        if marks > JSON_VALUES_MAX:
+            break
+    if marks > JSON_VALUES_MAX or next(tokens, None):
+        raise Invalid(f"{what} has more than {JSON_VALUES_MAX:,} values.", "Keep bulk data in a table.")
 
 
 def parse(kind: type[M], data: Any) -> M:
     """Reads what another party sent. The refusal names the field and never repeats its value."""
+    if kind in (Request, Batch) and isinstance(data, bytes):
+        check_value_count(data, "The request")
     try:
         return kind.model_validate_json(data) if isinstance(data, bytes) else kind.model_validate(data)
     except ValidationError as error:
@@ -113,6 +135,8 @@ def parse(kind: type[M], data: Any) -> M:
 
 
 def first_problem(error: ValidationError) -> str:
+    if error.error_count() > _PROBLEMS_READ_MAX:  # pydantic gives all of them or none.
+        return f"{error.error_count():,} of its values are wrong"
     problem = error.errors(include_input=False, include_url=False)[0]
     place = ".".join(str(part) for part in problem["loc"])[:200]
     return f"{place}: {problem['msg']}" if place else problem["msg"]

@@ -14,6 +14,7 @@ from fedsched.core.documents import (
     Budget,
     Layout,
     Unreadable,
+    check_bounds,
     describe,
     repeated_key,
 )
@@ -29,10 +30,14 @@ def parse_yaml(text: str) -> tuple[Any, Layout]:
             f"The file is not JSON, and YAML may have at most {MAX_YAML_CHARACTERS:,} characters.",
             "Write a job of this size as JSON.",
         )
+    # Each of these marks stands for a value, and counting them spares seconds of parsing.
+    check_bounds(0, max(text.count(","), text.count("- "), text.count(": ")), 0, None)
     builder = _Builder()
     try:
-        root = _compose(text)
-        return (None if root is None else builder.build(root, ())), builder.layout
+        if (root := _compose(text)) is None:
+            return None, builder.layout
+        _measure(root, 0, {})
+        return builder.build(root, ()), builder.layout
     except RecursionError:
         raise Unreadable(TOO_DEEP, "Flatten them, and let no value contain itself.") from None
 
@@ -67,6 +72,23 @@ def _compose(text: str) -> Any:
             "This is not valid YAML: it holds a control character, or an unknown escape or directive.",
             "Save it as plain UTF-8 text.",
         ) from None
+
+
+def _measure(node: Any, depth: int, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """The values and characters that a node stands for. Each node is visited once, however many aliases it has."""
+    if isinstance(node, ScalarNode):
+        return 1, len(node.value)
+    if id(node) not in known:
+        values, characters, line = 1, 0, node.start_mark.line + 1
+        check_bounds(depth, values, characters, line)
+        for entry in node.value:
+            key, item = entry if isinstance(node, MappingNode) else (None, entry)
+            more_values, more_characters = _measure(item, depth + 1, known)
+            values += more_values
+            characters += more_characters + (len(key.value) if key else 0)
+            check_bounds(depth, values, characters, line)
+        known[id(node)] = values, characters
+    return known[id(node)]
 
 
 def _tag(node: Any) -> str:

@@ -80,6 +80,14 @@ class PeerGrant(Row):
     expires_ms = BigIntegerField(null=True)
 
 
+class Token(Row):
+    name = CharField(64, primary_key=True)
+    role = CharField(16)
+    hash = CharField(64, unique=True)
+    created_ms = BigIntegerField()
+    created_by = CharField(64)
+
+
 class StoredTable(Row):
     name = CharField(255, primary_key=True)
     version = CharField(32)  # New with every upload. It also names the file.
@@ -257,4 +265,5 @@ MODELS: tuple[type[Row], ...] = (
     *(Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
     AuditEntry,
     PeerUsage,
+    Token,
 )

@@ -3,11 +3,12 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fedsched.core.tasks import TaskKey
 from fedsched.db.database import Database
 from fedsched.home import DataFolder
 from fedsched.settings import Settings
@@ -42,6 +43,12 @@ class Signals:
             for changed, only_ending in self._watchers.get(job_id, {}).items():
                 if ended or not only_ending:
                     changed.set()
+
+    def watching_mail(self, key: TaskKey) -> AbstractContextManager[threading.Event]:
+        return self.watching(str(key))
+
+    def mail_changed(self, key: TaskKey) -> None:
+        self.job_changed(str(key), ended=False)
 
     def close(self) -> None:
         self.closed = True

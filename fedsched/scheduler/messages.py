@@ -127,6 +127,7 @@ class Mailroom:
         Mailbox(self._store.data.mailbox(key)).store(
             source, message.name, message.number, self._counted(sender, chunks)
         )
+        self._store.signals.mail_changed(key)
         if job.owner == self._store.node:
             self._engine.wake(key)
         else:

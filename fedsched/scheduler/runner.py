@@ -47,6 +47,8 @@ class Runner:
         self._postman = postman
         self._running: dict[TaskKey, _Running] = {}
         self._lock = threading.Lock()
+        # Set by the server: the variables with which a task reaches it.
+        self.credentials: Callable[[TaskKey], dict[str, str]] = lambda key: {}
 
     def keys(self) -> list[TaskKey]:
         with self._lock:
@@ -56,7 +58,7 @@ class Runner:
         with self._lock:
             self._running[order.key] = _Running(order, run, digest)
         try:
-            self._engine.start(order, self)
+            self._engine.start(replace(order, variables=self.credentials(order.key)), self)
         except BaseException:
             with self._lock:
                 del self._running[order.key]  # The next sweep finds it lost.
@@ -65,6 +67,7 @@ class Runner:
     def steer(self, key: TaskKey, stop: bool, partners_ended: Sequence[Seat] = ()) -> None:
         if (running := self._running.get(key)) is None:
             return
+        self._store.signals.mail_changed(key)
         if stop:
             running.abandoned = True
             self._engine.stop(key)
@@ -82,6 +85,7 @@ class Runner:
         if to.party_id == key.party_id:
             Mailbox(self._store.data.mailbox(receiver)).move_in(key.seat, name, number, file)
             self._engine.wake(receiver)
+            self._store.signals.mail_changed(receiver)
             return
         message = Message(
             **receiver._asdict(),

@@ -93,6 +93,7 @@ class Child:
                 return found
             raise StepError(f"Component {order.component!r} is not installed.")
 
+        os.environ.update(order.variables)
         results, reason = Results(), None
         try:
             order.log.parent.mkdir(parents=True, exist_ok=True)

@@ -160,8 +160,33 @@ def _decode(data: memoryview) -> Any:
         if end <= len(MAGIC):
             raise ValueError("outline")
         return json.loads(str(data[end:-8], "ascii"), object_hook=_Reader(data[:end]).value)
+    except CodecError:
+        raise
     except (ValueError, TypeError, OverflowError, RecursionError, OSError, pa.ArrowException):
         raise CodecError("The value is damaged or incomplete.") from None
+
+
+def _may_be_compressed(message: Any) -> bool:
+    """pyarrow unpacks without asking, so this reads the header itself. The slots are those of Message.fbs."""
+    if message.metadata_version != pa.ipc.MetadataVersion.V5:
+        return True  # Older ones say so in free-form metadata.
+    header = memoryview(message.metadata).cast("B")
+
+    def number(at: int, size: int, signed: bool = False) -> int:
+        return int.from_bytes(header[at : at + size], "little", signed=signed)
+
+    def child(table: int, slot: int) -> int:
+        """Where a FlatBuffers table's field leads, or 0 if it is absent."""
+        slots, entry = table - number(table, 4, signed=True), 4 + 2 * slot
+        offset = number(slots + entry, 2) if entry < number(slots, 2) else 0
+        return offset and table + offset + number(table + offset, 4)
+
+    if message.type == "schema":
+        return False
+    batch = child(number(0, 4), 2)  # Message.header
+    if batch and message.type == "dictionary":
+        batch = child(batch, 1)  # DictionaryBatch.data
+    return bool(batch and child(batch, 3))  # RecordBatch.compression
 
 
 class _Reader:
@@ -187,7 +212,10 @@ class _Reader:
             case "scalar", [str(dtype), []]:
                 return self._array(dtype, [])[()]
             case "table", int(size):
-                table = pa.ipc.open_stream(pa.py_buffer(self._take(size))).read_all()
+                stream = pa.py_buffer(self._take(size))
+                if any(map(_may_be_compressed, pa.ipc.MessageReader.open_stream(stream))):
+                    raise CodecError("The value holds a compressed table, which could unpack to any size.")
+                table = pa.ipc.open_stream(stream).read_all()
                 table.validate(full=True)  # Arrow trusts offsets, and would read outside the buffer.
                 return table
         raise ValueError("tag")

@@ -29,6 +29,7 @@ class TaskOrder:
     tables: dict[str, Path] = field(default_factory=dict)  # The stored tables that its parameters name.
     predicting: bool = False
     model: Path | None = None
+    variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.
 
 
 @dataclass(frozen=True)

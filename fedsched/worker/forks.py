@@ -3,7 +3,6 @@
 import itertools
 import json
 import logging
-import os
 import signal
 import socket
 import subprocess
@@ -51,14 +50,15 @@ class Fork:
 
 
 class _WarmProcess:
-    def __init__(self, grace_s: float, on_end: Callable[["_WarmProcess"], None]) -> None:
+    def __init__(
+        self, grace_s: float, environment: dict[str, str], on_end: Callable[["_WarmProcess"], None]
+    ) -> None:
         self.was_ready = False
         self._on_end = on_end
         self._serials = itertools.count()
         self._forks: dict[int, Fork] = {}
         self._commands: SimpleQueue[tuple[list[object], socket.socket | None] | None] = SimpleQueue()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("FEDSCHED_")}
         with theirs:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-P", "-m", "fedsched.worker.warm", str(theirs.fileno()), str(grace_s)],
@@ -129,20 +129,20 @@ class _WarmProcess:
 class Forks:
     """Only `close` blocks."""
 
-    def __init__(self, grace_s: float) -> None:
-        self._grace_s = grace_s
+    def __init__(self, grace_s: float, environment: dict[str, str]) -> None:
+        self._start = partial(_WarmProcess, grace_s, environment, self._replace)
         self._lock = threading.Lock()
         self._closed = False
         self._warm: _WarmProcess | None = None
         with self._lock:
-            self._warm = _WarmProcess(grace_s, self._replace)
+            self._warm = self._start()
 
     def fork(self, limit_s: float | None = None) -> Fork:
         """A child that waits for its request. Raises OSError if none can be had."""
         with self._lock:
             if self._closed:
                 raise ConnectionAbortedError("the server is shutting down")
-            self._warm = self._warm or _WarmProcess(self._grace_s, self._replace)
+            self._warm = self._warm or self._start()
             return self._warm.fork(limit_s)
 
     def close(self) -> None:
@@ -159,4 +159,4 @@ class Forks:
             if ended.was_ready and not self._closed:
                 log.warning("The worker process has ended, and its tasks are lost. Starting another.")
                 with suppress(OSError):
-                    self._warm = _WarmProcess(self._grace_s, self._replace)
+                    self._warm = self._start()

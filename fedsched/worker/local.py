@@ -1,6 +1,7 @@
 """The engine that runs each task in a forked process on the server's own machine."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from fedsched.core.catalog import Catalog, ParameterFault
 from fedsched.core.errors import Unavailable
 from fedsched.core.tasks import Seat, TaskKey
+from fedsched.worker import environment
 from fedsched.worker.engine import Metric, Outcome, Output, Span, TaskListener, TaskOrder
 from fedsched.worker.forks import Exit, Fork, Forks
 from fedsched.worker.inventory import Inventory
@@ -25,11 +27,14 @@ PROGRESS_INTERVAL_S = 0.25
 class LocalEngine:
     """`components` is the folder of users' files. Importing one, or checking parameters, may take `limit_s`.
 
+    `variables` names those of this process that tasks get, beyond the usual ones.
     Each running task has a thread here, so a listener that is slow for one task delays no other.
     """
 
-    def __init__(self, components: Path, grace_s: float, limit_s: float = 20.0) -> None:
-        self._forks = Forks(grace_s)
+    def __init__(
+        self, components: Path, grace_s: float, limit_s: float = 20.0, variables: Sequence[str] = ()
+    ) -> None:
+        self._forks = Forks(grace_s, environment.for_tasks(os.environ, variables))
         self._inventory = Inventory(components.absolute(), self._forks, limit_s)
         self._lock = threading.Lock()
         self._tasks: dict[TaskKey, _Task] = {}

@@ -190,6 +190,13 @@ def up(migrator: Any, db: pw.Database) -> None:
         party_id = pw.CharField(64, primary_key=True)
         stored_bytes = pw.BigIntegerField()
 
+    class Token(Row):
+        name = pw.CharField(64, primary_key=True)
+        role = pw.CharField(16)
+        hash = pw.CharField(64, unique=True)
+        created_ms = pw.BigIntegerField()
+        created_by = pw.CharField(64)
+
     # Safe to repeat, since MySQL cannot roll back a schema change that was cut short.
     db.create_tables(
         [
@@ -206,6 +213,7 @@ def up(migrator: Any, db: pw.Database) -> None:
             Outbox,
             AuditEntry,
             PeerUsage,
+            Token,
         ],
         safe=True,
     )

@@ -1,0 +1,47 @@
+"""The role that each of the users' endpoints needs. One that is not listed is for admins alone."""
+
+from types import MappingProxyType
+
+from fedsched.trust.roles import Role
+
+_NEEDED = MappingProxyType(
+    {
+        "openapi": Role.VIEWER,
+        "scrape": Role.VIEWER,
+        "catalog.peer_catalog": Role.VIEWER,
+        "party.status": Role.VIEWER,
+        "party.list_components": Role.VIEWER,
+        "party.list_grants": Role.VIEWER,
+        "peers.card": Role.VIEWER,
+        "peers.list_peers": Role.VIEWER,
+        "tables.list_tables": Role.VIEWER,
+        "tables.show_table": Role.VIEWER,
+        "jobs.list_jobs": Role.VIEWER,
+        "jobs.get_job": Role.VIEWER,
+        "jobs.explain_job": Role.VIEWER,
+        "results.job_metrics": Role.VIEWER,
+        "results.job_summaries": Role.VIEWER,
+        "models.list_models": Role.VIEWER,
+        "models.show_model": Role.VIEWER,
+        "tables.upload_table": Role.SUBMITTER,
+        "tables.download_table": Role.SUBMITTER,
+        "tables.delete_table": Role.SUBMITTER,
+        "jobs.submit_job": Role.SUBMITTER,
+        "jobs.validate_job": Role.SUBMITTER,
+        "jobs.stop_job": Role.SUBMITTER,
+        "jobs.rerun_job": Role.SUBMITTER,
+        "jobs.delete_job": Role.SUBMITTER,
+        "results.job_logs": Role.SUBMITTER,
+        "results.read_log": Role.SUBMITTER,
+        "results.job_output": Role.SUBMITTER,
+        "results.job_scores": Role.SUBMITTER,
+        "models.import_model": Role.SUBMITTER,
+        "models.export_model": Role.SUBMITTER,
+        "models.delete_model": Role.SUBMITTER,
+        "models.predict": Role.SUBMITTER,
+    }
+)
+
+
+def role_needed(endpoint: str) -> Role:
+    return _NEEDED.get(endpoint, Role.ADMIN)
