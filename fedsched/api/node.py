@@ -55,8 +55,12 @@ def party() -> Party:
 def body_chunks() -> Iterator[bytes]:
     """A body of any size. It raises at the end if the sender broke off, so half an upload is never kept."""
     stream, received = request.environ["wsgi.input"], 0
-    while chunk := stream.read(CHUNK_BYTES):
-        received += len(chunk)
-        yield chunk
-    if request.content_length is not None and received != request.content_length:
+    try:
+        while chunk := stream.read(CHUNK_BYTES):
+            received += len(chunk)
+            yield chunk
+        whole = request.content_length in (None, received)
+    except OSError:
+        whole = False
+    if not whole:
         raise Invalid("The request's body was cut short.", "Send it again.")

@@ -1,7 +1,7 @@
 """`fedsched table`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from fedsched.cli.frame import Group, connect, source
 from fedsched.cli.text import cell, count
 
 if TYPE_CHECKING:
+    from fedsched.client import Client
     from fedsched.client.files import File
 
 _name_argument = click.argument("name", metavar="NAMESPACE/NAME")
@@ -36,6 +37,40 @@ def _with_progress(file: str) -> Iterator["File"]:
         yield bar.wrap_file(stream, Path(file).stat().st_size, description="Uploading")
 
 
+def _storing_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--text-column", "text_columns", metavar="NAME", multiple=True, help="Keep as text; repeatable."
+        ),
+        click.option("--replace", is_flag=True, help="Replace a table of this name."),
+        click.option("--no-id", is_flag=True, help="Number the rows instead."),
+        click.option(
+            "--id-column", metavar="NAME", help="The column that identifies a row.  [default: the first]"
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _client_for(options: dict[str, Any]) -> "Client":
+    if options["no_id"] and options["id_column"] is not None:
+        raise click.UsageError("Give --id-column or --no-id, not both.")
+    return connect()
+
+
+def _say_stored(stored: dict[str, Any]) -> None:
+    read_as = [f"{key} {stored[key]!r}" for key in ("separator", "encoding") if stored[key]]
+    output.say_notes(stored["notes"])
+    output.result(
+        stored,
+        f"Stored {stored['name']} at party {stored['party_id']}: {count(stored['rows'], 'row')}, "
+        + ", ".join(
+            [count(len(stored["columns"]), "column"), f"id column {cell(stored['id_column'])}", *read_as]
+        )
+        + ".",
+    )
+
+
 @click.group(cls=Group, epilog="fedsched table upload customers.csv demo/customers")
 def table() -> None:
     """Store this party's data. Tables stay at the party."""
@@ -47,34 +82,39 @@ def table() -> None:
 )
 @_file_argument
 @_name_argument
-@click.option("--id-column", metavar="NAME", help="The column that identifies a row.  [default: the first]")
-@click.option("--no-id", is_flag=True, help="Number the rows instead.")
+@_storing_options
 @click.option("--no-header", is_flag=True, help="The first line is data.")
-@click.option("--replace", is_flag=True, help="Replace a table of this name.")
 @click.option("--separator", metavar="CHAR", help="What stands between fields.  [default: detected]")
 @click.option("--encoding", metavar="NAME", help="The text's encoding, like gb18030.  [default: detected]")
 @click.option("--decimal", metavar="CHAR", help="The decimal mark.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @click.option("--skip-lines", type=click.IntRange(0), metavar="N", help="Lines to pass over at the top.")
-@click.option(
-    "--text-column", "text_columns", metavar="NAME", multiple=True, help="Keep as text; repeatable."
-)
 def upload(file: str, name: str, **options: Any) -> None:
     """Store a file as a table; `-` reads standard input.
 
     Ids are text, so 007 stays 007, and rows keep their order.
     """
-    if options["no_id"] and options["id_column"] is not None:
-        raise click.UsageError("Give --id-column or --no-id, not both.")
-    client = connect()
+    client = _client_for(options)
     with _with_progress(file) as content:
         stored = client.upload_table(content, name, **options)
-    output.say_notes(stored.get("notes"))
-    output.result(
-        stored,
-        f"Stored {stored['name']} at party {stored['party_id']}: {count(stored['rows'], 'row')}, "
-        f"{count(len(stored['columns']), 'column')}, id column {cell(stored['id_column'])}.",
-    )
+    _say_stored(stored)
+
+
+@table.command(
+    "import",
+    epilog="fedsched table import postgresql://me@db/crm demo/customers --query 'SELECT id, age FROM customer'",
+)
+@click.argument("database_url")
+@_name_argument
+@click.option("--query", metavar="SQL", required=True, help="The SELECT whose rows to store.")
+@_storing_options
+@click.option("--no-header", is_flag=True, hidden=True, expose_value=False)
+def import_(database_url: str, name: str, **options: Any) -> None:
+    """Store a query's result from PostgreSQL or MySQL as a table.
+
+    The query runs from this machine, read-only. The password can come from PGPASSWORD, ~/.pgpass or MYSQL_PWD.
+    """
+    _say_stored(_client_for(options).import_table(database_url, name, **options))
 
 
 @table.command("list", epilog="fedsched table list")

@@ -151,6 +151,28 @@ class Client:
         with reading(source) as stream:
             return dict(self._connection.call("PUT", _table_route(name), query=query, upload=stream))
 
+    def import_table(
+        self,
+        database_url: str,
+        name: str,
+        *,
+        query: str,
+        id_column: str | None = None,
+        no_id: bool = False,
+        replace: bool = False,
+        text_columns: Sequence[str] = (),
+    ) -> Record:
+        """Stores the result of a query, which this process runs on PostgreSQL or MySQL."""
+        from fedsched.client.databases import run_query
+        from fedsched.client.streams import arrow_stream
+
+        with run_query(database_url, query) as result:
+            rows = arrow_stream(result.schema, result.batches())
+            stored = self.upload_table(
+                rows, name, id_column=id_column, no_id=no_id, replace=replace, text_columns=text_columns
+            )
+        return {**stored, "notes": result.notes + stored["notes"]}
+
     def tables(self) -> list[Record]:
         return list(self._get("tables"))
 

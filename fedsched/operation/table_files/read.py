@@ -21,6 +21,7 @@ from fedsched.operation.table_files.options import MAX_BYTES, ReadOptions, Under
 from fedsched.operation.table_files.wording import shown, too_large
 
 GZIP = b"\x1f\x8b"
+ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 OTHER_FORMATS = (
     (b"\xd0\xcf\x11\xe0", "an old (.xls) or password-protected workbook"),
     (b"%PDF-", "a PDF document"),
@@ -36,6 +37,7 @@ OTHER_FORMATS = (
 )
 UNUSED_OPTIONS = {
     "parquet": ("no_header", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "arrow": ("no_header", "separator", "encoding", "decimal", "sheet", "skip_lines"),
     "xlsx": ("separator", "encoding"),
     "csv": ("sheet",),
 }
@@ -64,6 +66,8 @@ def store(
                 notes.append(f"--{option.replace('_', '-')} has no effect on a {format} file.")
         if format == "parquet":
             understood = _store_parquet(source, target, options, folder, max_bytes)
+        elif format == "arrow":
+            understood = _store_arrow(source, target, options, folder, max_bytes)
         else:
             understood = _store_text(source, target, options, folder, max_bytes, format)
     return replace(understood, format=understood.format + ".gz" * compressed, notes=notes + understood.notes)
@@ -78,6 +82,8 @@ def _format(source: Path) -> str:
     start = _start(source)
     if start.startswith(b"PAR1\x15"):  # The fifth byte opens a Thrift structure; no column name has it.
         return "parquet"
+    if start.startswith(ARROW_END[:4]):
+        return "arrow"
     if start.startswith(b"PK\x03\x04"):
         return "xlsx"
     for magic, what in OTHER_FORMATS:
@@ -127,28 +133,26 @@ def _store_text(
 
 
 @contextmanager
-def _reading_parquet() -> Iterator[None]:
+def _reading(what: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):
             raise  # The disk's fault, not the file's.
-        raise Invalid(
-            "The Parquet file is damaged, cut short or encrypted.", "Copy or export it again."
-        ) from None
+        raise Invalid(f"The {what} is damaged, cut short or encrypted.", "Copy or export it again.") from None
 
 
 def _store_parquet(
     source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
 ) -> Understood:
-    with _reading_parquet():
+    with _reading("Parquet file"):
         file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
         schema, metadata = file.schema_arrow, file.metadata
         size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
     row_bytes = max(size // max(metadata.num_rows, 1), 8 * len(schema), 1)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with _reading_parquet():
+        with _reading("Parquet file"):
             for batch in file.iter_batches(min(65536, BATCH_BYTES // row_bytes + 1), use_threads=False):
                 batch.validate(full=True)
                 yield batch
@@ -156,4 +160,26 @@ def _store_parquet(
     with file:
         return store_batches(
             schema, batches(), target, options, folder, format="parquet", max_bytes=max_bytes
+        )
+
+
+def _store_arrow(
+    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
+) -> Understood:
+    with pa.OSFile(str(source)) as file:
+        with _reading("Arrow stream"):
+            # Arrow itself would take a stream that was cut between two batches for whole.
+            if file.read_at(len(ARROW_END), max(0, file.size() - len(ARROW_END))) != ARROW_END:
+                raise pa.ArrowInvalid("no end mark")
+            file.seek(0)
+            reader = pa.ipc.open_stream(file)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _reading("Arrow stream"):
+                for batch in reader:
+                    batch.validate(full=True)
+                    yield batch
+
+        return store_batches(
+            reader.schema, batches(), target, options, folder, format="arrow", max_bytes=max_bytes
         )
