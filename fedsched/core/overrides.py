@@ -12,6 +12,8 @@ from fedsched.core.parameters import substitute
 from fedsched.core.spec import NEED_RUN, JobSpec, Step
 
 NO_PARAMS: Mapping[str, Any] = MappingProxyType({})
+# Each one copies a part of the job.
+MAX_OVERRIDES = 1000
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Override:
 
 
 def read_overrides(params: Mapping[str, Any], assignments: Sequence[str]) -> Iterator[Override]:
+    if len(params) + len(assignments) > MAX_OVERRIDES:
+        raise Invalid(f"At most {MAX_OVERRIDES:,} parameters can be set over a job.", "Put them in its file.")
     for key, value in read_document(params, "parameters").value.items():
         yield Override(key, value, is_raw=False)
     for assignment in assignments:

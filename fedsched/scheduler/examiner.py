@@ -58,7 +58,8 @@ class Examiner:
     def read_spec(self, sender: str, command: SpecCommand) -> Plan:
         """Nothing else may look at a spec that a partner sent until this has passed it."""
         try:
-            plan = self._jobs.parse(command.spec)
+            # A large spec stays out of the cache, which refused ones could otherwise fill with gigabytes.
+            plan = (self._jobs.parse if len(command.spec) < 2**16 else Plan)(command.spec)
         except ValidationError as error:
             raise Invalid(f"The job's spec is malformed: {first_problem(error)}.") from None
         if plan.digest != command.digest:
