@@ -1,6 +1,9 @@
 """A party's folder. Light enough for every client command to import."""
 
+import base64
+import hashlib
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,24 +54,44 @@ class Home:
         except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
             raise Invalid(f"{self.settings_file} cannot be read: {error}.", "Correct the file.") from None
 
+    def file(self, setting: str) -> Path | None:
+        """The file that a setting names."""
+        return self.root / Path(setting).expanduser() if setting else None
+
+    def certificate(self) -> Path | None:
+        """What the server shows, if it speaks TLS itself."""
+        return self.file(self._setting("tls_cert"))
+
     def server_url(self) -> str:
         """Where this party's own users reach its server."""
-        written = self.written_settings()
-        listen, url = (
-            str(os.environ.get(f"FEDSCHED_{key.upper()}") or written.get(key, ""))
-            for key in ("listen", "url")
-        )
-        host, _, port = (listen or default_listen(url)).rpartition(":")
-        return f"http://{ {'0.0.0.0': '127.0.0.1', '[::]': '[::1]'}.get(host, host) }:{port}"
+        outbound_only = self._setting("outbound_only").lower() in ("true", "1", "yes", "on", "t", "y")
+        listen = self._setting("users_listen") or self._setting("listen")
+        host, _, port = (listen or default_listen(self._setting("url"), outbound_only)).rpartition(":")
+        scheme = "https" if self.certificate() else "http"
+        return f"{scheme}://{ {'0.0.0.0': '127.0.0.1', '[::]': '[::1]'}.get(host, host) }:{port}"
+
+    def _setting(self, key: str) -> str:
+        return str(os.environ.get(f"FEDSCHED_{key.upper()}", self.written_settings().get(key, "")))
+
+
+def certificate_fingerprint(file: Path) -> str:
+    """SHA-256 of the file's first certificate. It identifies a server at an address that it does not name."""
+    try:
+        first = re.findall(rb"-----BEGIN CERTIFICATE-----([^-]+)-----END", file.read_bytes())[0]
+        return hashlib.sha256(base64.b64decode(first)).hexdigest()
+    except (OSError, ValueError, IndexError):
+        raise Invalid(f"No certificate can be read from {file}.", "Check the setting `tls_cert`.") from None
 
 
 def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdigit())
 
 
-def default_listen(url: str) -> str:
+def default_listen(url: str, outbound_only: bool = False) -> str:
     """The URL's port, on loopback if the URL is."""
     parts = urlsplit(url)
+    if outbound_only:
+        return f"127.0.0.1:{parts.port or 9380}"
     host = parts.hostname or ""
     address = {"localhost": "127.0.0.1", "::1": "[::1]"}.get(host, host) if is_loopback(host) else "0.0.0.0"
     return f"{address}:{parts.port or (443 if parts.scheme == 'https' else 80)}"

@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import ssl
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from fedsched import logs
 from fedsched.api.app import create_app
+from fedsched.api.fetcher import Fetcher
 from fedsched.api.node import THREADS, Node
 from fedsched.core.errors import Conflict, FedschedError, Invalid, Unavailable
 from fedsched.core.versions import HOME_FORMAT
@@ -31,16 +33,18 @@ from fedsched.db.database import Database
 from fedsched.home import Home
 from fedsched.operation.backup import restoring, writing
 from fedsched.operation.grants import Grants
-from fedsched.operation.peers import Peers
+from fedsched.operation.keyring import Keyring
+from fedsched.operation.peers import Peers, Reach
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.lease import Lease
 from fedsched.scheduler.nudges import Nudges
 from fedsched.scheduler.party import Party
 from fedsched.scheduler.peer_check import PeerChecker
+from fedsched.scheduler.rendezvous import HELD_MAX
 from fedsched.scheduler.transport import HttpTransport
 from fedsched.settings import Settings, check_settings, check_url, load_settings, settings_text
-from fedsched.trust.identity import Identity
+from fedsched.trust import tls
 from fedsched.trust.keys import Card, load_key, new_key_pem, public_text
 from fedsched.trust.policy import Grant
 from fedsched.trust.task_tokens import TaskTokens
@@ -87,9 +91,7 @@ def _write_secret(path: Path, content: bytes) -> None:
 
 
 def _card(home: Home, settings: Settings) -> dict[str, Any]:
-    return Card(
-        party_id=settings.party_id, url=settings.url, public_key=public_text(load_key(home))
-    ).model_dump()
+    return Card.of(settings, public_text(load_key(home))).model_dump()
 
 
 def _now_ms() -> int:
@@ -124,12 +126,15 @@ class Offline:
     def peers(self) -> list[dict[str, Any]]:
         return [peer.model_dump() for peer in self._peers().all()]
 
-    def add_peers(self, cards: Sequence[dict[str, Any]], url: str | None = None) -> list[dict[str, Any]]:
+    def add_peers(
+        self, cards: Sequence[dict[str, Any]], url: str | None = None, **reach: Any
+    ) -> list[dict[str, Any]]:
         try:
             url = url and check_url(url)
         except ValueError as error:
             raise Invalid(f"--url {error}.") from None
-        return [peer.model_dump() for peer in self._peers().add([parse(Card, card) for card in cards], url)]
+        added = self._peers().add([parse(Card, card) for card in cards], parse(Reach, {"url": url, **reach}))
+        return [peer.model_dump() for peer in added]
 
     def grant(
         self, peer: str, tables: Sequence[str], components: Sequence[str], show: Sequence[str] = ()
@@ -165,10 +170,15 @@ def serve(home: Home) -> None:
     logs.configure(settings)
     load_key(home)
     _token(home)
+    if certificate := home.file(settings.tls_cert):
+        tls.check_served(certificate, home.file(settings.tls_key), home.file(settings.tls_client_ca))
     with _pid_file(home):
         schema.prepare(Target(settings.database, home.root), settings.party_id, settings.database_timeout)
         settings.data_folder(home).root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _Gunicorn(home, settings, _listen(settings)).run()
+        binds = {"listen": settings.bind, "users_listen": settings.users_listen}
+        _Gunicorn(
+            home, settings, [_listen(settings, name, bind) for name, bind in binds.items() if bind]
+        ).run()
 
 
 def _token(home: Home) -> str:
@@ -207,8 +217,8 @@ def _pid_file(home: Home) -> Iterator[None]:
             home.pid_file.unlink(missing_ok=True)
 
 
-def _listen(settings: Settings) -> socket.socket:
-    host, _, port = settings.bind.rpartition(":")
+def _listen(settings: Settings, setting: str, bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
     family, deadline = (
         socket.AF_INET6 if host.startswith("[") else socket.AF_INET,
         time.monotonic() + _PREDECESSOR_WAIT_S,
@@ -219,17 +229,21 @@ def _listen(settings: Settings) -> socket.socket:
         except OSError as error:
             if time.monotonic() > deadline:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-                hint = "Free the port, or choose another with the setting `listen`."
+                hint = f"Free the port, or choose another with the setting `{setting}`."
                 raise Unavailable(
-                    f"Party {settings.party_id} cannot listen on {settings.bind}: {cause}.", hint
+                    f"Party {settings.party_id} cannot listen on {bind}: {cause}.", hint
                 ) from None
             time.sleep(0.05)
 
 
+def _node_name(home: Home) -> str:
+    return f"{socket.gethostname()}:{home.root}"[-255:]
+
+
 def _node(home: Home, settings: Settings) -> Node:
     store = _store(home, settings)
-    identity, peers = Identity(settings.party_id, load_key(home), store.now_ms), Peers(store)
-    transport = HttpTransport(identity, peers, settings.request_timeout)
+    keyring, peers = Keyring(store, home), Peers(store)
+    transport = HttpTransport(store, keyring, peers)
     engine = LocalEngine(
         home.components, settings.stop_grace, variables=settings.task_environment.replace(",", " ").split()
     )
@@ -238,12 +252,19 @@ def _node(home: Home, settings: Settings) -> Node:
         TaskTokens(settings.party_id, _token(home)).variables, home.server_url()
     )
     nudges = Nudges(settings.bind, settings.node_host) if store.db.target.is_mysql else None
-    name = f"{socket.gethostname()}:{home.root}"[-255:]
+    name = _node_name(home)
     lease = Lease(
         store, party.upkeep, party.runner, name, nudges.address if nudges else "", shared=nudges is not None
     )
     daemon = Daemon(party, lease, nudges)
-    return Node(party, daemon, identity, PeerChecker(settings.party_id, peers, transport), _token(home))
+    return Node(
+        party,
+        daemon,
+        keyring.identity,
+        transport,
+        PeerChecker(settings.party_id, peers, transport),
+        _token(home),
+    )
 
 
 class _Worker(ThreadWorker):
@@ -263,19 +284,19 @@ class _GunicornLog(Logger):
 
 
 class _Gunicorn(BaseApplication):
-    def __init__(self, home: Home, settings: Settings, listener: socket.socket) -> None:
+    def __init__(self, home: Home, settings: Settings, listeners: list[socket.socket]) -> None:
         self._home = home
         self._settings = settings
-        self._descriptor = listener.detach()
+        self._descriptors = [listener.detach() for listener in listeners]
         self.node: Node | None = None
         super().__init__()
 
     def load_config(self) -> None:
         options = {
-            "bind": f"fd://{self._descriptor}",
+            "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "workers": 1,
             "worker_class": _Worker,
-            "threads": THREADS,
+            "threads": THREADS + HELD_MAX,  # Made as they are needed.
             "keepalive": 75,
             "timeout": 0,  # A node that is only slow must not be killed with its tasks.
             "graceful_timeout": int(self._settings.stop_grace) + 5,
@@ -283,6 +304,15 @@ class _Gunicorn(BaseApplication):
             "logger_class": _GunicornLog,
             "worker_exit": lambda arbiter, worker: self._close(),
         }
+        settings = self._settings
+        files = {
+            "certfile": settings.tls_cert,
+            "keyfile": settings.tls_key,
+            "ca_certs": settings.tls_client_ca,
+        }
+        options.update({name: str(self._home.file(file)) for name, file in files.items() if file})
+        if settings.tls_client_ca:
+            options["cert_reqs"] = ssl.CERT_OPTIONAL  # Users have none. Peers' routes insist on one.
         for name, value in options.items():
             self.cfg.set(name, value)
 
@@ -293,6 +323,8 @@ class _Gunicorn(BaseApplication):
             self.node = _node(self._home, self._settings)
             app = create_app(self.node)
             self.node.daemon.start()
+            if self._settings.outbound_only:
+                Fetcher(app, self.node, _node_name(self._home)).start()
         except FedschedError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from fedsched.core.coordination.state import Rules
 from fedsched.core.durations import parse_duration
@@ -34,6 +43,24 @@ def _check_listen(listen: str) -> str:
     return listen
 
 
+NO_PROXY = "none"
+
+
+def _check_proxy(proxy: str) -> str:
+    try:
+        if proxy not in ("", NO_PROXY) and urlsplit(check_url(without_login(proxy))).path:
+            raise ValueError
+    except ValueError:  # Its own text may quote the password.
+        raise ValueError("must be an address like http://USER:PASSWORD@proxy.example.org:3128") from None
+    return proxy
+
+
+def without_login(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+Proxy = Annotated[str, AfterValidator(_check_proxy)]
 Url = Annotated[str, AfterValidator(check_url)]
 Listen = Annotated[str, AfterValidator(_check_listen)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
@@ -48,9 +75,39 @@ class Settings(BaseModel):
 
     home_format: int = Field(default=HOME_FORMAT, description="The layout of this folder. Leave it as it is.")
     party_id: Id = Field(description="This party's name among its partners. It cannot be changed later.")
-    url: Url = Field(description="Where partners reach this party.")
+    outbound_only: bool = Field(
+        default=False, description="Take no connection from partners, and fetch their requests instead."
+    )
+    url: str = Field(
+        default="",
+        validate_default=True,
+        description="Where partners reach this party, with any path prefix. Not needed with outbound_only.",
+    )
     listen: Listen = Field(
         default="", description="HOST:PORT to bind. Empty: the URL's port, on loopback if the URL is."
+    )
+    users_listen: Listen = Field(
+        default="", description="HOST:PORT for users' routes, which leaves only partners' routes on `listen`."
+    )
+    tls_cert: str = Field(
+        default="", description="Serve TLS with this PEM certificate and chain, relative to this folder."
+    )
+    tls_key: str = Field(default="", description="Its private key. Empty: in the same file.")
+    tls_client_ca: str = Field(
+        default="", description="Partners must show a client certificate from an authority in this PEM file."
+    )
+    proxy: Proxy = Field(
+        default="",
+        repr=False,
+        description="Reach partners through http://USER:PASSWORD@HOST:PORT. HTTPS_PROXY and the like are ignored.",
+    )
+    allow_plain_http: bool = Field(
+        default=False, description="Let `peer add` take http:// addresses of other machines."
+    )
+    peer_requests_per_second: int = Field(
+        default=2000,
+        ge=1,
+        description="More requests than this from one partner get 429, and are sent again.",
     )
     database: str = Field(
         default="sqlite:///fedsched.db",
@@ -124,13 +181,27 @@ class Settings(BaseModel):
         default="info", description='The least that is logged: "debug", "info", "warning" or "error".'
     )
 
+    @field_validator("url")
+    @classmethod
+    def _check_own_url(cls, url: str, info: ValidationInfo) -> str:
+        if not url and not info.data.get("outbound_only"):
+            raise ValueError("is required, unless the party is outbound-only")
+        return url and check_url(url)
+
+    @field_validator("tls_key", "tls_client_ca")
+    @classmethod
+    def _check_tls(cls, file: str, info: ValidationInfo) -> str:
+        if file and not info.data.get("tls_cert"):
+            raise ValueError("has no effect without tls_cert")
+        return file
+
     @property
     def total_cores(self) -> int:
         return self.cores or max(8, os.cpu_count() or 1)
 
     @property
     def bind(self) -> str:
-        return self.listen or default_listen(self.url)
+        return self.listen or default_listen(self.url, self.outbound_only)
 
     @property
     def rules(self) -> Rules:

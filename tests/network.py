@@ -71,6 +71,7 @@ class Party:
         settings = {
             "url": self.url,
             "listen": f"{address}:{self.port}",
+            "allow_plain_http": namespace is not None,
             "min_key_length": 1024,
             "stop_grace": 1,
             **settings,

@@ -6,7 +6,7 @@ from flask import Flask, Response, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
-from fedsched.api import catalog, initiator, metrics, party, peer_gate, task, tracker, user_gate
+from fedsched.api import catalog, doors, fetch, initiator, metrics, party, peer_gate, task, tracker, user_gate
 from fedsched.api.node import Node, node
 from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables, tokens
 from fedsched.core import errors
@@ -40,7 +40,7 @@ def create_app(served: Node) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = user_gate.BODY_BYTES_MAX
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.merge_slashes = False
-    for peer_routes in (party, initiator, tracker):
+    for peer_routes in (party, initiator, tracker, fetch):
         app.register_blueprint(peer_routes.blueprint)
     app.register_blueprint(task.blueprint)
     for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens):
@@ -53,10 +53,12 @@ def create_app(served: Node) -> Flask:
     app.add_url_rule("/metrics", view_func=metrics.scrape)
     app.before_request(_admit)
     app.register_error_handler(Exception, _on_error)
+    doors.accept_prefix(app, served.party.store.settings)
     return app
 
 
 def _admit() -> None:
+    doors.admit(node().party.store.settings, peer_gate.is_from_peer())
     if peer_gate.is_from_peer():
         peer_gate.admit()
     elif task.is_from_task():

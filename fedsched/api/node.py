@@ -11,7 +11,9 @@ from fedsched.core.errors import Invalid
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.party import Party
 from fedsched.scheduler.peer_check import PeerChecker
+from fedsched.scheduler.transport import HttpTransport
 from fedsched.trust.identity import Identity
+from fedsched.trust.rates import RateLimit
 from fedsched.trust.task_tokens import TaskTokens
 
 THREADS = 128
@@ -25,8 +27,10 @@ class Node:
     party: Party
     daemon: Daemon
     identity: Identity
+    transport: HttpTransport
     checker: PeerChecker
     home_token: str
+    rates: RateLimit = field(default_factory=RateLimit)
     _waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(WAITERS_MAX))
 
     @property

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from flask import Blueprint, Response, g, request
+from werkzeug.exceptions import TooManyRequests
 
+from fedsched.api.doors import FETCHED_FROM
 from fedsched.api.node import body_chunks, node, party
 from fedsched.core.commands import COMMANDS
 from fedsched.core.errors import FedschedError, Invalid, TooLarge, Unauthenticated, Unavailable
@@ -46,8 +48,16 @@ def admit() -> None:
         "@path": request.path,
         "@query": f"?{request.query_string.decode('latin-1')}",
     }
-    node().identity.check_request(signature, peer.public_key if peer else None, values)
+    if request.environ.get(FETCHED_FROM, signature.signer) != signature.signer:
+        raise Unauthenticated("the request was fetched from another party than the one that signed it")
+    key = node().identity.check_request(signature, peer.public_key if peer else None, values)
     g.signature = signature
+    # Only now, or a stranger could use up a peer's allowance.
+    if not node().rates.allows(signature.signer, most := party().store.settings.peer_requests_per_second):
+        raise TooManyRequests(f"a peer may send {most} requests a second.")
+    node().transport.keyring.refresh()
+    if peer is not None:
+        party().peers.take_key(peer, key)
     party().store.actor.set(f"party:{signature.signer}")
     node().daemon.heard_from(signature.signer)
 
@@ -86,6 +96,8 @@ def respond(reply: Reply, status: int = 200) -> Response:
         headers = node().identity.sign_reply(g.signature, status, body)
     else:
         headers = {signatures.PROTOCOL: str(PROTOCOL), RELEASE_HEADER: RELEASE}
+    if status == 429:
+        headers["Retry-After"] = "1"
     return Response(body, status, headers, mimetype="application/json")
 
 

@@ -11,21 +11,45 @@ from fedsched.cli.frame import Command, connect, home
 @click.command(
     cls=Command,
     epilog="fedsched init --party-id 9999 --url http://127.0.0.1:9380\n"
-    "fedsched init --party-id bank-a --url https://fed.bank-a.example --listen 127.0.0.1:9380",
+    "fedsched init --party-id bank-a --url https://fed.bank-a.example --listen 127.0.0.1:9380\n"
+    "fedsched init --party-id hospital --outbound-only",
 )
 @click.option("--party-id", required=True, metavar="ID", help="What partners and job files call this party.")
-@click.option("--url", required=True, metavar="URL", help="Where partners reach it.")
+@click.option("--url", metavar="URL", help="Where partners reach it.  [required, unless --outbound-only]")
+@click.option(
+    "--outbound-only",
+    is_flag=True,
+    help="Take no connection from partners: fetch their requests. "
+    "Users reach it on loopback, at port 9380 unless --listen says otherwise.",
+)
 @click.option("--listen", metavar="HOST:PORT", help="Where it binds.  [default: the URL's port]")
 @click.option("--database", metavar="URL", help="A MySQL or MariaDB database.  [default: SQLite in the home]")
 @click.option(
     "--cores", type=click.IntRange(1), metavar="N", help="Slots for tasks.  [default: CPUs, at least 8]"
 )
-def init(party_id: str, url: str, listen: str | None, database: str | None, cores: int | None) -> None:
+def init(
+    party_id: str,
+    url: str | None,
+    outbound_only: bool,
+    listen: str | None,
+    database: str | None,
+    cores: int | None,
+) -> None:
     """Make a party: its folder, settings, key and token."""
     from fedsched import server
 
+    if url is None and not outbound_only:
+        raise click.UsageError("Missing option '--url'. Only a party with --outbound-only needs none.")
     folder = home()
-    card = server.init(folder, party_id, url, listen=listen, database=database, cores=cores)
+    card = server.init(
+        folder,
+        party_id,
+        url or "",
+        outbound_only=outbound_only or None,
+        listen=listen,
+        database=database,
+        cores=cores,
+    )
     option = f"--home {shlex.quote(str(folder.root))}"
     output.result(
         card,

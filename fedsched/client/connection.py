@@ -1,16 +1,20 @@
 """HTTP to one party's server, with every failure turned into a `FedschedError`."""
 
 import json
+import os
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from fedsched.client.files import File, writing
 from fedsched.core import errors
-from fedsched.home import is_loopback
+from fedsched.home import certificate_fingerprint, is_loopback
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 60
@@ -47,9 +51,29 @@ def route(*segments: str | int) -> str:
     return "".join(f"/{quote(str(segment), safe='', errors='replace')}" for segment in segments)
 
 
+class _Pinned(HTTPAdapter):
+    """Accepts one certificate, whatever names it bears and whoever signed it."""
+
+    def __init__(self, certificate: Path) -> None:
+        self._fingerprint = certificate_fingerprint(certificate)
+        super().__init__()
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, assert_fingerprint=self._fingerprint)
+
+
+def _authority() -> str | bool:
+    for variable in ("FEDSCHED_SERVER_CA", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        if file := os.environ.get(variable):
+            if not Path(file).exists():
+                raise errors.Invalid(f"{variable} names {file}, which does not exist.")
+            return file
+    return True
+
+
 class Connection:
-    def __init__(self, url: str, token: str | None, remedy: str) -> None:
-        """`remedy` says what to do when nothing answers."""
+    def __init__(self, url: str, token: str | None, remedy: str, certificate: Path | None = None) -> None:
+        """`remedy` says what to do when nothing answers. `certificate` is the server's own, if it is at hand."""
         if token and not (token.isascii() and token.isprintable()):
             raise errors.Invalid("The token holds characters that no token has.", "Copy it again.")
         self.url = url.rstrip("/")
@@ -58,6 +82,10 @@ class Connection:
         self._session = requests.Session()
         self._session.trust_env = not is_loopback(_host_of(url))
         self._session.auth = self._authorize  # As a plain header it would lose to ~/.netrc.
+        self._verify = _authority() if certificate is None and url.lower().startswith("https:") else False
+        if certificate is not None:
+            self._session.trust_env = False
+            self._session.mount("https://", _Pinned(certificate))
 
     def close(self) -> None:
         self._session.close()
@@ -122,6 +150,7 @@ class Connection:
             timeout=(min(connect_seconds, read_seconds), read_seconds),
             allow_redirects=False,
             stream=True,
+            verify=self._verify,
         )
         if reply.status_code >= 300:
             raise self._refusal(reply)
@@ -132,8 +161,12 @@ class Connection:
         try:
             yield
         except requests.RequestException as error:
+            untrusted = isinstance(error, requests.exceptions.SSLError) and self._verify
             raise Unreachable(
-                f"The server at {self.url} cannot be reached: {_cause(error)}.", self._remedy
+                f"The server at {self.url} cannot be reached: {_cause(error)}.",
+                "If a private authority signed its certificate, name that PEM file in FEDSCHED_SERVER_CA."
+                if untrusted
+                else self._remedy,
             ) from None
 
     def _refusal(self, reply: requests.Response) -> errors.FedschedError:
@@ -196,6 +229,10 @@ def _cause(error: requests.RequestException) -> str:
     cause: BaseException = error
     while (deeper := cause.__cause__ or cause.__context__) is not None:
         cause = deeper
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({cause.verify_message})"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "it does not speak TLS with the expected certificate"
     said = cause.strerror if isinstance(cause, OSError) and cause.strerror else "the connection broke"
     if isinstance(error, requests.exceptions.ProxyError):
         return f"the proxy failed ({said})"

@@ -31,12 +31,13 @@ class Client:
         if server := named_server(home, server):
             # A home's token goes to some other address only if both were asked for.
             token = token or (_token_of(Home.at(home)) if home else None)
-            remedy = "Check the address, and that the server is running."
+            certificate, remedy = None, "Check the address, and that the server is running."
         else:
             folder = Home.at(home)
             server, token = folder.server_url(), token or _token_of(folder)
             remedy = f"Start it with `fedsched serve --home {shlex.quote(str(folder.root))}`."
-        self._connection = Connection(server, token and token.strip(), remedy)
+            certificate = folder.certificate()
+        self._connection = Connection(server, token and token.strip(), remedy, certificate)
 
     def __repr__(self) -> str:
         return f"<Client of {self._connection.url}>"
@@ -222,8 +223,25 @@ class Client:
         """This party's id, URL and public key, for its partners' `add_peers`."""
         return dict(self._get("card"))
 
-    def add_peers(self, cards: list[Record], url: str | None = None) -> list[Record]:
-        return list(self._connection.call("POST", "/peers", {"cards": cards, "url": url}))
+    def add_peers(
+        self,
+        cards: list[Record],
+        url: str | None = None,
+        *,
+        ca_pem: str | None = None,
+        client_cert: str | None = None,
+        client_key: str | None = None,
+        proxy: str | None = None,
+        allow_plain_http: bool = False,
+    ) -> list[Record]:
+        """`ca_pem` is a certificate's text; `client_cert` and `client_key` are absolute paths at the server."""
+        body = {"cards": cards, "url": url, "proxy": proxy, "allow_plain_http": allow_plain_http}
+        body.update(ca_pem=ca_pem, client_cert=client_cert, client_key=client_key)
+        return list(self._connection.call("POST", "/peers", body))
+
+    def rotate_key(self) -> Record:
+        """The new key's `fingerprint`, the peers that were `told`, and those still `pending`."""
+        return dict(self._connection.call("POST", "/key/rotate"))
 
     def peers(self) -> list[Record]:
         return list(self._get("peers"))

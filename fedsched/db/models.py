@@ -58,9 +58,28 @@ class Node(Row):
 
 class Peer(Row):
     party_id = CharField(64, primary_key=True)
-    url = CharField(512)
+    url = CharField(512)  # Empty if it has no inbound port.
     public_key = CharField(64)
     added_ms = BigIntegerField()
+    ca_pem = TextField(null=True)
+    client_cert = TextField(null=True)  # This and the key are absolute paths, so no private key is stored.
+    client_key = TextField(null=True)
+    proxy = TextField(null=True)
+
+    @property
+    def address(self) -> str:
+        """How a message names the place."""
+        return str(self.url or f"party {self.party_id}")
+
+
+class KeyChange(Row):
+    """One rotation of this party's own key."""
+
+    id = BigAutoField()
+    old_key = CharField(64, unique=True)
+    endorsement = CharField(255)
+    sealed = CharField(255, null=True)  # The new private key, until every node has had time to take it.
+    at_ms = BigIntegerField()
 
 
 class PeerUsage(Row):
@@ -262,7 +281,7 @@ class AuditEntry(Row):
 
 
 MODELS: tuple[type[Row], ...] = (
-    *(Party, Node, Peer, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
+    *(Party, Node, Peer, KeyChange, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
     AuditEntry,
     PeerUsage,
     Token,

@@ -18,7 +18,7 @@ from fedsched.core.wire import first_problem
 from fedsched.operation.grants import Grants
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
-from fedsched.operation.peers import Peers
+from fedsched.operation.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.sources import Sources, job_named
 from fedsched.operation.store import Store
 from fedsched.operation.tables import Tables
@@ -200,15 +200,16 @@ class Examiner:
     ) -> None:
         me, info = seat.party_id, self.catalog.components[plan.spec.steps[step].uses]
         for party in preflight.partners(plan, step, seat, info):
-            if self._peers.get(party) is None:
-                certain = info.talks is not None
-                fault = Fault(
-                    message=f"Party {me} has no entry for party {party}, with which step {step} "
-                    f"{'exchanges' if certain else 'may exchange'} messages.",
-                    hint=f"Party {me} must add the card of party {party} with `fedsched peer add`.",
-                    path=("steps", step),
-                )
-                (faults if certain else notes).append(fault)
+            certain = info.talks is not None
+            exchanges = f"step {step} {'exchanges' if certain else 'may exchange'} messages"
+            if (peer := self._peers.get(party)) is None:
+                message = f"Party {me} has no entry for party {party}, with which {exchanges}."
+                hint = f"Party {me} must add the card of party {party} with `fedsched peer add`."
+            elif problem := self._peers.no_way_to(peer):
+                message, hint = f"With party {party}, {exchanges}, but {problem}.", NO_WAY_REMEDY
+            else:
+                continue
+            (faults if certain else notes).append(Fault(message=message, hint=hint, path=("steps", step)))
 
     def _raised_keys(self, plan: Plan, step: str, seat: Seat) -> Iterator[Fault]:
         given = plan.spec.parameters(step, *seat)

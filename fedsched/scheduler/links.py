@@ -22,6 +22,10 @@ class LinkError(Exception):
         self.hopeless = hopeless
 
 
+class BrokeOff(LinkError):
+    """A connection was closed at the far end, as a kept one may be. A second try is worth making at once."""
+
+
 class Transport(Protocol):
     """Every method blocks, and raises `LinkError`."""
 

@@ -10,6 +10,7 @@ from fedsched.core.wire import Reply, done, parse
 from fedsched.operation.peers import Peers, PeerView
 from fedsched.scheduler.links import LinkError
 from fedsched.scheduler.transport import HttpTransport
+from fedsched.trust.keys import fingerprint
 
 PING_PATH = "/party/ping"
 CALL_BACK_PATH = "/party/check"
@@ -23,13 +24,19 @@ class Pinged(BaseModel):
 
 class LinkCheck(BaseModel):
     party_id: str
-    url: str
+    url: str | None
     ok: bool
     outbound: bool
     inbound: bool | None  # None if the peer could not be asked.
     round_trip_ms: float | None = None
     problem: str | None = None
     remedy: str | None = None
+
+
+class Rotation(BaseModel):
+    fingerprint: str
+    told: list[str]
+    pending: list[str]  # They take the key at the next contact.
 
 
 class PeerChecker:
@@ -59,6 +66,26 @@ class PeerChecker:
         if not result.ok:
             result.problem, result.remedy = f"From {party} to {self._me}: {back.problem}.", back.remedy
         return result
+
+    def rotate_key(self) -> Rotation:
+        """Pings every peer with the new key, so that the old one stops working now."""
+        keyring = self._transport.keyring
+        keyring.rotate()
+        peers = [peer.party_id for peer in self._peers.all() if peer.note is None]
+        with ThreadPoolExecutor(16) as pool:
+            reached = dict(zip(peers, pool.map(self._answers, peers), strict=True))
+        return Rotation(
+            fingerprint=fingerprint(keyring.identity.public_key),
+            told=[peer for peer in peers if reached[peer]],
+            pending=[peer for peer in peers if not reached[peer]],
+        )
+
+    def _answers(self, party: str) -> bool:
+        try:
+            self._transport.call(party, PING_PATH, PING_TIMEOUT_S)
+        except LinkError:
+            return False
+        return True
 
     def call_back(self, sender: str) -> Reply:
         try:

@@ -122,7 +122,7 @@ class Submission:
                 silent = self._silent(self._jobs.find(job_id))
             for peer in filter(None, map(self._peers.get, silent)):
                 self._courier.stall(
-                    peer.party_id, LinkError(timed_out(peer.url, ANSWER_WAIT_S), "It is asked again.")
+                    peer.party_id, LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
                 )
         with self._store.db.read():
             members = self._coordinator.state(self._jobs.find(job_id)).members.values()

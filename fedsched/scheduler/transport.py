@@ -1,46 +1,46 @@
 """Signed HTTP to other parties. Everything about encoding and signing a request is here."""
 
 import hashlib
-import socket
-import ssl
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 from urllib.parse import urlencode
 
-import requests
 from pydantic import ValidationError
-from urllib3.exceptions import HTTPError
+from urllib3 import BaseHTTPResponse
 
 from fedsched.core.commands import Message
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.core.wire import BATCH_PATH, Batch, Code, Reply, Request, encode
 from fedsched.db.models import Peer
-from fedsched.operation.peers import Peers
-from fedsched.scheduler.links import LinkError, timed_out
+from fedsched.operation.keyring import Keyring
+from fedsched.operation.peers import NO_WAY_REMEDY, Peers
+from fedsched.operation.store import Store
+from fedsched.scheduler.dialer import Answer, Dialer, Signed
+from fedsched.scheduler.links import BrokeOff, LinkError
+from fedsched.scheduler.rendezvous import INLINE_BYTES_MAX, Rendezvous
+from fedsched.settings import NO_PROXY
 from fedsched.trust import signatures
-from fedsched.trust.identity import RELEASE_HEADER, Identity
-from fedsched.trust.keys import public_key
+from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
 
-REPLY_BYTES_MAX = 64 * 2**20
-SESSIONS_KEPT = 8
-_INLINE_BYTES_MAX = 2**16
+_CROWDED_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 class HttpTransport:
-    def __init__(self, identity: Identity, peers: Peers, timeout_s: float) -> None:
-        self._identity = identity
+    def __init__(self, store: Store, keyring: Keyring, peers: Peers) -> None:
+        self.keyring = keyring
+        self.rendezvous = Rendezvous(store)
+        self._identity = keyring.identity
         self._peers = peers
-        self._timeout_s = timeout_s
-        self._idle: dict[str, list[requests.Session]] = {}
-        self._lock = threading.Lock()
+        self._timeout_s = store.settings.request_timeout
+        self._dialer = Dialer(
+            store.party_id, "" if store.settings.proxy == NO_PROXY else store.settings.proxy
+        )
 
     def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
         body = Batch(commands=list(requests)).model_dump_json().encode()
-        reply = self._post(peer, BATCH_PATH, "", signatures.digest_of_body(body), lambda: body, timeout_s)
+        reply = self._post(peer, BATCH_PATH, "", body, timeout_s)
         if not reply.ok:
             return [reply] * len(requests)
         try:
@@ -53,9 +53,9 @@ class HttpTransport:
             )
         return replies
 
-    def call(self, peer: str, path: str, timeout_s: float) -> Reply:
+    def call(self, peer: str, path: str, timeout_s: float, body: bytes = b"{}", query: str = "") -> Reply:
         """A question that is about no job. A sound link never refuses one."""
-        reply = self._post(peer, path, "", signatures.digest_of_body(b"{}"), lambda: b"{}", timeout_s)
+        reply = self._post(peer, path, query, body, timeout_s)
         if not reply.ok:
             raise LinkError(
                 f"party {peer} refuses the request ({reply.retmsg[:300]})",
@@ -65,63 +65,72 @@ class HttpTransport:
 
     def send_message(self, peer: str, message: Message, file: Path) -> Reply:
         request = encode(message)
-        with file.open("rb") as source:
-            digest = signatures.digest_header(hashlib.file_digest(source, "sha256").digest())
-            small = source.tell() <= _INLINE_BYTES_MAX
+        body = file.read_bytes() if file.stat().st_size <= INLINE_BYTES_MAX else file
+        return self._post(peer, request.path, urlencode(request.body), body, None)
 
-            def body() -> bytes | IO[bytes]:
-                source.seek(0)
-                return source.read() if small else source
+    @contextmanager
+    def download(self, party: str, path: str, query: str) -> Iterator[BaseHTTPResponse]:
+        """Bytes that the caller must verify by a digest that it has already."""
+        peer, pauses_s = self._entry(party), list(_CROWDED_PAUSES_S)
+        while True:
+            request, _ = self._sign(party, path, query, b"{}", _digest(b"{}"))
+            with self._dialer.opened(peer, request, self._timeout_s) as response:
+                if response.status == 200:
+                    yield response
+                    return
+            if response.status != 429 or not pauses_s:
+                raise LinkError(f"{peer.url} answered with HTTP {response.status}", "It is asked again.")
+            time.sleep(pauses_s.pop(0))
 
-            return self._post(peer, request.path, urlencode(request.body), digest, body, None)
-
-    def _post(
-        self,
-        party: str,
-        path: str,
-        query: str,
-        digest: str,
-        body: Callable[[], bytes | IO[bytes]],
-        timeout_s: float | None,
-    ) -> Reply:
-        me, timeout_s = self._identity.party_id, timeout_s or self._timeout_s
+    def _entry(self, party: str) -> Peer:
+        me = self._identity.party_id
         if (peer := self._peers.get(party)) is None:
             remedy = f"Party {me} must add the card of party {party} with `fedsched peer add`."
             raise LinkError(f"party {me} has no entry for party {party}", remedy, hopeless=True)
-        url = f"{peer.url}{path}?{query}" if query else f"{peer.url}{path}"
-        with self._session(party) as session:
-            # A kept connection may have been closed at the far end. Any command is safe to send twice.
-            for last_try in (False, True):
-                headers, nonce = self._identity.sign_request(party, path, query, digest)
-                headers["content-type"] = "application/octet-stream" if query else "application/json"
-                prepared = requests.Request("POST", url, headers=headers, data=body()).prepare()
-                try:
-                    response = session.get_adapter(url).send(prepared, stream=True, timeout=timeout_s)
-                    with response:
-                        return self._read(peer, response, _content(peer, response, timeout_s), nonce)
-                except requests.RequestException as error:
-                    if last_try or not _caused_by(error, ConnectionResetError, BrokenPipeError):
-                        raise _explain(peer, error, timeout_s) from None
-        raise AssertionError("the last try returns or raises")
+        if problem := self._peers.no_way_to(peer):
+            raise LinkError(problem, NO_WAY_REMEDY, hopeless=True)
+        return peer
 
-    @contextmanager
-    def _session(self, party: str) -> Iterator[requests.Session]:
-        """Each request in flight has a connection of its own, so a large message delays no command."""
-        with self._lock:
-            idle = self._idle.setdefault(party, [])
-            session = idle.pop() if idle else requests.Session()
-        try:
-            yield session
-        finally:
-            with self._lock:
-                if len(idle) < SESSIONS_KEPT:
-                    idle.append(session)
+    def _sign(self, party: str, path: str, query: str, body: bytes | Path, digest: str) -> tuple[Signed, str]:
+        headers, nonce = self._identity.sign_request(party, path, query, digest)
+        headers["content-type"] = "application/octet-stream" if query else "application/json"
+        return Signed(path, query, headers, body), nonce
+
+    def _post(self, party: str, path: str, query: str, body: bytes | Path, timeout_s: float | None) -> Reply:
+        """Any request is safe to send twice."""
+        timeout_s, digest = timeout_s or self._timeout_s, _digest(body)
+        broke_off, pauses_s = False, list(_CROWDED_PAUSES_S)
+        self.keyring.refresh()
+        while True:
+            peer, own_key = self._entry(party), self._identity.public_key
+            request, nonce = self._sign(party, path, query, body, digest)
+            try:
+                if peer.url:
+                    answer = self._dialer.exchange(peer, request, timeout_s)
                 else:
-                    session.close()
+                    answer = self.rendezvous.exchange(party, request, timeout_s)
+            except BrokeOff:
+                if broke_off:
+                    raise
+                broke_off = True
+                continue
+            if answer.status == 401:
+                self.keyring.refresh()
+                if self._identity.public_key != own_key:
+                    continue  # A request with this party's next key overtook this one.
+            if answer.status != 429 or not pauses_s:
+                return self._read(peer, answer, nonce)
+            time.sleep(pauses_s.pop(0))
 
-    def _read(self, peer: Peer, response: requests.Response, content: bytes, nonce: str) -> Reply:
-        me, party, status = self._identity.party_id, peer.party_id, response.status_code
-        headers = {name.lower(): value for name, value in response.headers.items()}
+    def _read(self, peer: Peer, answer: Answer, nonce: str) -> Reply:
+        me, party, status = self._identity.party_id, peer.party_id, answer.status
+        headers, content = answer.headers, answer.content
+        if 300 <= status < 400:
+            target = "".join(filter(str.isprintable, headers.get("location", "another address")[:100]))
+            raise LinkError(
+                f"{peer.address} redirects to {target}, and no redirect is followed",
+                f"If party {party} has moved, party {me} must give the new address with `fedsched peer add --url`.",
+            )
         protocol = headers.get(signatures.PROTOCOL, "")[:20]
         if protocol and protocol != str(PROTOCOL):
             raise LinkError(
@@ -134,9 +143,17 @@ class HttpTransport:
             reply = Reply.model_validate_json(content) if protocol else None
         except ValidationError:
             reply = None
+        if reply is None and status in (407, 413):
+            raise LinkError(
+                f"a proxy on the way to {peer.address} "
+                + ("wants a login" if status == 407 else "refuses a request as too large"),
+                "Give the login in the proxy's URL."
+                if status == 407
+                else "Lift its limit (nginx: client_max_body_size 0).",
+            )
         if reply is None:
             raise LinkError(
-                f"{peer.url} answered with HTTP {status}, and the reply did not come from a fedsched server",
+                f"{peer.address} answered with HTTP {status}, and the reply did not come from a fedsched server",
                 f"Check the proxy in front of party {party}, and the address in `fedsched peer list`.",
             )
         if status == 401:
@@ -148,37 +165,41 @@ class HttpTransport:
             signatures.DIGEST: signatures.digest_of_body(content),
             signatures.RECIPIENT: me,
         }
-        if status >= 500 or status == 429:
+        if status == 429:
             raise LinkError(
-                f"the server at {peer.url} cannot serve now (HTTP {status})",
+                f"party {party} gets more requests from party {me} than it allows",
+                f"They are sent again. Party {party} can raise its setting `peer_requests_per_second`.",
+            )
+        if status >= 500:
+            raise LinkError(
+                f"the server at {peer.address} cannot serve now (HTTP {status})",
                 f"Party {party} finds the cause in its server's log.",
+            )
+        if signature is None and status == 404:
+            raise LinkError(
+                f"the server at {peer.address} has no routes for peers there",
+                f"Check the address and its path prefix. Party {party} serves peers on `listen`, unless it is "
+                "outbound-only.",
             )
         if (
             signature is None
             or signature.nonce != nonce
-            or not signature.verify(public_key(peer.public_key), values)
+            or (key := key_that_signed(signature, party, peer.public_key, values)) is None
         ):
             raise LinkError(
-                f"party {me} rejects the key of party {party}, which signed the reply from {peer.url}",
+                f"party {me} rejects the key of party {party}, which signed the reply from {peer.address}",
                 f"Party {me} must add the present card of party {party} with `fedsched peer add`.",
                 hopeless=True,
             )
+        self._peers.take_key(peer, key)
         return reply
 
 
-def _content(peer: Peer, response: requests.Response, timeout_s: float) -> bytes:
-    """Bounded in size and time, however the far end drips it."""
-    deadline, content = time.monotonic() + timeout_s, bytearray()
-    try:
-        while chunk := response.raw.read1(2**16, decode_content=False):
-            content += chunk
-            if len(content) > REPLY_BYTES_MAX or time.monotonic() > deadline:
-                raise LinkError(
-                    f"the reply from {peer.url} does not end", "Check the address in `fedsched peer list`."
-                )
-    except HTTPError as error:
-        raise requests.ConnectionError(error) from error
-    return bytes(content)
+def _digest(body: bytes | Path) -> str:
+    if isinstance(body, bytes):
+        return signatures.digest_of_body(body)
+    with body.open("rb") as source:
+        return signatures.digest_header(hashlib.file_digest(source, "sha256").digest())
 
 
 def _rejected(me: str, peer: Peer, reply: Reply) -> LinkError:
@@ -194,40 +215,13 @@ def _rejected(me: str, peer: Peer, reply: Reply) -> LinkError:
         "unknown_party": add_card,
         "wrong_key": add_card,
         "wrong_party": f"Party {me} must correct the address of party {party} with `fedsched peer add --url`.",
+        "client_certificate": f"Party {me} must name one with `fedsched peer add --client-cert`.",
         "clock": "Set both machines' clocks by a time server.",
     }
-    problem = f"{peer.url} refuses requests from {me} to {party}, because {reply.retmsg[:300]}"
+    problem = f"{peer.address} refuses requests from {me} to {party}, because {reply.retmsg[:300]}"
     remedy = remedies.get(str(code))
     return LinkError(
         problem,
         remedy or "Check that nothing between the parties alters requests.",
         hopeless=remedy is not None,
     )
-
-
-def _caused_by(error: BaseException | None, *kinds: type[BaseException]) -> bool:
-    while error is not None and not isinstance(error, kinds):
-        error = error.__cause__ or error.__context__
-    return error is not None
-
-
-def _explain(peer: Peer, error: requests.RequestException, timeout_s: float) -> LinkError:
-    remedy = f"Ask party {peer.party_id} whether its server is up, and check the address and any firewall."
-    if isinstance(error, requests.exceptions.SSLError):
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, ssl.SSLError):
-            cause = cause.__cause__ or cause.__context__
-        detail = getattr(cause, "verify_message", None) or getattr(cause, "reason", None) or "no detail"
-        return LinkError(
-            f"TLS with {peer.url} failed ({detail})",
-            "Check its certificate and the authority that signed it.",
-        )
-    if _caused_by(error, ConnectionRefusedError):
-        return LinkError(f"{peer.url} refused the connection", remedy)
-    if _caused_by(error, TimeoutError, requests.Timeout):
-        return LinkError(timed_out(peer.url, timeout_s), remedy)
-    if _caused_by(error, socket.gaierror):
-        return LinkError(
-            f"the host name in {peer.url} is not known", "Check the address in `fedsched peer list`."
-        )
-    return LinkError(f"the connection to {peer.url} failed or broke off", remedy)

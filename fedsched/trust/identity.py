@@ -2,13 +2,13 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedsched.core.errors import Unauthenticated
 from fedsched.core.versions import PROTOCOL, RELEASE
-from fedsched.trust import signatures
+from fedsched.trust import signatures, succession
 from fedsched.trust.keys import public_key, public_text
 from fedsched.trust.signatures import Signature
 
@@ -19,11 +19,19 @@ RELEASE_HEADER = "fedsched-release"
 class Identity:
     def __init__(self, party_id: str, key: Ed25519PrivateKey, now_ms: Callable[[], int]) -> None:
         self.party_id = party_id
-        self.public_key = public_text(key)
-        self._key = key
+        self.use(key, [])
         self._now_ms = now_ms
         self._nonces: dict[int, set[int]] = {}  # By the minute of their signature.
         self._lock = threading.Lock()
+
+    def use(self, key: Ed25519PrivateKey, endorsements: Sequence[str]) -> None:
+        """`endorsements` lead from this party's earlier keys to this one."""
+        line = ",".join(endorsements[-succession.ENDORSEMENTS_MAX :])
+        self._signer = (
+            key,
+            {succession.HEADER: line} if line else {},
+        )  # One value, as other threads read it.
+        self.public_key = public_text(key)
 
     def sign_request(self, recipient: str, path: str, query: str, digest: str) -> tuple[dict[str, str], str]:
         """The headers, and the nonce that the reply must repeat."""
@@ -44,13 +52,14 @@ class Identity:
             signatures.RECIPIENT: recipient,
             signatures.PROTOCOL: str(PROTOCOL),
         }
-        headers = signatures.sign(self._key, self.party_id, values, self._now_ms() // 1000, nonce)
-        return {**headers, RELEASE_HEADER: RELEASE}
+        key, endorsed = self._signer
+        headers = signatures.sign(key, self.party_id, values, self._now_ms() // 1000, nonce)
+        return {**headers, **endorsed, RELEASE_HEADER: RELEASE}
 
-    def check_request(self, signature: Signature, key: str | None, values: Mapping[str, str]) -> None:
-        """Raises unless the request is fresh, new, meant for this party and signed with `key`.
+    def check_request(self, signature: Signature, key: str | None, values: Mapping[str, str]) -> str:
+        """Raises unless the request is fresh, new, meant for this party and signed with `key` or a successor.
 
-        The caller still has to compare the body with the digest.
+        Returns the key that signed. The caller still has to compare the body with the digest.
         """
         me, sender = self.party_id, signature.signer
         if (recipient := values.get(signatures.RECIPIENT)) != me:
@@ -59,7 +68,7 @@ class Identity:
             )
         if key is None:
             raise Unauthenticated(f"party {me} has no entry for party {sender}", code="unknown_party")
-        if not signature.verify(public_key(key), values):
+        if (signing_key := key_that_signed(signature, sender, key, values)) is None:
             raise Unauthenticated(f"party {me} rejects the key of party {sender}", code="wrong_key")
         now_s = self._now_ms() // 1000
         if abs(ahead_s := now_s - signature.created_s) > CLOCK_DIFFERENCE_MAX_S:
@@ -79,3 +88,12 @@ class Identity:
             if mark in seen:
                 raise Unauthenticated(f"party {me} has seen this request before", code="replayed")
             seen.add(mark)
+        return signing_key
+
+
+def key_that_signed(signature: Signature, party_id: str, known: str, values: Mapping[str, str]) -> str | None:
+    """`known`, or the key that has succeeded it, or None if neither signed."""
+    if signature.verify(public_key(known), values):
+        return known
+    newest = succession.follow(party_id, known, values.get(succession.HEADER, ""))
+    return newest if newest != known and signature.verify(public_key(newest), values) else None

@@ -2,16 +2,17 @@
 
 import base64
 import hashlib
-from typing import Annotated
+import os
+from typing import Annotated, Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedsched.core.errors import Invalid
 from fedsched.core.names import Id
 from fedsched.home import Home
-from fedsched.settings import Url
+from fedsched.settings import Settings, Url
 
 PublicKeyText = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{43}=$", description="Ed25519, in base64.")]
 
@@ -20,14 +21,45 @@ class Card(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     party_id: Id
-    url: Url
+    url: Url | None = None
     public_key: PublicKeyText
+    outbound_only: bool = Field(default=False, description="It has no URL, and fetches its peers' requests.")
+
+    @model_validator(mode="after")
+    def _check_reach(self) -> Self:
+        if self.outbound_only == (self.url is not None):
+            raise ValueError("a card has either a url or outbound_only")
+        return self
+
+    @classmethod
+    def of(cls, settings: Settings, key: str) -> Self:
+        url = None if settings.outbound_only else settings.url
+        return cls(party_id=settings.party_id, url=url, public_key=key, outbound_only=settings.outbound_only)
 
 
 def new_key_pem() -> bytes:
-    return Ed25519PrivateKey.generate().private_bytes(
+    return _pem(Ed25519PrivateKey.generate())
+
+
+def _pem(key: Ed25519PrivateKey) -> bytes:
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
+
+
+def save_key(home: Home, key: Ed25519PrivateKey) -> None:
+    """Whole or not at all, and on the disk when it returns."""
+    draft = home.key_file.with_suffix(".new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(_pem(key))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(home.key_file)
+    folder = os.open(home.root, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def load_key(home: Home) -> Ed25519PrivateKey:

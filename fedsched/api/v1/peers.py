@@ -1,21 +1,19 @@
 """This party's card, and the parties that it is paired with."""
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, RootModel
 
 from fedsched.api.node import node, party
 from fedsched.api.user_gate import respond, routes
-from fedsched.operation.peers import PeerView
-from fedsched.scheduler.peer_check import LinkCheck
-from fedsched.settings import Url
+from fedsched.operation.peers import PeerView, Reach
+from fedsched.scheduler.peer_check import LinkCheck, Rotation
 from fedsched.trust.keys import Card
 
 blueprint = routes("peers")
 
 
-class NewPeers(BaseModel):
+class NewPeers(Reach):
     cards: list[Card]
-    url: Url | None = Field(default=None, description="Instead of the address on the card.")
 
 
 class PeerPath(BaseModel):
@@ -29,8 +27,14 @@ class PeerChoice(BaseModel):
 @blueprint.get("/card", responses={200: Card})
 def card() -> Response:
     """What a partner needs to pair with this party."""
-    settings = party().store.settings
-    return respond(Card(party_id=settings.party_id, url=settings.url, public_key=node().identity.public_key))
+    node().transport.keyring.refresh()
+    return respond(Card.of(party().store.settings, node().identity.public_key))
+
+
+@blueprint.post("/key/rotate", responses={200: Rotation})
+def rotate_key() -> Response:
+    """Replace this party's key, and tell the peers that can be reached."""
+    return respond(node().checker.rotate_key())
 
 
 @blueprint.get("/peers", responses={200: RootModel[list[PeerView]]})
@@ -42,7 +46,7 @@ def list_peers() -> Response:
 @blueprint.post("/peers", responses={200: RootModel[list[PeerView]]})
 def add_peers(body: NewPeers) -> Response:
     """Pair with parties. This party's own card is passed over."""
-    return respond(party().peers.add(body.cards, body.url))
+    return respond(party().peers.add(body.cards, Reach(**body.model_dump(exclude={"cards"}))))
 
 
 @blueprint.post("/peers/check", responses={200: RootModel[list[LinkCheck]]})

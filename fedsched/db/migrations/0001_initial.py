@@ -32,6 +32,17 @@ def up(migrator: Any, db: pw.Database) -> None:
         url = pw.CharField(512)
         public_key = pw.CharField(64)
         added_ms = pw.BigIntegerField()
+        ca_pem = pw.TextField(null=True)
+        client_cert = pw.TextField(null=True)
+        client_key = pw.TextField(null=True)
+        proxy = pw.TextField(null=True)
+
+    class KeyChange(Row):
+        id = serial()
+        old_key = pw.CharField(64, unique=True)
+        endorsement = pw.CharField(255)
+        sealed = pw.CharField(255, null=True)
+        at_ms = pw.BigIntegerField()
 
     class PeerGrant(Row):
         id = pw.CharField(32, primary_key=True)
@@ -203,6 +214,7 @@ def up(migrator: Any, db: pw.Database) -> None:
             Party,
             Node,
             Peer,
+            KeyChange,
             PeerGrant,
             StoredTable,
             Job,
