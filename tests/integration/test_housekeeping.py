@@ -93,7 +93,7 @@ def test_f31_a_partial_removal_is_a_failure_and_can_be_finished(ready, tmp_path)
 
 
 def test_f32_retention(make_network, tmp_path):
-    party = prepare(make_network(ids=("9999",), retention="7d").start())[9999]
+    party = prepare(make_network(ids=("9999",), retention="7d", database=None).start())[9999]
     old, recent, stuck = (party.run(job({"guest": ["9999"]}))["job_id"] for _ in range(3))
 
     def age(job_id, days):
