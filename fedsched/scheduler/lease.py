@@ -46,6 +46,13 @@ class Lease:
 
     def join(self) -> None:
         """The lock on the home folder proves that a node of the same name is gone, so it is not waited for."""
+        try:
+            self._replace_predecessors()
+        except BaseException:
+            self._store.node = ""  # It never joined, so its server exits and is not started over and over.
+            raise
+
+    def _replace_predecessors(self) -> None:
         with self._store.db.write(guarded=False):
             gone = [
                 node.id

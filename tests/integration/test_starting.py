@@ -11,10 +11,10 @@ from tests.network import chain, eventually, free_port
 from tests.relay import Relay
 
 
-def refusal(party, **variables):
+def refusal(party, status=1, **variables):
     """What a server that must not start prints."""
     party.launch(**variables)
-    assert party.process.wait(60) == 1, party.log
+    assert party.process.wait(60) == status, party.log
     said = party.log
     (party.home.root / "server.log").unlink()
     assert "Traceback" not in said
@@ -51,6 +51,13 @@ def test_a_newer_schema_is_refused(party):
     said = refusal(party)
     assert "newer schema (9000_later)" in said
     assert "Upgrade fedsched" in said
+
+
+def test_a_database_that_fails_during_recovery_causes_no_crash_loop(party):
+    with closing(sqlite3.connect(party.home.root / "fedsched.db")) as connection, connection:
+        connection.execute("INSERT INTO node (id, name, address, beats) VALUES ('killed', '', '', 0)")
+        connection.execute("DROP TABLE outbox")
+    assert refusal(party, status=3).count("no such table: outbox") == 1
 
 
 def test_f13_a_late_database_is_waited_for(party, mariadb):
