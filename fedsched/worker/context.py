@@ -7,7 +7,7 @@ import operator
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,7 @@ from fedsched.worker import codec, store
 from fedsched.worker.engine import Metric, Output, Span, TaskOrder
 from fedsched.worker.link import Link
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
+from fedsched.worker.pool import Pool, Reference
 
 SPANS_MAX = 10_000
 SUMMARY_BYTES_MAX = 4 << 20
@@ -48,6 +49,10 @@ class Results:
         finally:
             self.spans.append(Span(name, start_ns, time.monotonic_ns() - clock_ns))
 
+    def add_span(self, span: Span) -> None:
+        if len(self.spans) < SPANS_MAX:
+            self.spans.append(span)
+
     def sync(self, folder: Path) -> None:
         if self.outputs:
             # The task may have made the job's folder too, so that one's entry is synced as well.
@@ -58,7 +63,14 @@ class Results:
 class Context:
     """One task's view of its job. `parties` maps each role that runs this step to its party ids."""
 
-    def __init__(self, order: TaskOrder, declared: ComponentInfo, link: Link, results: Results) -> None:
+    def __init__(
+        self,
+        order: TaskOrder,
+        declared: ComponentInfo,
+        link: Link,
+        results: Results,
+        pool: Callable[[], Pool],
+    ) -> None:
         self.job_id = order.key.job_id
         self.step = order.key.step
         self.role = order.key.role
@@ -72,6 +84,7 @@ class Context:
         self._declared = declared
         self._link = link
         self._results = results
+        self._pool = pool
         self._tables: dict[Path, pa.Table] = {}
         self._fraction: float | None = None
         self._mailbox = Mailbox(order.mailbox)
@@ -164,6 +177,41 @@ class Context:
         n = self._order.resume_at
         return None if n is None else (n, codec.load(self._order.checkpoints / str(n)))
 
+    def put(self, value: Any) -> Reference:
+        """Stores an immutable copy of the value, for this task's calls to share."""
+        return self._pool().put(value)
+
+    def get(self, references: Reference | list[Reference]) -> Any:
+        """Waits for a reference's value, or for a list of them. Raises what a call raised."""
+        if isinstance(references, list | tuple):
+            return self._pool().get(references)
+        return self._pool().get([references])[0]
+
+    def remote(self, function: Callable[..., Any], /, *args: Any, num_returns: int = 1, **kwargs: Any) -> Any:
+        """Starts a call in another process. Gives a reference to its result, or a list of `num_returns`."""
+        if not callable(function):
+            raise StepError(f"A remote call needs a function, not {type(function).__name__}.")
+        references = self._pool().remote(function, args, kwargs, _count("num_returns", num_returns))
+        return references[0] if num_returns == 1 else references
+
+    def map(
+        self, function: Callable[..., Any], table: Any, /, *args: Any, partitions: int | None = None
+    ) -> list[Any]:
+        """The list of `function(part, *args)` for runs of the table's rows, in order. By default one a core.
+
+        An array or a list will do for the table. No part is empty, except the only part of an empty table.
+        """
+        if not isinstance(table, pa.Table | pa.Array | pa.ChunkedArray | np.ndarray | list):
+            raise StepError(f"Only a table, an array or a list can be mapped, not {type(table).__name__}.")
+        rows = len(table)
+        count = min(_count("partitions", self.cores if partitions is None else partitions), rows or 1)
+        edges = [rows * index // count for index in range(count + 1)]
+        # The calls share one copy of each argument.
+        pool = self._pool()
+        shared = [arg if pool.is_reference(arg) else pool.put(arg) for arg in args]
+        parts = (table[start:stop] for start, stop in itertools.pairwise(edges))
+        return pool.get([pool.remote(function, [part, *shared], {}, 1)[0] for part in parts])
+
     def send(self, name: str, value: Any, to: Address) -> None:
         """To every party in a role, or to one (role, party_id). It never waits for the receiver."""
         _name("message", name)
@@ -253,6 +301,12 @@ def _open_message(sender: Seat, name: str, file: Path) -> Any:
         raise StepError(f"Message {name!r} from {whose} cannot be read. {error}") from None
     finally:
         file.unlink(missing_ok=True)
+
+
+def _count(name: str, value: int) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise StepError(f"`{name}` must be a whole number, 1 or more.")
+    return int(value)
 
 
 def _name(what: str, name: str) -> str:

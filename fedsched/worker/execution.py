@@ -1,23 +1,37 @@
 """Running one task in this process, whichever engine started it."""
 
+import threading
 from collections.abc import Callable
+from contextlib import closing
 
 from fedsched.core.errors import StepError
 from fedsched.worker.component import Component
 from fedsched.worker.context import Context, Results
-from fedsched.worker.engine import TaskOrder
+from fedsched.worker.engine import Span, TaskOrder
 from fedsched.worker.link import Link
+from fedsched.worker.pool import MakePool, Pool
 
 REASON_LENGTH_MAX = 1000
 
 
-def execute(order: TaskOrder, load: Callable[[], Component], link: Link, results: Results) -> None:
+def _local_pool(cores: int, on_span: Callable[[Span], None]) -> Pool:
+    raise StepError("This engine has no pool.")
+
+
+def execute(
+    order: TaskOrder,
+    load: Callable[[], Component],
+    link: Link,
+    results: Results,
+    make_pool: MakePool = _local_pool,
+) -> None:
     """Raises what the component raises. `results` then holds the spans so far."""
+    pool = _LazyPool(lambda: make_pool(order.cores, results.add_span))
     with results.span("get_arguments"):
         component = load()
         arguments = component.bind(order.parameters)
-        context = Context(order, component.declared, link, results)
-    with results.span("execute"):
+        context = Context(order, component.declared, link, results, pool)
+    with results.span("execute"), closing(pool):
         try:
             component.function(context, **arguments)
         except SystemExit as ending:
@@ -25,6 +39,25 @@ def execute(order: TaskOrder, load: Callable[[], Component], link: Link, results
                 raise
     with results.span("store_outputs"):
         results.sync(order.folder)
+
+
+class _LazyPool:
+    """A task that never asks for its pool pays nothing for it."""
+
+    def __init__(self, make: Callable[[], Pool]) -> None:
+        self._make = make
+        self._lock = threading.Lock()
+        self._pool: Pool | None = None
+
+    def __call__(self) -> Pool:
+        with self._lock:
+            if self._pool is None:
+                self._pool = self._make()
+            return self._pool
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
 
 
 def safe_reason(error: BaseException) -> str:
