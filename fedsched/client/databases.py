@@ -153,7 +153,7 @@ def _mysql(url: str, query: str, where: str) -> Iterator[Result]:
             password=unquote(parts.password or "") or os.environ.get("MYSQL_PWD", ""),
             database=unquote(parts.path[1:]) or None,
             connect_timeout=CONNECT_SECONDS,
-            conv={},
+            conv={**pymysql.converters.encoders},  # type: ignore[dict-item]  # No decoders, so values stay text.
             init_command="SET SESSION TRANSACTION READ ONLY",
             **options,
         )

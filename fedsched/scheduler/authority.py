@@ -32,6 +32,9 @@ def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job 
         raise Forbidden(f"Party {command.party_id} does not have the role {command.role} in the job.")
     if job.deleted:
         raise NotFound(f"Party {me} has deleted the job.")
+    if command.run > job.run and not isinstance(command, commands.TrackerCommand):
+        # Runs are opened in order, so this party has been restored from a backup. Waiting would not help.
+        raise NotFound(f"Party {me} knows nothing of this run of the job.", "Submit it as a new job.")
     if command.run != job.run:
         # A task of an earlier run may still be reported on, and the initiator's record should show its end.
         return job if isinstance(command, commands.ReportTask) and command.run < job.run else None
