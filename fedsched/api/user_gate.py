@@ -66,8 +66,9 @@ def admit() -> None:
         )
     g.user = caller.name
     store.actor.set(caller.name)
-    if request.is_json and request.method == "POST":
-        json_body()
+    # flask-openapi would parse a JSON string once more, past these checks.
+    if request.is_json and request.method == "POST" and isinstance(json_body(), str):
+        raise Invalid("The request's body must be a JSON object.")
 
 
 def _caller() -> User:
