@@ -8,15 +8,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from io import BytesIO
-from typing import Any
 from urllib.parse import urlencode
 
 from flask import Flask
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError
 from werkzeug.test import create_environ, run_wsgi_app
 
 from fedsched.api.doors import FETCHED_FROM
 from fedsched.api.node import Node
-from fedsched.core.errors import FedschedError
+from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.wire import parse
 from fedsched.scheduler import rendezvous
 from fedsched.scheduler.links import LinkError
@@ -72,6 +73,19 @@ class Fetcher:
                 self._lines[peer].discard(node)
 
 
+class _Download:
+    """A body that breaks off is this party's trouble, and no fault of the request: the peer sends it again."""
+
+    def __init__(self, response: BaseHTTPResponse) -> None:
+        self._response = response
+
+    def read(self, size: int | None = None) -> bytes:
+        try:
+            return self._response.read(size)
+        except HTTPError:
+            raise Unavailable("A fetched request broke off, and will come again.") from None
+
+
 class _Line:
     """The request held open to one node of one peer."""
 
@@ -118,11 +132,10 @@ class _Line:
         query = urlencode({"node": self._node, "parcel": parcel.id})
         try:
             with ExitStack() as stack:
-                body: Any
+                body: _Download | BytesIO
                 if parcel.body is None:
-                    body = stack.enter_context(
-                        self._transport.download(self._peer, rendezvous.BODY_PATH, query)
-                    )
+                    download = self._transport.download(self._peer, rendezvous.BODY_PATH, query)
+                    body = _Download(stack.enter_context(download))
                 else:
                     body = BytesIO(base64.b64decode(parcel.body))
                 answer = self._dispatch(parcel, body)
@@ -134,7 +147,7 @@ class _Line:
         finally:
             self._in_hand.discard(parcel.id)
 
-    def _dispatch(self, parcel: Parcel, body: Any) -> bytes:
+    def _dispatch(self, parcel: Parcel, body: _Download | BytesIO) -> bytes:
         environ = create_environ(method="POST", headers=parcel.headers)
         environ.update(PATH_INFO=parcel.path, QUERY_STRING=parcel.query, CONTENT_LENGTH=str(parcel.size))
         environ.update({"wsgi.input": body, FETCHED_FROM: self._peer})
