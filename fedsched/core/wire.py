@@ -16,6 +16,7 @@ BATCH_PATH = "/party/batch"
 BATCH_COMMANDS_MAX = 256
 # A parsed value takes some hundred bytes, and may be written in two. A job's own limit is half of this.
 JSON_VALUES_MAX = 400_000
+REPLY_VALUES_MAX = 2_000_000  # A reply may hold all of a task's metrics.
 _PROBLEMS_READ_MAX = 1000
 
 M = TypeVar("M", bound=BaseModel)
@@ -111,23 +112,25 @@ def assemble(kind: type[C], places: Mapping[str, str], body: Mapping[str, Any]) 
     return command
 
 
-def check_value_count(json_text: bytes, what: str) -> None:
+def check_value_count(json_text: bytes, what: str, most: int = JSON_VALUES_MAX) -> None:
     """Counts without parsing. A value follows a comma or a bracket, and brings at most two strings."""
-    if sum(map(json_text.count, (b",", b"[", b"{"))) <= JSON_VALUES_MAX:
+    if sum(map(json_text.count, (b",", b"[", b"{"))) <= most:
         return
     marks, tokens = 0, _STRING_OR_MARK.finditer(json_text)
-    for token in islice(tokens, 3 * JSON_VALUES_MAX + 1):
+    for token in islice(tokens, 3 * most + 1):
         marks += token.end() - token.start() == 1
-        if marks > JSON_VALUES_MAX:
+        if marks > most:
             break
-    if marks > JSON_VALUES_MAX or next(tokens, None):
-        raise Invalid(f"{what} has more than {JSON_VALUES_MAX:,} values.", "Keep bulk data in a table.")
+    if marks > most or next(tokens, None):
+        raise Invalid(f"{what} has more than {most:,} values.", "Keep bulk data in a table.")
 
 
 def parse(kind: type[M], data: Any) -> M:
     """Reads what another party sent. The refusal names the field and never repeats its value."""
-    if kind in (Request, Batch) and isinstance(data, bytes):
-        check_value_count(data, "The request")
+    if isinstance(data, bytes):
+        check_value_count(
+            data, f"The {kind.__name__}", REPLY_VALUES_MAX if kind is Reply else JSON_VALUES_MAX
+        )
     try:
         return kind.model_validate_json(data) if isinstance(data, bytes) else kind.model_validate(data)
     except ValidationError as error:

@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from urllib3 import BaseHTTPResponse
 
 from fedsched.core.commands import Message
+from fedsched.core.errors import Invalid
 from fedsched.core.versions import PROTOCOL, RELEASE
-from fedsched.core.wire import BATCH_PATH, Batch, Code, Reply, Request, encode
+from fedsched.core.wire import BATCH_PATH, Batch, Code, Reply, Request, encode, parse
 from fedsched.db.models import Peer
 from fedsched.operation.keyring import Keyring
 from fedsched.operation.peers import NO_WAY_REMEDY, Peers
@@ -140,8 +141,8 @@ class HttpTransport:
                 hopeless=True,
             )
         try:
-            reply = Reply.model_validate_json(content) if protocol else None
-        except ValidationError:
+            reply = parse(Reply, bytes(content)) if protocol else None
+        except Invalid:
             reply = None
         if reply is None and status in (407, 413):
             raise LinkError(
