@@ -1,13 +1,14 @@
 """The Flask application: its routes, who may reach them, and how errors become replies."""
 
 import logging
+from contextlib import suppress
 
-from flask import Flask, Response, jsonify, request
+from flask import Flask, Response, g, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
 from fedsched.api import catalog, doors, fetch, initiator, metrics, party, peer_gate, task, tracker, user_gate
-from fedsched.api.node import Node, node
+from fedsched.api.node import Node, body_chunks, node
 from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables, tokens
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError
@@ -83,7 +84,17 @@ def _readyz() -> Response:
     return _healthz()
 
 
+def _discard_body() -> None:
+    """With much of a body unread, gunicorn drops a connection that its reply said it would keep."""
+    known = ("signature" in g or "user" in g or "desk" in g) and doors.FETCHED_FROM not in request.environ
+    if known and 0 < (request.content_length or 0) <= user_gate.BODY_BYTES_MAX:
+        with suppress(OSError, FedschedError):
+            for _ in body_chunks():
+                pass
+
+
 def _on_error(error: Exception) -> Response:
+    _discard_body()
     me = node().identity.party_id
     if isinstance(error, FedschedError):
         known, status = error, _STATUSES.get(type(error), 422)

@@ -57,6 +57,8 @@ def bearer_token() -> str:
 def admit() -> None:
     """Checks the token and its role before any of the body is read."""
     store, caller = node().party.store, _caller()
+    g.user = caller.name
+    store.actor.set(caller.name)
     # Without an endpoint, the reply is that there is no such route.
     if request.endpoint is not None and not caller.role.includes(needed := role_needed(request.endpoint)):
         raise Forbidden(
@@ -64,8 +66,6 @@ def admit() -> None:
             f"An admin there can give it with `fedsched token create NAME --role {needed}`.",
             code="role",
         )
-    g.user = caller.name
-    store.actor.set(caller.name)
     # flask-openapi would parse a JSON string once more, past these checks.
     if request.is_json and request.method == "POST" and isinstance(json_body(), str):
         raise Invalid("The request's body must be a JSON object.")
