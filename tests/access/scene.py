@@ -103,13 +103,10 @@ class Scene:
     def command(self, kind, party, **changes):
         """A sound command that names this party's seat, as a path and a body."""
         place = {"step": "act", "version": 0, "role": ROLES[party], "party_id": party}
-        fields = {
-            **place,
-            **{"job_id": self.job_id, "run": 0, "digest": digest_of(self.spec), "spec": self.spec},
-            **{"turn": 99, "number": 0, "progress": 1, "fitted": ["act"], "ended": [["guest", "9999"]]},
-            **{"source_role": "guest", "name": "word", "fact": {**place, "status": "failed"}},
-            "standing": {"run": 0, "consent": "stopped"},
-        }
+        fields = dict(place, job_id=self.job_id, run=0, digest=digest_of(self.spec), spec=self.spec)
+        fields.update(turn=99, number=0, progress=1, fitted=["act"], ended=[["guest", "9999"]])
+        fields.update(source_role="guest", name="word", fact={**place, "status": "failed"})
+        fields["standing"] = {"run": 0, "consent": "stopped"}
         if kind is not commands.SetTaskStatus:
             fields["status"] = "canceled"
         if kind is commands.RequestStop:
