@@ -165,3 +165,15 @@ def partners(plan: Plan, step: str, seat: Seat, info: ComponentInfo) -> list[str
         }
         - {seat.party_id}
     )
+
+
+def differing_sources(digests: Mapping[str, Mapping[str, str]]) -> Iterator[Fault]:
+    """A warning for each component of which the parties have different copies. `digests` is by party."""
+    for name in sorted({name for own in digests.values() for name in own}):
+        copies = {party: own[name] for party, own in digests.items() if name in own}
+        if len(set(copies.values())) > 1:
+            each = ", ".join(f"{digest} at party {party}" for party, digest in copies.items())
+            yield Fault(
+                message=f"The parties' copies of component {name} differ: its digest begins with {each}.",
+                hint=f"Unless that is meant, compare them with `fedsched component show {name}`.",
+            )

@@ -15,6 +15,9 @@ from fedsched.core.tasks import Seat, TaskKey
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Millis = Annotated[int, Field(ge=0, lt=2**47)]
+# By component, the start of its source's digest: enough to notice that two parties' copies differ.
+DIGEST_LENGTH = 12
+Digests = dict[Name, Annotated[str, Field(max_length=DIGEST_LENGTH)]]
 CHECKPOINTS_REPORTED_MAX = 256
 
 
@@ -50,6 +53,7 @@ class Findings(BaseModel):
 
     faults: list[Fault] = []
     notes: list[Fault] = []
+    digests: Digests = {}
     needs_approval: bool = False
     # Answering `component/rerun/check`: finished steps whose outputs this party no longer has.
     gone: list[Name] = []
@@ -63,6 +67,7 @@ class Standing(BaseModel):
     reason: Reason | None = None  # For a refusal or a stop.
     faults: list[Fault] = []
     notes: list[Fault] = []
+    digests: Digests = {}
     polled: bool = False
     turn: Count = 0  # Of the last `resource/apply` or `resource/return` that it has seen.
     hold: Hold = Hold.NONE

@@ -12,7 +12,7 @@ from fedsched.core.errors import Forbidden, Invalid, suggest
 from fedsched.core.faults import Fault
 from fedsched.core.graph import check_graph
 from fedsched.core.plan import Plan
-from fedsched.core.reports import Findings
+from fedsched.core.reports import DIGEST_LENGTH, Findings
 from fedsched.core.tasks import Seat
 from fedsched.core.wire import first_problem
 from fedsched.operation.grants import Grants
@@ -137,7 +137,8 @@ class Examiner:
                 )
                 for problem in problems
             ]
-        return Findings(faults=self._mine(faults), notes=self._mine(notes))
+        digests = {name: self.catalog.components[name].digest[:DIGEST_LENGTH] for name, _ in uses}
+        return Findings(faults=self._mine(faults), notes=self._mine(notes), digests=digests)
 
     def _mine(self, faults: list[Fault]) -> list[Fault]:
         return [

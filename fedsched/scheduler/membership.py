@@ -64,6 +64,7 @@ class Membership:
             reason=findings.get("reason"),
             faults=findings.get("faults", []),
             notes=findings.get("notes", []) if job.turn == 0 else [],
+            digests=findings.get("digests", {}) if job.turn == 0 else {},
             polled=self._tasks.is_polled(job),
             turn=job.turn,
             hold=Hold(job.hold),
@@ -135,12 +136,8 @@ class Membership:
         if not held:
             reached = self._examiner.footprint(self._jobs.plan(job)).tables
             self._jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
-        notes = (
-            {"notes": [note.model_dump(exclude_defaults=True) for note in findings.notes]}
-            if findings.notes
-            else None
-        )
-        self._jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=notes)
+        remarks = findings.model_dump(include={"notes", "digests"}, exclude_defaults=True)
+        self._jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=remarks or None)
 
     def refuse(self, job: Job, faults: list[Fault]) -> None:
         me = self._store.party_id

@@ -11,7 +11,7 @@ from fedsched.core.errors import Conflict, suggest
 from fedsched.core.faults import Fault, refusal
 from fedsched.core.graph import check_graph
 from fedsched.core.plan import Plan
-from fedsched.core.preflight import fill_roles, sound_part
+from fedsched.core.preflight import differing_sources, fill_roles, sound_part
 from fedsched.core.reports import Consent, Findings
 from fedsched.core.spec import JobSpec
 from fedsched.core.wire import Code, Reply, done, parse
@@ -112,7 +112,7 @@ class Submission:
     def validate(self, draft: Draft) -> list[str]:
         """Asks every party, and creates nothing. Returns the notes, or raises with every fault."""
         plan, own = self._examine_here(draft)
-        return self._conclude(draft, [own, *self._examine_elsewhere(plan)])
+        return self._conclude(draft, self._with(own, self._examine_elsewhere(plan)))
 
     def submit(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, list[str]]:
         """Returns the job's id and the notes, once every party that can be reached has answered."""
@@ -125,16 +125,19 @@ class Submission:
                     peer.party_id, LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
                 )
         with self._store.db.read():
-            members = self._coordinator.state(self._jobs.find(job_id)).members.values()
-        others = [Findings(faults=m.faults if m.turn == 0 else [], notes=m.notes) for m in members]
-        return job_id, self._conclude(draft, [own, *others])
+            members = self._coordinator.state(self._jobs.find(job_id)).members.items()
+        others = {
+            party: Findings(faults=m.faults if m.turn == 0 else [], notes=m.notes, digests=m.digests)
+            for party, m in members
+        }
+        return job_id, self._conclude(draft, self._with(own, others))
 
     def open(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, Findings]:
         """Commits the job with its `create` commands. Raises, and creates nothing, for a fault found here."""
         store, jobs = self._store, self._jobs
         plan, own = self._examine_here(draft)
         if own.faults:
-            self._conclude(draft, [own, *self._examine_elsewhere(plan, reachable_only=True)])
+            self._conclude(draft, self._with(own, self._examine_elsewhere(plan, reachable_only=True)))
         key = (
             idempotency_key
             and hashlib.sha256(f"{user}\n{idempotency_key}".encode(errors="replace")).hexdigest()
@@ -190,7 +193,9 @@ class Submission:
             raise refusal(located(draft, [*faults, *blocking, *self._other_faults(spec, blocking)]))
         plan = self._jobs.parse(spec.text())
         findings = self._examiner.examine(plan, me, approved=True)
-        return plan, Findings(faults=[*faults, *self._unpaired(spec), *findings.faults], notes=findings.notes)
+        return plan, findings.model_copy(
+            update={"faults": [*faults, *self._unpaired(spec), *findings.faults]}
+        )
 
     def _other_faults(self, spec: JobSpec, blocking: list[Fault]) -> list[Fault]:
         """A broken link between steps must not hide what else is wrong, here or at other parties."""
@@ -199,7 +204,9 @@ class Submission:
         plan = self._jobs.parse(rest.text())
         own = self._examiner.examine(plan, self._store.party_id, approved=True)
         found = [
-            f for each in (own, *self._examine_elsewhere(plan, reachable_only=True)) for f in each.faults
+            f
+            for each in (own, *self._examine_elsewhere(plan, reachable_only=True).values())
+            for f in each.faults
         ]
         cut = {
             ("steps", name, "inputs") for name, s in rest.steps.items() if s.inputs != spec.steps[name].inputs
@@ -219,16 +226,25 @@ class Submission:
                         path=("parties", role),
                     )
 
-    def _examine_elsewhere(self, plan: Plan, reachable_only: bool = False) -> list[Findings]:
+    def _examine_elsewhere(self, plan: Plan, reachable_only: bool = False) -> dict[str, Findings]:
         others = [party for party in plan.members if party != self._store.party_id and self._peers.get(party)]
         timeout_s = ANSWER_WAIT_S if reachable_only else None
         answers = self._federated.ask_members(
             "validate", 0, plan, commands.Validate, others, timeout_s, spec=plan.text
         )
-        return [
-            findings
+        return {
+            party: findings
             for party, findings in findings_of(answers).items()
             if not (reachable_only and answers.replies[party][0].retcode == Code.UNREACHABLE)
+        }
+
+    def _with(self, own: Findings, others: dict[str, Findings]) -> list[Findings]:
+        """This party's findings first, and last what only all of them together show."""
+        me = self._store.party_id
+        found = {me: own, **{party: findings for party, findings in others.items() if party != me}}
+        return [
+            *found.values(),
+            Findings(notes=list(differing_sources({party: each.digests for party, each in found.items()}))),
         ]
 
     def _conclude(self, draft: Draft, findings: list[Findings]) -> list[str]:

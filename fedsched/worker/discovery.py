@@ -60,6 +60,11 @@ def entry_points() -> list[Source]:
 
 def load(source: Source) -> Found:
     """Raises whatever the user's code raises."""
+    if source.file and source.file.suffix == ".toml":
+        from fedsched.worker import programs
+
+        program, files = programs.load(source.file)
+        return Found({program.declared.name: program}, files=files)
     return _load_file(source.file) if source.file else _load_entry_point(source.entry_point)
 
 

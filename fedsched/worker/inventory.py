@@ -127,7 +127,11 @@ class Inventory:
         with self._scanning:
             stamps = _stamps(self._folder)
             if stamps != self._listing.stamps:
-                files = [file for file in stamps if file.parent == self._folder and file.name[0] != "_"]
+                files = [
+                    file
+                    for file in stamps
+                    if file.parent == self._folder and file.name[0] != "_" and file.suffix in (".py", ".toml")
+                ]
                 sources = [*entry_points, *(Source(file.name, file) for file in files)]
                 catalog = Catalog(dict(built_in.catalog.components), dict(built_in.catalog.broken))
                 listing = _Listing(catalog, dict(built_in.sources), stamps)
@@ -187,12 +191,12 @@ def _unavailable(why: object) -> Unavailable:
 
 
 def _stamps(folder: Path) -> _Stamps:
-    """Changes whenever a Python file in or below the folder does."""
+    """Changes whenever a file in the folder does, or a Python file below it."""
     stamps: _Stamps = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name.isidentifier() and name != "__pycache__")
         for name in sorted(names):
-            if name.endswith(".py") and name[0] != ".":
+            if (name.endswith(".py") or parent == str(folder)) and name[0] != ".":
                 with suppress(OSError):
                     stat = (file := Path(parent, name)).stat()
                     stamps[file] = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

@@ -85,6 +85,7 @@ def _hear_standing(decision: Decision, party: str, standing: Standing) -> None:
         member.consent, member.refusal, member.polled = standing.consent, standing.reason, standing.polled
         # Whatever a member says, it speaks of itself.
         member.faults = [fault.model_copy(update={"party_id": party}) for fault in standing.faults]
+        member.digests = standing.digests
         member.notes = standing.notes if state.started_ms is None else []
         if member.consent is Consent.ACCEPTED and state.reused is None:
             decision.tell(party, commands.CheckInheritance)

@@ -32,6 +32,7 @@ class Member(BaseModel):
     refusal: Reason | None = None
     faults: list[Fault] = Field(default_factory=list)
     notes: list[Fault] = Field(default_factory=list)
+    digests: dict[str, str] = Field(default_factory=dict)
     polled: bool = False
     reusable: list[str] | None = None
     # Every `resource/apply` and `resource/return` opens a new turn. Answers to older ones are void.
