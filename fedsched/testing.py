@@ -51,13 +51,14 @@ def run(
     models: Mapping[Any, Any] | None = None,
     tables: Mapping[Any, Any] | None = None,
     on_message: _Observer | None = None,
+    cores: int = 1,
 ) -> dict[tuple[str, str], Result]:
     """Runs a thread for each role at each party, and raises the first failure.
 
     `inputs`, `at`, `models` and `tables` are keyed by a role, a party id or a (role, party_id) pair; the
     later of these wins. An input is a table, a saved model, or several as {"STEP.OUTPUT": value}. `tables`
     may also be {name: table} for all. Giving `models` makes the run a prediction. `on_message(sender,
-    receiver, name, value)` sees each message as its receiver decodes it.
+    receiver, name, value)` sees each message as its receiver decodes it. `cores` is the size of each task's pool.
     """
     roles = {role: list(map(str, ids)) for role, ids in (parties or {"guest": ["9999"]}).items()}
     seats = [Seat(role, party_id) for role, ids in roles.items() for party_id in ids]
@@ -79,7 +80,7 @@ def run(
                 component=component.declared.name,
                 parameters=given,
                 parties=roles,
-                cores=1,
+                cores=cores,
                 user=None,
                 folder=data.outputs(key),
                 log=data.log(key),

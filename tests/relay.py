@@ -8,10 +8,12 @@ from contextlib import suppress
 class Relay:
     """Passes connections on to a port, keeps every byte, and can be cut.
 
-    Without a port it accepts connections and never answers.
+    Without a port it accepts connections and never answers. With `drop_after`, it closes the first
+    connection that has sent so many bytes.
     """
 
-    def __init__(self, port=None):
+    def __init__(self, port=None, drop_after=None):
+        self._drop_after = drop_after
         self._port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = []
@@ -58,15 +60,18 @@ class Relay:
         self.streams.append(kept := (bytearray(), bytearray()))
         for source, target, record in ((near, far, kept[0]), (far, near, kept[1])):
             source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=_pump, args=(source, target, record), daemon=True).start()
+            threading.Thread(target=self._pump, args=(source, target, record), daemon=True).start()
 
-
-def _pump(source, target, record):
-    with suppress(OSError):
-        while chunk := source.recv(65536):
-            record += chunk
-            target.sendall(chunk)
-    _close(target)
+    def _pump(self, source, target, record):
+        with suppress(OSError):
+            while chunk := source.recv(65536):
+                record += chunk
+                if self._drop_after is not None and len(record) >= self._drop_after:
+                    self._drop_after = None
+                    _close(source)
+                    break
+                target.sendall(chunk)
+        _close(target)
 
 
 def _close(connection):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
-from fedsched.components.crypto import blinding
+from fedsched.components.crypto import blinding, spreading
 from fedsched.components.star import GUEST, Star
 
 # A message holds at most 2 MB of points: a few seconds' work.
@@ -77,14 +77,21 @@ def _common_places(ctx: Context, star: Star, ids: pa.ChunkedArray) -> NDArray[np
 
 def _tag_partners(ctx: Context, star: Star, ids: pa.ChunkedArray) -> dict[int, list[bytes]]:
     """Sends this party's ids blinded once, and returns each neighbour's blinded twice, in chunks."""
-    secret = blinding.new_secret()
+    secret, spread = blinding.new_secret(), spreading.over_cores(ctx)
+
+    def blind_ids(part: pa.ChunkedArray) -> list[bytes]:
+        return [blinding.blind(secret, part.to_pylist())]
+
+    def tag_points(part: NDArray[np.uint8]) -> list[bytes]:
+        return [blinding.tag(secret, part.tobytes())]
+
     for neighbour in star.neighbours:
         star.send("size", len(ids), neighbour)
     sizes = {neighbour: star.recv("size", neighbour) for neighbour in star.neighbours}
     done, total = 0, len(ids) + sum(sizes.values())
     for start in range(0, len(ids), CHUNK_IDS):
-        chunk = ids.slice(start, CHUNK_IDS).cast(pa.large_binary()).to_pylist()
-        points = blinding.blind(secret, chunk)
+        chunk = ids.slice(start, CHUNK_IDS).cast(pa.large_binary())
+        points = b"".join(spread(blind_ids, chunk))
         for neighbour in star.neighbours:
             star.send("points", points, neighbour)
         done += len(chunk)
@@ -93,8 +100,9 @@ def _tag_partners(ctx: Context, star: Star, ids: pa.ChunkedArray) -> dict[int, l
     for neighbour, size in sizes.items():
         for _ in range(0, size, CHUNK_IDS):
             points = star.recv("points", neighbour)
-            tags[neighbour].append(blinding.tag(secret, points))
-            done += len(points) // blinding.POINT_BYTES
+            rows = np.frombuffer(points, np.uint8).reshape(-1, blinding.POINT_BYTES)
+            tags[neighbour].append(b"".join(spread(tag_points, rows)))
+            done += len(rows)
             ctx.progress(done / total)
     return tags
 

@@ -112,6 +112,7 @@ class _JobReading(Reading):
             "retry_delay": self.duration,
             "timeout": self.duration,
             "cores": partial(self.integer, least=1, most=100_000),
+            "memory": self.size,
         }
         if not (section := self.mapping(path, section, "a step, such as {uses: reader}", required=True)):
             return None

@@ -10,6 +10,7 @@ from fedsched.core.durations import parse_duration
 from fedsched.core.errors import suggest
 from fedsched.core.faults import Fault, KeyPath, refusal
 from fedsched.core.names import ID_PATTERN, NAME_PATTERN
+from fedsched.core.sizes import parse_size
 
 
 class Reading:
@@ -104,6 +105,13 @@ class Reading:
             return round(parse_duration(value), 3)
         except ValueError:
             self.expected(path, value, "a duration such as 90, 90s, 10m, 2h or 30d, of at most 100 years")
+            return None
+
+    def size(self, path: KeyPath, value: Any) -> int | None:
+        try:
+            return parse_size(value)
+        except ValueError:
+            self.expected(path, value, "a size such as 500MB, 2GB or 1.5GiB, from 1MB to 1000TB")
             return None
 
     def parties(self, path: KeyPath, value: Any) -> dict[str, list[str]]:

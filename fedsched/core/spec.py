@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from fedsched.core.durations import parse_duration
 from fedsched.core.names import Id, Name
 from fedsched.core.parameters import merge, substitute
+from fedsched.core.sizes import SIZE_BYTES_MAX, SIZE_BYTES_MIN
 
 Seconds = Annotated[float, BeforeValidator(parse_duration)]
 Parameters = dict[str, JsonValue]
@@ -39,6 +40,7 @@ class Step(_Part):
     retry_delay: Seconds = 1
     timeout: Seconds | None = None
     cores: int = Field(default=1, ge=1, le=100_000)
+    memory: int | None = Field(default=None, ge=SIZE_BYTES_MIN, le=SIZE_BYTES_MAX)  # Bytes, for each task.
 
     def upstream(self) -> list[str]:
         sources = [reference.partition(".")[0] for refs in self.inputs.values() for reference in refs]

@@ -77,6 +77,7 @@ class Orders:
             parameters=used["parameters"],
             parties=parties,
             cores=plan.spec.steps[key.step].cores,
+            memory_bytes=plan.spec.steps[key.step].memory,
             user=task.user_id,
             folder=data.outputs(key),
             log=data.log(key),

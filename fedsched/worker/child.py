@@ -16,7 +16,7 @@ import pyarrow.compute  # Nearly every component needs it, so it is loaded befor
 from fedsched.core.catalog import ParameterFault
 from fedsched.core.errors import StepError
 from fedsched.core.tasks import Seat
-from fedsched.worker import discovery
+from fedsched.worker import discovery, memory, threads
 from fedsched.worker.component import BadParameters, Component
 from fedsched.worker.context import Results
 from fedsched.worker.engine import Metric, TaskOrder
@@ -101,6 +101,10 @@ class Child:
             os.dup2(log, 1)
             os.dup2(log, 2)
             os.close(log)
+            threads.widen(order.cores)
+            if order.memory_bytes:
+                memory.volunteer()
+                wire.send_event("watch", os.getpid())
             execute(order, load, _SocketLink(wire), results)
         except BaseException as error:
             reason = safe_reason(error)

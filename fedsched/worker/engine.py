@@ -30,6 +30,7 @@ class TaskOrder:
     predicting: bool = False
     model: Path | None = None
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.
+    memory_bytes: int | None = None  # The most that its processes and objects may hold together.
 
 
 @dataclass(frozen=True)

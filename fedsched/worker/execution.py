@@ -1,5 +1,6 @@
 """Running one task in this process, whichever engine started it."""
 
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -15,7 +16,18 @@ REASON_LENGTH_MAX = 1000
 
 
 def _local_pool(cores: int, on_span: Callable[[Span], None]) -> Pool:
-    raise StepError("This engine has no pool.")
+    from fedsched.worker.local_pool import LocalPool  # Most tasks never need it.
+
+    return LocalPool(cores, on_span)
+
+
+def _pass_by_value(component: Component) -> None:
+    """A user's file may have changed since the task began, or have a name that no other process can import."""
+    import cloudpickle
+
+    name = component.function.__module__
+    if name in sys.modules and not name.startswith("fedsched."):
+        cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
 def execute(
@@ -26,7 +38,12 @@ def execute(
     make_pool: MakePool = _local_pool,
 ) -> None:
     """Raises what the component raises. `results` then holds the spans so far."""
-    pool = _LazyPool(lambda: make_pool(order.cores, results.add_span))
+
+    def first_use() -> Pool:
+        _pass_by_value(component)
+        return make_pool(order.cores, results.add_span)
+
+    pool = _LazyPool(first_use)
     with results.span("get_arguments"):
         component = load()
         arguments = component.bind(order.parameters)

@@ -15,15 +15,14 @@ from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
 
+from fedsched.worker import threads
 from fedsched.worker.wire import Wire
 
 log = logging.getLogger(__name__)
 
 # Without these, NumPy and Arrow start threads on import, and a process with threads cannot fork safely.
 _NO_THREADS = (
-    ("OPENBLAS_NUM_THREADS", "1"),
-    ("MKL_NUM_THREADS", "1"),
-    ("OMP_NUM_THREADS", "1"),
+    *threads.variables(1).items(),
     ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
 )
 

@@ -17,6 +17,7 @@ from fedsched.worker.engine import Metric, Outcome, Output, Span, TaskListener, 
 from fedsched.worker.forks import Exit, Fork, Forks
 from fedsched.worker.inventory import Inventory
 from fedsched.worker.mailbox import outgoing_file
+from fedsched.worker.memory import MemoryWatch
 from fedsched.worker.wire import RunTask
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,7 @@ class _Task:
         self._fraction: float | None = None
         self._metrics: list[Metric] = []
         self._report_at_s: float | None = None
+        self._watch: MemoryWatch | None = None
         self._answer: dict[str, Any] | None = None
 
     def stop(self) -> None:
@@ -145,9 +147,12 @@ class _Task:
                 raise
             finally:
                 ending = fork.exit.result()
+                excess = self._watch.end() if self._watch else None
         with suppress(OSError):
             if not self.order.log.stat().st_size:
                 self.order.log.unlink()
+        if excess:
+            return Outcome(excess, metrics=self._metrics)
         if self._answer is None:
             early = " before it had finished" if ending.code == 0 else ""
             return Outcome(f"{ending}{early}", lost=ending.code is None, metrics=self._metrics)
@@ -185,6 +190,8 @@ class _Task:
             case ["metric", name, value, iteration]:
                 self._metrics.append(Metric(name, value, iteration))
                 self._report_soon()
+            case ["watch", int(pid)] if self.order.memory_bytes and not self._watch:
+                self._watch = MemoryWatch(pid, self.order.memory_bytes)
             case ["done", answer]:
                 self._answer = answer
 

@@ -29,7 +29,7 @@ def split(hosts=1, labels=Y):
     ]
 
 
-def learn(tables=None, *, arbiter=None, more=None, models=None, on_message=None, at=None, **parameters):
+def learn(tables=None, *, arbiter=None, more=None, models=None, on_message=None, at=None, cores=1, **parameters):
     count = len(tables or more["test_data"])
     seats = [GUEST, *(("host", str(index)) for index in range(1, count))]
     wired = ({"train_data": tables} if tables else {}) | (more or {})
@@ -42,6 +42,7 @@ def learn(tables=None, *, arbiter=None, more=None, models=None, on_message=None,
         models=models and dict(zip(seats, models, strict=True)),
         on_message=on_message,
         at=at,
+        cores=cores,
     )
 
 
@@ -68,6 +69,10 @@ def pooled(iterations, batches=(slice(None),)):
             squares = 0.99 * squares + 0.01 * gradient**2
             weights = weights - 0.15 / np.sqrt(1 + iteration) * gradient / np.sqrt(squares + 1e-6)
     return weights, losses
+
+
+def test_several_cores_give_the_very_same_model():
+    assert weights_of(learn(split(), cores=2)) == weights_of(learn(split()))
 
 
 def test_fates_published_result_is_reproduced(shared):

@@ -44,6 +44,11 @@ def test_every_party_gets_the_common_rows_in_one_order(sets, monkeypatch):
         assert output.schema.metadata[b"fedsched.id"] == b"key"
 
 
+def test_several_cores_give_the_same_rows():
+    tables = table(range(301)), table(range(200, 450))
+    assert intersect(*tables, cores=2) == intersect(*tables)
+
+
 def test_a_guest_alone_keeps_its_table():
     assert intersect(table(range(9))) == [table(range(9))]
 

@@ -48,14 +48,14 @@ class Rig:
         imports = "import os, signal, sys, time; from fedsched import StepError, TableName, component\n"
         file.write_text(imports + textwrap.dedent(source))
 
-    def start(self, component, parameters=None, *, role="guest", step=None, parties=None, **fields):
+    def start(self, component, parameters=None, *, role="guest", step=None, parties=None, cores=1, **fields):
         parties = parties or {role: ["9999"]}
         key = TaskKey("job", step or f"step{len(self.outcomes)}", 0, role, parties[role][0])
         self.outcomes[key] = Future()
         data = self.data
         places = (data.outputs(key), data.log(key), data.mailbox(key), data.checkpoints(key))
         self.engine.start(
-            TaskOrder(key, component, parameters or {}, parties, 1, "ann", *places, **fields), self
+            TaskOrder(key, component, parameters or {}, parties, cores, "ann", *places, **fields), self
         )
         return key
 

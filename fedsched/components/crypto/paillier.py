@@ -7,7 +7,7 @@ import math
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import gmpy2
@@ -31,6 +31,9 @@ class PrivateKey:
             q = _blum_prime(bits // 2)
         return cls(p, q, -(_unit(p * q) ** 2) % (p * q))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _key_in_worker, (self.p, self.q, self.h)
+
     @property
     def n(self) -> int:
         return self.p * self.q
@@ -50,6 +53,12 @@ class PrivateKey:
                 table.append(row)
             tables.append(table)
         return tables
+
+
+@lru_cache(maxsize=1)
+def _key_in_worker(p: int, q: int, h: int) -> PrivateKey:
+    """A worker serves one task. It builds the key's 20 MB of powers once, and is never sent them."""
+    return PrivateKey(p, q, h)
 
 
 def encrypt(key: PrivateKey, plaintexts: Iterable[int]) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsched.components.crypto import paillier
+from fedsched.components.crypto.spreading import Spread, in_process
 
 # Each column keeps this many bits of its largest value, which is more than a 32-bit float has.
 MATRIX_BITS = 27
@@ -48,39 +49,59 @@ class Matrix:
         return [int(value) for value in scaled]
 
 
-def encrypt_rows(key: paillier.PrivateKey, matrix: Matrix) -> list[list[int]]:
+def encrypt_rows(key: paillier.PrivateKey, matrix: Matrix, spread: Spread = in_process) -> list[list[int]]:
     """Each row's ciphertexts. One holds many of the row's values side by side."""
     slot_bits = _mask_bits(len(matrix.integers)) + 2
-    return [
-        paillier.encrypt(key, paillier.pack_plain(key.n, row, slot_bits)) for row in matrix.integers.tolist()
-    ]
+
+    def encrypt(rows: NDArray[np.int64]) -> list[list[int]]:
+        return [paillier.encrypt(key, paillier.pack_plain(key.n, row, slot_bits)) for row in rows.tolist()]
+
+    return spread(encrypt, matrix.integers)
 
 
 def split(
-    n: int, rows: Sequence[Sequence[int]], columns: int, matrix: Matrix
+    n: int, rows: Sequence[Sequence[int]], columns: int, matrix: Matrix, spread: Spread = in_process
 ) -> tuple[list[list[int]], Share]:
     """From a partner's encrypted rows: that partner's share, still encrypted, and this party's."""
     mask_bits = _mask_bits(len(rows))
-    sums = [paillier.weighted_sums(n, group, matrix.integers) for group in zip(*rows, strict=True)]
-    theirs, ours = [], np.empty((len(matrix.exponents), columns), object)
-    for column in range(len(ours)):
-        ours[column] = masks = [secrets.randbits(mask_bits) for _ in range(columns)]
-        offsets = paillier.pack_plain(n, [-mask for mask in masks], mask_bits + 2)
-        theirs.append(paillier.add_afresh(n, [group[column] for group in sums], offsets))
-    return theirs, ours
+
+    def multiply(own_columns: NDArray[np.int64]) -> list[tuple[list[int], list[int]]]:
+        sums = [paillier.weighted_sums(n, group, own_columns.T) for group in zip(*rows, strict=True)]
+        shares = []
+        for column in range(len(own_columns)):
+            masks = [secrets.randbits(mask_bits) for _ in range(columns)]
+            offsets = paillier.pack_plain(n, [-mask for mask in masks], mask_bits + 2)
+            shares.append((paillier.add_afresh(n, [group[column] for group in sums], offsets), masks))
+        return shares
+
+    shares = spread(multiply, matrix.integers.T)
+    ours = np.array([masks for _, masks in shares], object).reshape(len(shares), columns)
+    return [theirs for theirs, _ in shares], ours
 
 
-def open_share(key: paillier.PrivateKey, encrypted: Sequence[Sequence[int]], matrix: Matrix) -> Share:
+def open_share(
+    key: paillier.PrivateKey, encrypted: Sequence[Sequence[int]], matrix: Matrix, spread: Spread = in_process
+) -> Share:
     slot_bits = _mask_bits(len(matrix.integers)) + 2
     share = np.empty((len(matrix.exponents), len(encrypted)), object)
-    for column, ciphertexts in enumerate(encrypted):
-        share[:, column] = paillier.unpack(key.n, paillier.decrypt(key, ciphertexts), slot_bits, len(share))
+
+    def decrypt(columns: Sequence[Sequence[int]]) -> list[list[int]]:
+        return [paillier.decrypt(key, ciphertexts) for ciphertexts in columns]
+
+    for column, plaintexts in enumerate(spread(decrypt, list(encrypted))):
+        share[:, column] = paillier.unpack(key.n, plaintexts, slot_bits, len(share))
     return share
 
 
-def ask(n: int, vector: Sequence[int], share: Share) -> tuple[list[int], list[int]]:
+def ask(
+    n: int, vector: Sequence[int], share: Share, spread: Spread = in_process
+) -> tuple[list[int], list[int]]:
     """This party's share times a partner's encrypted vector, masked; and the masks, to keep for `unmask`."""
-    packed = paillier.pack(n, paillier.weighted_sums(n, vector, share.T), SLOT_BITS)
+
+    def weigh(rows: Share) -> list[int]:
+        return paillier.weighted_sums(n, vector, rows.T)
+
+    packed = paillier.pack(n, spread(weigh, share), SLOT_BITS)
     masks = [secrets.randbelow(n) for _ in packed]
     return paillier.add_afresh(n, packed, masks), masks
 

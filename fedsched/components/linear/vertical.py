@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsched import Context, StepError
-from fedsched.components.crypto import paillier, products
+from fedsched.components.crypto import paillier, products, spreading
 from fedsched.components.linear.optimizers import Optimizer, Vector
 from fedsched.components.linear.stopping import Stopping
 from fedsched.components.star import Star
@@ -44,25 +44,31 @@ class Keys:
 class Batch:
     """This party's columns of some rows, and its share of their product with each partner's columns."""
 
-    def __init__(self, star: Star, keys: Keys, columns: NDArray[np.float64]) -> None:
+    def __init__(
+        self, star: Star, keys: Keys, columns: NDArray[np.float64], spread: spreading.Spread
+    ) -> None:
         self.rows = len(columns)
-        self._star, self._keys, self._columns = star, keys, columns
+        self._star, self._keys, self._columns, self._spread = star, keys, columns, spread
         self._matrix = matrix = products.Matrix.encode(columns)
         self._shares: dict[int, products.Share] = {}
         # Of each two members, the earlier encrypts and the later multiplies.
         later = [member for member in star.others if member > star.me]
         own = (
-            {"columns": columns.shape[1], "rows": products.encrypt_rows(keys.own, matrix)} if later else None
+            {"columns": columns.shape[1], "rows": products.encrypt_rows(keys.own, matrix, spread)}
+            if later
+            else None
         )
         offers = star.exchange("encrypted_rows", {m: own if m in later else None for m in star.others})
         replies: dict[int, Any] = dict.fromkeys(star.others)
         for member, offer in offers.items():
             if offer is not None:
                 replies[member], self._shares[member] = products.split(
-                    keys.moduli[member], offer["rows"], offer["columns"], matrix
+                    keys.moduli[member], offer["rows"], offer["columns"], matrix, spread
                 )
         replies = star.exchange("encrypted_share", replies)
-        self._shares |= {member: products.open_share(keys.own, replies[member], matrix) for member in later}
+        self._shares |= {
+            member: products.open_share(keys.own, replies[member], matrix, spread) for member in later
+        }
 
     def correlate(self, coefficients: Vector) -> Vector:
         """Xᵀd, where d is the sum of every party's columns times its coefficients."""
@@ -78,7 +84,9 @@ class Batch:
             return total
         requests, masks = {}, {}
         for member, theirs in star.share("encrypted_weights", paillier.encrypt(keys.own, vector)).items():
-            requests[member], masks[member] = products.ask(keys.moduli[member], theirs, shares[member])
+            requests[member], masks[member] = products.ask(
+                keys.moduli[member], theirs, shares[member], self._spread
+            )
         answers = {
             member: products.answer(keys.own, request, vector, shares[member])
             for member, request in star.exchange("masked_sums", requests).items()
@@ -120,7 +128,7 @@ def train(
     keys = Keys.exchange(star, key_length)
     prepared = []
     for rows in batches:
-        prepared.append(Batch(star, keys, columns[rows]))
+        prepared.append(Batch(star, keys, columns[rows], spreading.over_cores(ctx)))
         ctx.progress(len(prepared) / len(batches) / 2)
     for iteration in range(max_iter):
         before, loss_share = weights, 0.0
