@@ -29,7 +29,9 @@ def split(hosts=1, labels=Y):
     ]
 
 
-def learn(tables=None, *, arbiter=None, more=None, models=None, on_message=None, at=None, cores=1, **parameters):
+def learn(
+    tables=None, *, arbiter=None, more=None, models=None, on_message=None, at=None, cores=1, **parameters
+):
     count = len(tables or more["test_data"])
     seats = [GUEST, *(("host", str(index)) for index in range(1, count))]
     wired = ({"train_data": tables} if tables else {}) | (more or {})
