@@ -7,7 +7,7 @@ from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from fedsched.client import Client, Job
+    from fedsched.client import Client, Job, JobBuilder, JobFailed
     from fedsched.worker.component import KeyLength, TableName, component
     from fedsched.worker.context import Context
 
@@ -16,6 +16,8 @@ __all__ = [
     "Context",
     "FedschedError",
     "Job",
+    "JobBuilder",
+    "JobFailed",
     "KeyLength",
     "StepError",
     "TableName",
@@ -27,6 +29,8 @@ __all__ = [
 _HOMES = {
     "Client": "fedsched.client",
     "Job": "fedsched.client",
+    "JobBuilder": "fedsched.client",
+    "JobFailed": "fedsched.client",
     "Context": "fedsched.worker.context",
     "KeyLength": "fedsched.worker.component",
     "TableName": "fedsched.worker.component",

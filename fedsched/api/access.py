@@ -6,7 +6,6 @@ from fedsched.trust.roles import Role
 
 _NEEDED = MappingProxyType(
     {
-        "openapi": Role.VIEWER,
         "scrape": Role.VIEWER,
         "catalog.peer_catalog": Role.VIEWER,
         "party.status": Role.VIEWER,
@@ -23,6 +22,13 @@ _NEEDED = MappingProxyType(
         "results.job_summaries": Role.VIEWER,
         "models.list_models": Role.VIEWER,
         "models.show_model": Role.VIEWER,
+        "pipelines.list_pipelines": Role.VIEWER,
+        "pipelines.show_pipeline": Role.VIEWER,
+        "pipelines.list_experiments": Role.VIEWER,
+        "pipelines.compare_jobs": Role.VIEWER,
+        "events.stream_events": Role.VIEWER,
+        "pipelines.upload_pipeline": Role.SUBMITTER,
+        "pipelines.delete_pipeline": Role.SUBMITTER,
         "tables.upload_table": Role.SUBMITTER,
         "tables.download_table": Role.SUBMITTER,
         "tables.delete_table": Role.SUBMITTER,

@@ -7,9 +7,21 @@ from flask import Flask, Response, g, jsonify, request
 from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
-from fedsched.api import catalog, doors, fetch, initiator, metrics, party, peer_gate, task, tracker, user_gate
+from fedsched.api import (
+    catalog,
+    doors,
+    fetch,
+    initiator,
+    metrics,
+    party,
+    peer_gate,
+    reference,
+    task,
+    tracker,
+    user_gate,
+)
 from fedsched.api.node import Node, body_chunks, node
-from fedsched.api.v1 import audit, jobs, models, peers, results, setup, tables, tokens
+from fedsched.api.v1 import audit, events, jobs, models, peers, pipelines, results, setup, tables, tokens
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
@@ -44,11 +56,11 @@ def create_app(served: Node) -> Flask:
     for peer_routes in (party, initiator, tracker, fetch):
         app.register_blueprint(peer_routes.blueprint)
     app.register_blueprint(task.blueprint)
-    for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens):
+    for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens, pipelines, events):
         app.register_api(user_routes.blueprint)
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)
-    app.add_url_rule(f"{user_gate.PREFIX}/openapi.json", "openapi", lambda: app.api_doc)
+    app.register_blueprint(reference.blueprint)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
     app.add_url_rule("/metrics", view_func=metrics.scrape)
@@ -64,7 +76,7 @@ def _admit() -> None:
         peer_gate.admit()
     elif task.is_from_task():
         task.admit()
-    elif request.path not in ("/healthz", "/readyz"):
+    elif request.path not in ("/healthz", "/readyz") and request.blueprint != reference.blueprint.name:
         user_gate.admit()
 
 

@@ -8,6 +8,7 @@ import click
 from fedsched.cli import (
     audit,
     backups,
+    completion,
     components,
     demo,
     grants,
@@ -17,8 +18,10 @@ from fedsched.cli import (
     network,
     party,
     peers,
+    pipelines,
     tables,
     tokens,
+    webhooks,
 )
 from fedsched.cli.frame import Group
 from fedsched.core.versions import RELEASE
@@ -30,6 +33,7 @@ from fedsched.core.versions import RELEASE
         audit.audit,
         backups.backup,
         backups.restore,
+        completion.completion,
         components.component,
         demo.demo,
         grants.grant,
@@ -42,7 +46,10 @@ from fedsched.core.versions import RELEASE
         party.serve,
         party.status,
         peers.peer,
+        pipelines.experiment,
+        pipelines.pipeline,
         tables.table,
+        webhooks.webhook,
         tokens.token,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from fedsched.cli import output
+from fedsched.cli.completion import job_ids
 from fedsched.cli.frame import Command, Group, connect, duration, source
 from fedsched.cli.outcome import F, conclude, watch_options
 from fedsched.cli.progress import took
-from fedsched.cli.text import cell, count, printable, size
+from fedsched.cli.text import aligned, cell, count, printable, size
 
 _STATUSES = ("waiting", "ready", "running", "success", "failed", "canceled", "timeout")
 _PATH = click.Path(readable=False)
@@ -25,7 +26,7 @@ def _assignments(
     return words
 
 
-_job_argument = click.argument("job_id", metavar="JOB")
+_job_argument = click.argument("job_id", metavar="JOB", shell_complete=job_ids)
 _assignments_argument = click.argument(
     "assignments", metavar="[KEY=VALUE]...", nargs=-1, callback=_assignments
 )
@@ -40,6 +41,9 @@ def _request_options(command: F) -> F:
         ),
         click.option("-d", "--dsl", type=_PATH, help="FATE's DSL file, version 2."),
         click.option("-c", "--conf", type=_PATH, help="FATE's conf file. A predict conf needs no DSL."),
+        click.option(
+            "--pipeline", metavar="NAME[@VERSION]", help="A stored job file; by default its newest version."
+        ),
         click.option("--name", metavar="NAME", help="In place of the job file's name."),
         click.option("-e", "--experiment", metavar="NAME", help="The group to file the job under."),
         click.option("--priority", type=int, metavar="N", help="Higher goes first."),
@@ -53,8 +57,10 @@ def _request_options(command: F) -> F:
 
 def _request(options: dict[str, Any]) -> dict[str, Any]:
     files = {key: source(options[key]) for key in ("job", "dsl", "conf") if options[key] is not None}
-    if set(files) not in ({"job"}, {"dsl", "conf"}, {"conf"}):
-        raise click.UsageError("Give either -f JOB.yaml, or -d DSL.json with -c CONF.json.")
+    if set(files) not in ([set()] if options["pipeline"] else [{"job"}, {"dsl", "conf"}, {"conf"}]):
+        raise click.UsageError(
+            "Give either -f JOB.yaml, or -d DSL.json with -c CONF.json, or --pipeline NAME."
+        )
     return options | files
 
 
@@ -106,15 +112,49 @@ def get(job_id: str, watch: bool, timeout: float | None, detail: bool) -> None:
 @click.option("-e", "--experiment", metavar="NAME", help="This experiment's jobs only.")
 @click.option("--status", type=click.Choice(_STATUSES), help="Jobs with this status only.")
 @click.option("-m", "--max-size", type=click.IntRange(1), metavar="N", help="At most N jobs.  [default: 100]")
-def list_(experiment: str | None, status: str | None, max_size: int | None) -> None:
+@click.option("--partner", metavar="ID", help="Jobs that this party takes part in only.")
+@click.option(
+    "--since", metavar="TIME", help="Created then or later: 2025-03-01, an RFC 3339 time, or 7d for ago."
+)
+@click.option("--until", metavar="TIME", help="Created before then.")
+@click.option("--cursor", metavar="JOB", help="The next page: give the last job of the one before.")
+def list_(**choice: Any) -> None:
     """List jobs, newest first."""
-    jobs = connect().jobs(experiment=experiment, status=status, max_size=max_size)
+    jobs = connect().jobs(**choice)
     output.listing(
         [found.to_dict() for found in jobs],
         "job_id name experiment initiator status created_at took reason",
-        "No jobs match." if experiment or status else "No jobs yet. Start one with `fedsched job submit`.",
+        "No jobs match." if any(choice.values()) else "No jobs yet. Start one with `fedsched job submit`.",
         took=took,
     )
+    if len(jobs) == (choice["max_size"] or 100):
+        output.say(f"For older jobs, add --cursor {jobs[-1].job_id}")
+
+
+@job.command(epilog="fedsched job compare k3vq m8xw last\nfedsched job compare -e tuning")
+@click.argument("jobs", metavar="[JOB]...", nargs=-1, shell_complete=job_ids)
+@click.option("-e", "--experiment", metavar="NAME", help="All of this experiment's jobs.")
+def compare(jobs: tuple[str, ...], experiment: str | None) -> None:
+    """Set jobs' differing parameters and their metrics side by side."""
+    if not jobs and experiment is None:
+        raise click.UsageError("Name the jobs, or their experiment with -e.")
+    found = connect().compare(jobs, experiment=experiment)
+    rows = [
+        [key.replace("_", " "), *(cell(each[key]) for each in found)]
+        for key in ("job_id", "name", "status", "pipeline")
+    ]
+    for group in ("params", "metrics"):
+        keys = dict.fromkeys(key for each in found for key in each[group])
+        rows += [[cell(key), *(cell(each[group].get(key)) for each in found)] for key in keys]
+    output.result(found, "\n".join(aligned(rows)))
+
+
+@job.command(epilog="fedsched job schema > job.schema.json")
+def schema() -> None:
+    """Print a JSON Schema of job files, for an editor's completion."""
+    from fedsched.core.job_schema import job_file_schema
+
+    output.print_json(job_file_schema())
 
 
 @job.command(epilog="fedsched job why last")

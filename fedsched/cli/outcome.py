@@ -71,7 +71,8 @@ def _watch(job: "Job", timeout_seconds: float | None) -> Exit | None:
 
 def _described(job: output.Record) -> list[str]:
     facts = {**job, "progress": f"{job['progress']}%", "took": took(job)}
-    keys = "job_id name status progress reason remedy experiment initiator user parties model created_at took"
+    keys = "job_id name status progress reason remedy experiment pipeline params initiator user parties model"
+    keys += " created_at took"
     blocks = [output.fields(facts, keys)]
     if approval := job.get("approval"):
         blocks += [

@@ -121,6 +121,11 @@ class Connection:
                 raise self._foreign(reply)
             yield from reply.iter_content(_CHUNK_BYTES)
 
+    def table(self, path: str, query: Mapping[str, Any]) -> Any:
+        from fedsched.client.streams import parquet_table
+
+        return parquet_table(self.chunks(path, {**query, "format": "parquet"}))
+
     def download(self, path: str, query: Mapping[str, Any], target: File) -> None:
         with writing(target) as stream:
             stream.writelines(self.chunks(path, query))

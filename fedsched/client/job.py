@@ -2,14 +2,19 @@
 
 import codecs
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from fedsched.client.connection import Connection, route
+from fedsched.client.display import as_html, as_line
 from fedsched.client.files import File, table_format
-from fedsched.core.errors import Unavailable
+from fedsched.core.errors import FedschedError, Unavailable
+
+if TYPE_CHECKING:
+    import pyarrow
 
 Record = dict[str, Any]
 
@@ -19,6 +24,18 @@ _OUTAGE_SECONDS = 600
 _LONG_POLL_SECONDS = 25
 _REPLY_SECONDS = 3
 _PAUSE_SECONDS = 0.2
+
+
+class JobFailed(FedschedError):
+    """A job ended otherwise than well. `message` holds its reason, `hint` the remedy, and `job` the job."""
+
+    code = "job_failed"
+
+    def __init__(self, job: "Job") -> None:
+        super().__init__(
+            f"Job {job.job_id} ended as {job.status}: {job.reason}", job.to_dict().get("remedy") or ""
+        )
+        self.job = job
 
 
 class Job:
@@ -31,6 +48,9 @@ class Job:
     def __repr__(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
         return f"<Job {self.job_id} {self.name!r} {self.status}{reason}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self._record)
 
     @property
     def job_id(self) -> str:
@@ -66,13 +86,22 @@ class Job:
         self._record = self._get(detail=detail)
         return self
 
-    def wait(self, timeout: float | None = None) -> Self:
+    def wait(self, timeout: float | None = None, *, progress: bool = False) -> Self:
         """Returns the job however it ended, or raises TimeoutError after `timeout` seconds.
 
-        It outlasts a restart of the server. The job runs on when the waiting ends.
+        It outlasts a restart of the server. The job runs on when the waiting ends. With `progress`, each
+        change is a line on standard error.
         """
-        for _ in self._poll(timeout, None, every_change=False):
-            pass
+        said = None
+        for _ in self.watch(timeout) if progress else self._poll(timeout, None, every_change=False):
+            if progress and (line := as_line(self._record)) != said:
+                print(said := line, file=sys.stderr, flush=True)
+        return self
+
+    def raise_for_status(self) -> Self:
+        """Raises `JobFailed` if the job has ended and did not succeed."""
+        if self.ended and self.status != "success":
+            raise JobFailed(self)
         return self
 
     def watch(
@@ -147,6 +176,14 @@ class Job:
                 outage = _Outage()
             except Unavailable as error:
                 outage.bear(error)
+
+    def output(self, step: str, *, name: str | None = None, role: str | None = None) -> "pyarrow.Table":
+        """One of this party's data outputs, the step's first unless named, in memory."""
+        return self._connection.table(self._route("output", step), {"name": name, "role": role})
+
+    def scores(self) -> "pyarrow.Table":
+        """A prediction's `id`, `score`, `prediction` and `matched` for every row put in, in memory."""
+        return self._connection.table(self._route("scores"), {})
 
     def download_output(
         self, step: str, target: File, *, name: str | None = None, role: str | None = None, raw: bool = False

@@ -4,15 +4,26 @@ import json
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
+from fedsched.client.builder import JobBuilder
 from fedsched.client.connection import TRANSFER_SECONDS, Connection, route
 from fedsched.client.files import File, FilePath, name_of, read_text, reading, table_format
 from fedsched.client.job import Job, Record
 from fedsched.core.errors import Invalid, Unauthenticated
 from fedsched.home import Home
 
-Source = File | Mapping[str, Any]
+if TYPE_CHECKING:
+    import pyarrow
+
+Source = File | Mapping[str, Any] | JobBuilder
+
+
+class Frame(Protocol):
+    """A pandas DataFrame, an Arrow table, or another library's frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 class Client:
@@ -66,6 +77,7 @@ class Client:
         *,
         dsl: Source | None = None,
         conf: Source | None = None,
+        pipeline: str | None = None,
         params: Mapping[str, Any] | None = None,
         assignments: Sequence[str] = (),
         name: str | None = None,
@@ -74,12 +86,12 @@ class Client:
         reuse: str | None = None,
         idempotency_key: str | None = None,
     ) -> Job:
-        """Submits a job, or FATE's `dsl` and `conf`; each is a file or a dict.
+        """Submits a job, a stored `pipeline`, or FATE's `dsl` and `conf`. A job is a file, a dict or a JobBuilder.
 
         `params` holds typed values, and `assignments` the same as `KEY=VALUE` text. A second submit with
         the same `idempotency_key` returns the first one's job.
         """
-        body = _request(job, dsl, conf, params, assignments)
+        body = _request(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
         body.update(idempotency_key=idempotency_key)
         return Job(self._connection, self._connection.call("POST", "/jobs", body))
@@ -90,6 +102,7 @@ class Client:
         *,
         dsl: Source | None = None,
         conf: Source | None = None,
+        pipeline: str | None = None,
         params: Mapping[str, Any] | None = None,
         assignments: Sequence[str] = (),
         name: str | None = None,
@@ -98,7 +111,7 @@ class Client:
         reuse: str | None = None,
     ) -> Record:
         """Asks every party and creates nothing. Raises what `submit` would, with all the `faults`."""
-        body = _request(job, dsl, conf, params, assignments)
+        body = _request(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
         return dict(self._connection.call("POST", "/jobs/validate", body))
 
@@ -107,22 +120,83 @@ class Client:
         return Job(self._connection, self._get("jobs", job_id, detail=detail))
 
     def jobs(
-        self, *, experiment: str | None = None, status: str | None = None, max_size: int | None = None
+        self,
+        *,
+        experiment: str | None = None,
+        status: str | None = None,
+        partner: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        cursor: str | None = None,
+        max_size: int | None = None,
     ) -> list[Job]:
-        """Newest first, without their tasks."""
-        records = self._get("jobs", experiment=experiment, status=status, max_size=max_size)
+        """Newest first, without their tasks. For the next page, give the last one's id as `cursor`.
+
+        A time is a datetime, RFC 3339 text, or a duration ago such as `7d`.
+        """
+        since, until = (
+            each.astimezone().isoformat() if isinstance(each, datetime) else each for each in (since, until)
+        )
+        filters = {
+            "experiment": experiment,
+            "status": status,
+            "partner": partner,
+            "since": since,
+            "until": until,
+        }
+        records = self._get("jobs", **filters, cursor=cursor, max_size=max_size)
         return [Job(self._connection, record) for record in records]
+
+    def compare(self, jobs: Sequence[Job | str] = (), *, experiment: str | None = None) -> list[Record]:
+        """For each job, the `params` in which the jobs differ, and its `metrics`."""
+        ids = [
+            job.job_id if isinstance(job, Job) else job for job in ([jobs] if isinstance(jobs, str) else jobs)
+        ]
+        return list(self._get("comparison", job=ids, experiment=experiment))
+
+    def experiments(self) -> list[Record]:
+        return list(self._get("experiments"))
 
     def gc(self, *, older_than: str | None = None, dry_run: bool = False) -> list[Record]:
         """Deletes the jobs that ended longer ago than `older_than` (`30d`), or the party's retention."""
         body = {"older_than": older_than, "dry_run": dry_run}
         return list(self._connection.call("POST", "/gc", body, read_seconds=TRANSFER_SECONDS))
 
+    # Pipelines, each named as NAME or NAME@VERSION
+
+    def upload_pipeline(self, job: Source, *, name: str | None = None, version: str | None = None) -> Record:
+        """Stores a job as a new version of a pipeline; by default, under the next number."""
+        body = {**_documents(job=job), "name": name, "version": version}
+        return dict(self._connection.call("POST", "/pipelines", body))
+
+    def pipelines(self) -> list[Record]:
+        return list(self._get("pipelines"))
+
+    def pipeline(self, name: str) -> Record:
+        return dict(self._get("pipelines", name))
+
+    def delete_pipeline(self, name: str) -> list[Record]:
+        """Deletes the version named, or else all, and returns those."""
+        return list(self._connection.call("DELETE", route("pipelines", name)))
+
+    # Webhooks
+
+    def add_webhook(self, url: str, *, events: Sequence[str] = (), allow_plain_http: bool = False) -> Record:
+        """`events` are `job.ended` and `job.needs_approval`, by default both. The result has the `secret`."""
+        body = {"url": url, "events": _listed(events) or None, "allow_plain_http": allow_plain_http}
+        return dict(self._connection.call("POST", "/webhooks", body))
+
+    def webhooks(self) -> list[Record]:
+        return list(self._get("webhooks"))
+
+    def remove_webhook(self, webhook_id: str) -> None:
+        self._connection.call("DELETE", route("webhooks", webhook_id))
+
     # Tables
 
     def upload_table(
         self,
-        source: File,
+        source: File | Frame,
         name: str,
         *,
         id_column: str | None = None,
@@ -136,7 +210,13 @@ class Client:
         skip_lines: int | None = None,
         text_columns: Sequence[str] = (),
     ) -> Record:
-        """Stores a file as the table `NAMESPACE/NAME`."""
+        """Stores a file or a frame as the table `NAMESPACE/NAME`. A frame's named index becomes its first column."""
+        if not isinstance(source, str | os.PathLike) and (
+            hasattr(source, "__arrow_c_stream__") or hasattr(source, "reset_index")
+        ):
+            from fedsched.client.streams import frame_stream
+
+            source = frame_stream(source)
         query = {
             "id_column": id_column,
             "no_id": no_id,
@@ -187,6 +267,10 @@ class Client:
         """
         query = {"format": table_format(target), "raw": raw}
         self._connection.download(f"{_table_route(name)}/data", query, target)
+
+    def read_table(self, name: str) -> "pyarrow.Table":
+        """The table's rows, in memory. Its `to_pandas()` gives a DataFrame."""
+        return self._connection.table(f"{_table_route(name)}/data", {})
 
     def delete_table(self, name: str) -> None:
         self._connection.call("DELETE", _table_route(name))
@@ -345,14 +429,26 @@ def _request(
     job: Source | None,
     dsl: Source | None,
     conf: Source | None,
+    pipeline: str | None,
     params: Mapping[str, Any] | None,
     assignments: Sequence[str],
 ) -> Record:
-    if (job is None) == (conf is None) or (job is not None and dsl is not None):
-        raise Invalid("Give either a job, or FATE's dsl and conf.")
-    body: Record = {"params": params, "assignments": _listed(assignments)}
-    for key, source in (("job", job), ("dsl", dsl), ("conf", conf)):
-        if isinstance(source, Mapping):
+    if sum(source is not None for source in (job, conf, pipeline)) != 1 or (dsl is not None and conf is None):
+        raise Invalid("Give one of: a job, a pipeline, or FATE's dsl and conf.")
+    return {
+        **_documents(job=job, dsl=dsl, conf=conf),
+        "pipeline": pipeline,
+        "params": params,
+        "assignments": _listed(assignments),
+    }
+
+
+def _documents(**sources: Source | None) -> Record:
+    body: Record = {}
+    for key, source in sources.items():
+        if isinstance(source, JobBuilder):
+            body[key] = source.to_dict()
+        elif isinstance(source, Mapping):
             body[key] = source if key == "job" else json.dumps(dict(source))
         elif source is not None:
             body[key], body[f"{key}_file"] = read_text(source), name_of(source)

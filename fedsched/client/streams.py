@@ -6,6 +6,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from fedsched.core.errors import Invalid
+
 
 class _Chunks(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -34,3 +36,25 @@ def arrow_stream(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Binary
         yield sink.getvalue()
 
     return io.BufferedReader(_Chunks(chunks()))
+
+
+def frame_stream(frame: Any) -> BinaryIO:
+    """For a pandas DataFrame, or anything else that Arrow can make a table of. A named index comes first."""
+    try:
+        if hasattr(frame, "reset_index"):
+            table = pa.Table.from_pandas(
+                frame.reset_index(drop=not any(frame.index.names)), preserve_index=False
+            )
+        else:
+            table = pa.table(frame)
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise Invalid(
+            f"The data cannot be made a table: {error}", "Give each column one name and one type."
+        ) from None
+    return arrow_stream(table.schema, table.to_batches(max_chunksize=65_536))
+
+
+def parquet_table(chunks: Iterable[bytes]) -> pa.Table:
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(pa.BufferReader(b"".join(chunks))).read()

@@ -12,6 +12,7 @@ from fedsched.core.documents import MAX_CHARACTERS, MAX_DEPTH, MAX_FAULTS, TOO_D
 from fedsched.core.errors import suggest
 from fedsched.core.faults import Fault, KeyPath, refusal
 from fedsched.core.names import NAME_PATTERN
+from fedsched.core.param_types import check_params
 from fedsched.core.parameters import PLACEHOLDER
 from fedsched.core.spec import NEED_RUN, JobSpec
 
@@ -35,7 +36,18 @@ def check_graph(spec: JobSpec) -> list[Fault]:
     if faults := check_size(spec.parties, len(spec.steps)) or list(_check_tasks(spec)):
         return faults
     steps = chain.from_iterable(_check_step(spec, name) for name in spec.steps)
-    return list(islice(chain(_check_job(spec), steps, _check_values(spec), _cycles(spec)), MAX_FAULTS))
+    return list(
+        islice(
+            chain(
+                _check_job(spec),
+                check_params(spec.params, spec.param_types),
+                steps,
+                _check_values(spec),
+                _cycles(spec),
+            ),
+            MAX_FAULTS,
+        )
+    )
 
 
 def topological_order(spec: JobSpec) -> list[str]:

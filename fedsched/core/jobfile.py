@@ -11,6 +11,7 @@ from fedsched.core.errors import Invalid
 from fedsched.core.faults import Fault, KeyPath, refusal
 from fedsched.core.graph import check_size, unknown_placeholder
 from fedsched.core.overrides import NO_PARAMS, Override, apply_overrides, read_overrides
+from fedsched.core.param_types import TYPES
 from fedsched.core.parameters import PLACEHOLDER, substitute
 from fedsched.core.reading import Reading, present
 from fedsched.core.spec import JobSpec, Step
@@ -72,6 +73,7 @@ class _JobReading(Reading):
             "parallelism": partial(self.integer, least=1, most=1000),
             "polled": self.boolean,
             "users": self._users,
+            "param_types": self._param_types,
         }
         what = "a mapping with the keys `parties` and `steps`"
         if not (root := self.mapping((), self.document.value, what, required=True)):
@@ -148,6 +150,11 @@ class _JobReading(Reading):
             if self.name((*path, slot), slot, "an input") and None not in references:
                 inputs[slot] = [reference for reference in references if reference]
         return inputs
+
+    def _param_types(self, path: KeyPath, value: Any) -> dict[str, str]:
+        what = f"one of {', '.join(TYPES)}"
+        listed = self.mapping(path, value, "a mapping of params to types").items()
+        return present(**{key: self.text((*path, key), kind, what, "|".join(TYPES)) for key, kind in listed})
 
     def _users(self, path: KeyPath, value: Any) -> dict[str, str]:
         users = {}

@@ -1,5 +1,6 @@
 """The shapes of names. They are safe in a URL path and as a file name, so neither needs escaping."""
 
+import hashlib
 from typing import Annotated
 
 from pydantic import StringConstraints
@@ -12,3 +13,16 @@ Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
 
 # A party, or a version of a model.
 Id = Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]
+
+_MARK_LETTERS = "abcdefghjkmnpqrstvwxyz23456789"
+_MARK_LENGTH = 4
+
+
+def job_id_for(initiator: str, unique: str) -> str:
+    """A job's id ends in a mark of its initiator, so that no other party can probe for it with a `create`."""
+    digest = hashlib.sha256(f"{initiator} {unique}".encode()).digest()
+    return unique + "".join(_MARK_LETTERS[byte % len(_MARK_LETTERS)] for byte in digest[:_MARK_LENGTH])
+
+
+def is_job_of(initiator: str, job_id: str) -> bool:
+    return job_id == job_id_for(initiator, job_id[:-_MARK_LENGTH])

@@ -57,7 +57,9 @@ def apply_overrides(
     for override in read_overrides(params, assignments):
         name, *path = override.key.split(".")
         if override.key in values:
-            values[override.key] = override.value(spec.params[override.key])
+            values[override.key] = override.value(
+                "" if spec.param_types.get(override.key) == "str" else spec.params[override.key]
+            )
         elif not path:
             known = f"Its params are: {', '.join(values)}." if values else "It has no params."
             raise Invalid(

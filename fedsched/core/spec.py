@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from fedsched.core.durations import parse_duration
 from fedsched.core.names import Id, Name
+from fedsched.core.param_types import ParamType
 from fedsched.core.parameters import merge, substitute
 from fedsched.core.sizes import SIZE_BYTES_MAX, SIZE_BYTES_MIN
 
@@ -58,6 +59,9 @@ class JobSpec(_Part):
     parties: dict[Name, list[Id]]
     # The values that `${params.KEY}` stands for in steps' parameters. A rerun may change them.
     params: Parameters = {}
+    param_types: dict[str, ParamType] = {}
+    # NAME@VERSION, if the job was made from one of the initiator's pipelines.
+    pipeline: str | None = Field(default=None, max_length=129)
     steps: dict[Name, Step]
     timeout: Seconds = 3 * 86400
     priority: int = Field(default=0, ge=-1_000_000, le=1_000_000)

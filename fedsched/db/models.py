@@ -270,6 +270,28 @@ class Outbox(Row):
         indexes = ((("peer", "id"), False),)
 
 
+class Pipeline(Row):
+    id = BigAutoField()
+    name = CharField(64)
+    version = CharField(64)
+    digest = CharField(64)
+    source = TextField(null=True)  # Null once deleted. The row stays, so that the version is never reused.
+    params = JsonField()
+    created_ms = BigIntegerField()
+    created_by = CharField(200)
+
+    class Meta:
+        indexes = ((("name", "version"), True),)
+
+
+class Webhook(Row):
+    id = CharField(32, primary_key=True)
+    url = TextField()
+    secret = CharField(64)
+    events = JsonField()
+    created_ms = BigIntegerField()
+
+
 class AuditEntry(Row):
     number = BigIntegerField(primary_key=True)  # From 1, without gaps.
     at_ms = BigIntegerField()
@@ -284,5 +306,7 @@ MODELS: tuple[type[Row], ...] = (
     *(Party, Node, Peer, KeyChange, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
     AuditEntry,
     PeerUsage,
+    Pipeline,
+    Webhook,
     Token,
 )

@@ -15,6 +15,7 @@ from fedsched.core.status import JOB_MOVES, TASK_MOVES, Reason, Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.db.models import Job, Metric, Node, Spec, Task
 from fedsched.db.queries import Prepared, insert, save
+from fedsched.operation import webhooks
 from fedsched.operation.store import Store
 
 PLANS_KEPT = 256
@@ -140,6 +141,7 @@ class JobSaver:
             job.owner = store.node
             self._loaded.jobs[job_id] = job
             self._loaded.with_live_tasks.add(job_id)
+            self.announce(job)
             return job
         # Its old node may still have commands of the last run to deliver, and those must go first.
         owner_lives = Node.select().where(Node.id == job.owner).exists()
@@ -166,6 +168,8 @@ class JobSaver:
             job.started_ms = now_ms
         if status.ended and job.ended_ms is None:
             self.change(job, ended_ms=now_ms, wake_ms=None, cut_off=None)
+        if status.ended and status is not before:
+            webhooks.notify(self._store, "job.ended", job)
 
     def wake_at(self, job: Job, at_ms: int | None) -> None:
         if at_ms is not None and (job.wake_ms is None or at_ms < job.wake_ms):

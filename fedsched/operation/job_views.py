@@ -1,10 +1,12 @@
 """Jobs as this party's users see them."""
 
+import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from peewee import fn
 from pydantic import BaseModel, Field
 
 from fedsched.core.coordination import reasons
@@ -83,6 +85,8 @@ class ApprovalView(BaseModel):
 class JobView(JobSummary):
     steps: list[str]
     tasks: list[TaskView]
+    pipeline: str | None = Field(description="NAME@VERSION at the initiator, if it was made from one.")
+    params: dict[str, Any] = Field(description="The values that it runs with.")
     notes: list[str] = []
     approval: ApprovalView | None = Field(default=None, description="Set while the job awaits approval here.")
     spec: dict[str, Any] | None = Field(default=None, description="With `detail`.")
@@ -107,13 +111,37 @@ class JobViews:
         self._jobs = jobs
         self._footprint = footprint
 
-    def newest(self, experiment: str | None, status: Status | None, max_size: int) -> list[JobSummary]:
+    def summary(self, job_id: str) -> JobSummary:
+        job = self._jobs.find(job_id)
+        return JobSummary(**self._summary(job, self._owed(job)))
+
+    def newest(
+        self,
+        max_size: int,
+        experiment: str | None = None,
+        status: Status | None = None,
+        partner: str | None = None,
+        since_ms: int | None = None,
+        until_ms: int | None = None,
+        cursor: str | None = None,
+    ) -> list[JobSummary]:
+        """`cursor` is the last job of the page before, so jobs that come or go meanwhile shift no page."""
         query = Job.select().where(~Job.deleted).order_by(Job.id.desc()).limit(max_size)
         if experiment is not None:
             query = query.where(Job.experiment == experiment)
         if status is not None:
             query = query.where(Job.status == status)
+        if partner is not None:
+            # In the JSON of `parties` an id is followed by a comma or a bracket, and a role by a colon.
+            listed = [fn.INSTR(Job.parties, json.dumps(partner) + after) > 0 for after in ",]"]
+            query = query.where(listed[0] | listed[1])
+        if since_ms is not None:
+            query = query.where(Job.created_ms >= since_ms)
+        if until_ms is not None:
+            query = query.where(Job.created_ms < until_ms)
         with self._store.db.read():
+            if cursor is not None:
+                query = query.where(Job.id < (self._jobs.get(cursor) or self._jobs.find(cursor)).id)
             jobs = list(query)
             owed = outbox.undelivered([job.job_id for job in jobs if job.ended_ms is not None])
             return [JobSummary(**self._summary(job, owed.get(job.job_id, {}))) for job in jobs]
@@ -123,7 +151,11 @@ class JobViews:
             job = self._jobs.find(reference)
             plan, tasks = self._jobs.plan(job), self._jobs.tasks(job)
             view = JobView(
-                **self._summary(job, self._owed(job)), steps=plan.order, tasks=self._latest(job, plan, tasks)
+                **self._summary(job, self._owed(job)),
+                steps=plan.order,
+                pipeline=plan.spec.pipeline,
+                params=plan.spec.params,
+                tasks=self._latest(job, plan, tasks),
             )
             if job.consent == Consent.HELD and job.ended_ms is None:
                 view.approval = self._approval(plan)

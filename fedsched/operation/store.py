@@ -13,6 +13,8 @@ from fedsched.db.database import Database
 from fedsched.home import DataFolder
 from fedsched.settings import Settings
 
+EVERY_JOB = "*"
+
 
 class Signals:
     """A commit wakes whoever acts next. Missing a signal delays work, and never loses it."""
@@ -40,7 +42,9 @@ class Signals:
 
     def job_changed(self, job_id: str, ended: bool) -> None:
         with self._lock:
-            for changed, only_ending in self._watchers.get(job_id, {}).items():
+            for changed, only_ending in (
+                self._watchers.get(job_id, {}) | self._watchers.get(EVERY_JOB, {})
+            ).items():
                 if ended or not only_ending:
                     changed.set()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fedsched.core.commands import Command
 from fedsched.core.wire import Code, Reply, decode
 from fedsched.db.models import Job
-from fedsched.operation import outbox
+from fedsched.operation import outbox, webhooks
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.outbox import Letter
 from fedsched.operation.store import Store
@@ -19,6 +19,7 @@ ERRORS_MAX = 5
 ERROR_PAUSE_MS = 200
 RETRY_FIRST_MS = 50
 RETRY_MAX_MS = 2000
+WEBHOOK_RETRY_MAX_MS = 60_000
 
 
 @dataclass
@@ -66,7 +67,10 @@ class Courier:
         """How long to wait after a failure, or with nothing to send. None: until there is something."""
         link = self.link(peer)
         if link.failures:
-            return min(RETRY_FIRST_MS << min(link.failures - 1, 16), RETRY_MAX_MS)
+            return min(
+                RETRY_FIRST_MS << min(link.failures - 1, 16),
+                WEBHOOK_RETRY_MAX_MS if peer.startswith(webhooks.PEER_PREFIX) else RETRY_MAX_MS,
+            )
         return max(0, min(link.held_back.values()) - self._store.now_ms()) if link.held_back else None
 
     def settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:

@@ -5,7 +5,8 @@ import threading
 import time
 
 from fedsched.core.errors import Unavailable
-from fedsched.operation import outbox
+from fedsched.operation import outbox, webhooks
+from fedsched.scheduler import webhook_calls
 from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
 from fedsched.scheduler.links import LinkError
 from fedsched.scheduler.nudges import Nudges
@@ -159,7 +160,11 @@ class _Sender:
             return False
         sent_s = time.monotonic()
         try:
-            replies = self._party.transport.send(peer, [letter.request for letter in letters])
+            if peer.startswith(webhooks.PEER_PREFIX):
+                del letters[1:]
+                replies = [webhook_calls.call(self._party.store, peer, letters[0].request)]
+            else:
+                replies = self._party.transport.send(peer, [letter.request for letter in letters])
         except LinkError as error:
             courier.fail(peer, error)
             return False

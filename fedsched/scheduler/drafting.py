@@ -17,6 +17,7 @@ from fedsched.core.tasks import Seat
 from fedsched.db.models import SavedModel
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
+from fedsched.operation.pipelines import Pipelines
 from fedsched.operation.store import Store
 from fedsched.scheduler.examiner import Examiner
 
@@ -32,6 +33,7 @@ class JobSource(BaseModel):
     dsl_file: str = Field(default="dsl", max_length=500)
     conf: Document | None = Field(default=None, description="A predict conf needs no DSL.")
     conf_file: str = Field(default="conf", max_length=500)
+    pipeline: str | None = Field(default=None, description="NAME or NAME@VERSION, in place of a file.")
     name: str | None = Field(default=None, min_length=1, max_length=200)
     experiment: str | None = Field(default=None, min_length=1, max_length=200)
     priority: int | None = Field(default=None, ge=-1_000_000, le=1_000_000)
@@ -43,23 +45,29 @@ class JobSource(BaseModel):
 
 
 class Drafter:
-    def __init__(self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models) -> None:
+    def __init__(
+        self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models, pipelines: Pipelines
+    ) -> None:
         self._store = store
         self._jobs = jobs
         self._examiner = examiner
         self._models = models
+        self._pipelines = pipelines
 
     def draft(self, source: JobSource) -> Draft:
-        if source.job is not None and source.dsl is None and source.conf is None:
+        given = {key for key in ("job", "dsl", "conf", "pipeline") if getattr(source, key) is not None}
+        if source.pipeline is not None and len(given) == 1:
+            draft = self._pipelines.draft(source.pipeline, source.params, source.assignments)
+        elif source.job is not None and len(given) == 1:
             draft = load_job(source.job, source.job_file, source.params, source.assignments)
-        elif source.job is None and source.conf is not None:
+        elif source.conf is not None and given <= {"dsl", "conf"}:
             if (wanted := fate.read_prediction(source.conf, source.conf_file)) is not None:
                 draft = self._fate_prediction(wanted)
             else:
                 draft = fate.translate(source.dsl, source.conf, source.dsl_file, source.conf_file)
             draft.spec = apply_overrides(draft.spec, source.params, source.assignments)
         else:
-            raise Invalid("A job needs one source.", "Give a job file, or FATE's DSL and conf.")
+            raise Invalid("A job needs one source.", "Give a job file, a pipeline, or FATE's DSL and conf.")
         changes = source.model_dump(include={"name", "experiment", "priority"}, exclude_none=True)
         if reuse := source.reuse or draft.spec.reuse:
             with self._store.db.read():

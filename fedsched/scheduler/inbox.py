@@ -8,6 +8,7 @@ from typing import Any
 from fedsched.core import commands
 from fedsched.core.commands import Command
 from fedsched.core.errors import FedschedError, Forbidden, Invalid, NotFound, Unavailable
+from fedsched.core.names import is_job_of
 from fedsched.core.wire import Code, Reply, Request, decode, done
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
@@ -109,6 +110,8 @@ class Inbox:
         if isinstance(command, commands.Create):
             if command.party_id != self._store.party_id:
                 raise Forbidden(f"This is party {self._store.party_id}, not {command.party_id}.")
+            if not is_job_of(sender, command.job_id):
+                raise Forbidden(f"That is not an id for a job of party {sender}.")
             plan = self._examiner.read_spec(sender, command)
             findings = self._examiner.examine(plan, sender, self.approved(sender, command))
             return partial(self._membership.open, sender, command, plan, findings)

@@ -13,7 +13,7 @@ from fedsched.core.reports import Consent, Findings, Hold, Standing, Verdict
 from fedsched.core.status import Reason, Status
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
-from fedsched.operation import audit
+from fedsched.operation import audit, webhooks
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.models import Models
 from fedsched.operation.quotas import JOB_BYTES_MIN, Quotas
@@ -136,6 +136,8 @@ class Membership:
         if not held:
             reached = self._examiner.footprint(self._jobs.plan(job)).tables
             self._jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
+        if held and job.consent != Consent.HELD:
+            webhooks.notify(self._store, "job.needs_approval", job)
         remarks = findings.model_dump(include={"notes", "digests"}, exclude_defaults=True)
         self._jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=remarks or None)
 

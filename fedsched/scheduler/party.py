@@ -5,12 +5,14 @@ from fedsched.core.commands import Command
 from fedsched.core.coordination import state as events
 from fedsched.core.wire import Reply
 from fedsched.db.models import Job
+from fedsched.operation.experiments import Experiments
 from fedsched.operation.grants import Grants
 from fedsched.operation.housekeeping import Housekeeping
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.job_views import JobViews
 from fedsched.operation.models import Models
 from fedsched.operation.peers import Peers
+from fedsched.operation.pipelines import Pipelines
 from fedsched.operation.quotas import Quotas
 from fedsched.operation.results import Results
 from fedsched.operation.sources import Sources
@@ -69,7 +71,9 @@ class Party:
         )
         self.courier = Courier(store, jobs, self._on_reply, self._on_link, membership.leave_line)
 
-        self.drafter = Drafter(store, jobs, examiner, self.models)
+        self.pipelines = Pipelines(store)
+        self.experiments = Experiments(store, jobs, self.results)
+        self.drafter = Drafter(store, jobs, examiner, self.models, self.pipelines)
         self.submission = Submission(
             store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.courier
         )

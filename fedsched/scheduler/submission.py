@@ -10,6 +10,7 @@ from fedsched.core.draft import Draft
 from fedsched.core.errors import Conflict, suggest
 from fedsched.core.faults import Fault, refusal
 from fedsched.core.graph import check_graph
+from fedsched.core.names import job_id_for
 from fedsched.core.plan import Plan
 from fedsched.core.preflight import differing_sources, fill_roles, sound_part
 from fedsched.core.reports import Consent, Findings
@@ -150,7 +151,7 @@ class Submission:
                         "Use a new key.",
                     )
                 return earlier.job_id, own
-            job = jobs.open(store.new_id(), plan, 0, store.party_id, user)
+            job = jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
             jobs.change(job, approved=plan.digest, idempotency_key=key or None)
             audit.record(
                 store, "job.submit", job.job_id, name=job.name, digest=job.digest, parties=job.parties

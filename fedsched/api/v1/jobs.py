@@ -1,11 +1,14 @@
 """Submitting jobs, following them, and deciding over them."""
 
+from urllib.parse import urlencode
+
 from flask import Response, request
 from pydantic import BaseModel, Field, JsonValue, RootModel
 
 from fedsched.api.node import node, party
 from fedsched.api.user_gate import Query, respond, routes, user
 from fedsched.core.draft import Draft
+from fedsched.core.durations import parse_moment
 from fedsched.core.errors import Invalid
 from fedsched.core.spec import Seconds
 from fedsched.core.status import Status
@@ -38,6 +41,12 @@ class Validated(BaseModel):
 class Listing(Query):
     experiment: str | None = None
     status: Status | None = None
+    partner: str | None = Field(default=None, description="A party that takes part.")
+    since: str | None = Field(
+        default=None, description="Created then or later: an RFC 3339 time, or a duration ago."
+    )
+    until: str | None = Field(default=None, description="Created before then.")
+    cursor: str | None = Field(default=None, description="The id of the last job of the page before.")
     max_size: int = Field(default=100, ge=1, le=10_000)
 
 
@@ -98,8 +107,23 @@ def validate_job(body: JobSource) -> Response:
 
 @blueprint.get("/jobs", responses={200: RootModel[list[JobSummary]]})
 def list_jobs(query: Listing) -> Response:
-    """Jobs, newest first."""
-    return respond(party().views.newest(query.experiment, query.status, query.max_size))
+    """Jobs, newest first. A full page has a `Link` header to the next."""
+    try:
+        since_ms, until_ms = (
+            None if text is None else parse_moment(text, party().store.now_ms())
+            for text in (query.since, query.until)
+        )
+    except ValueError as error:
+        raise Invalid(f"{error}.") from None
+    jobs = party().views.newest(
+        **query.model_dump(exclude={"since", "until"}), since_ms=since_ms, until_ms=until_ms
+    )
+    response = respond(jobs)
+    if len(jobs) == query.max_size:
+        response.headers["Link"] = (
+            f'<?{urlencode({**request.args.to_dict(), "cursor": jobs[-1].job_id})}>; rel="next"'
+        )
+    return response
 
 
 @blueprint.get("/jobs/<job>", responses={200: JobView})

@@ -201,6 +201,26 @@ def up(migrator: Any, db: pw.Database) -> None:
         party_id = pw.CharField(64, primary_key=True)
         stored_bytes = pw.BigIntegerField()
 
+    class Pipeline(Row):
+        id = serial()
+        name = pw.CharField(64)
+        version = pw.CharField(64)
+        digest = pw.CharField(64)
+        source = pw.TextField(null=True)
+        params = pw.TextField()
+        created_ms = pw.BigIntegerField()
+        created_by = pw.CharField(200)
+
+        class Meta:
+            indexes = ((("name", "version"), True),)
+
+    class Webhook(Row):
+        id = pw.CharField(32, primary_key=True)
+        url = pw.TextField()
+        secret = pw.CharField(64)
+        events = pw.TextField()
+        created_ms = pw.BigIntegerField()
+
     class Token(Row):
         name = pw.CharField(64, primary_key=True)
         role = pw.CharField(16)
@@ -225,6 +245,8 @@ def up(migrator: Any, db: pw.Database) -> None:
             Outbox,
             AuditEntry,
             PeerUsage,
+            Pipeline,
+            Webhook,
             Token,
         ],
         safe=True,

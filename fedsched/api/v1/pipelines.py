@@ -1,0 +1,67 @@
+"""Pipelines, and the experiments that their jobs are filed under."""
+
+import json
+from typing import Any
+
+from flask import Response
+from pydantic import BaseModel, Field, RootModel
+
+from fedsched.api.node import party
+from fedsched.api.user_gate import Query, respond, routes
+from fedsched.operation.experiments import Compared, ExperimentView
+from fedsched.operation.pipelines import PipelineSummary, PipelineView
+
+blueprint = routes("pipelines")
+
+
+class NewPipeline(BaseModel):
+    job: str | dict[str, Any] = Field(description="A job file's text, or the same as an object.")
+    job_file: str = Field(default="job", max_length=500)
+    name: str | None = Field(default=None, description="Default: the job's name, or else the file's.")
+    version: str | None = Field(default=None, description="Default: the next number.")
+
+
+class PipelinePath(BaseModel):
+    pipeline: str = Field(description="NAME or NAME@VERSION.")
+
+
+class Comparison(Query):
+    job: list[str] = Field(default=[], description="Repeatable.")
+    experiment: str | None = Field(default=None, description="Adds all of its jobs.")
+
+
+@blueprint.get("/pipelines", responses={200: RootModel[list[PipelineSummary]]})
+def list_pipelines() -> Response:
+    """Every version of every pipeline."""
+    return respond(party().pipelines.all())
+
+
+@blueprint.post("/pipelines", responses={200: PipelineView})
+def upload_pipeline(body: NewPipeline) -> Response:
+    """Store a job file as a new version of a pipeline."""
+    source = body.job if isinstance(body.job, str) else json.dumps(body.job, indent=2)
+    return respond(party().pipelines.upload(source, body.job_file, body.name, body.version))
+
+
+@blueprint.get("/pipelines/<pipeline>", responses={200: PipelineView})
+def show_pipeline(path: PipelinePath) -> Response:
+    """A version of a pipeline; by default the newest."""
+    return respond(party().pipelines.show(path.pipeline))
+
+
+@blueprint.delete("/pipelines/<pipeline>", responses={200: RootModel[list[PipelineSummary]]})
+def delete_pipeline(path: PipelinePath) -> Response:
+    """Delete a version of a pipeline; by default all."""
+    return respond(party().pipelines.delete(path.pipeline))
+
+
+@blueprint.get("/experiments", responses={200: RootModel[list[ExperimentView]]})
+def list_experiments() -> Response:
+    """Experiments, the one with the newest job first."""
+    return respond(party().experiments.all())
+
+
+@blueprint.get("/comparison", responses={200: RootModel[list[Compared]]})
+def compare_jobs(query: Comparison) -> Response:
+    """Jobs' differing parameters and their metrics."""
+    return respond(party().experiments.compare(query.job, query.experiment))

@@ -1,0 +1,136 @@
+"""Addresses to call when a job ends or needs approval. The calls wait in the outbox, like commands."""
+
+import base64
+import json
+import secrets
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, Field
+
+from fedsched.core.durations import rfc3339
+from fedsched.core.errors import Invalid, NotFound
+from fedsched.db.models import Job, Outbox, Webhook
+from fedsched.db.queries import Prepared, insert
+from fedsched.home import is_loopback
+from fedsched.operation import audit
+from fedsched.operation.store import Store
+
+Event = Literal["job.ended", "job.needs_approval"]
+
+# In the outbox a webhook stands where a peer would. No party id holds a colon.
+PEER_PREFIX = "webhook:"
+SECRET_PREFIX = "whsec_"
+
+_ALL = Prepared(lambda: Webhook.select().order_by(Webhook.created_ms, Webhook.id))
+
+
+class WebhookView(BaseModel):
+    id: str
+    url: str
+    events: list[Event]
+    created_at: str
+    undelivered: int
+    problem: str | None = Field(description="Why its calls fail, while they do.")
+
+
+class NewWebhookView(WebhookView):
+    secret: str = Field(description="For checking the calls' signatures. It is shown this once.")
+
+
+def _view(row: Webhook) -> WebhookView:
+    waiting = Outbox.select(Outbox.problem).where(Outbox.peer == PEER_PREFIX + row.id)
+    oldest = waiting.order_by(Outbox.id).get_or_none()
+    about = {"id": row.id, "url": row.url, "events": row.events, "created_at": rfc3339(row.created_ms)}
+    return WebhookView(**about, undelivered=waiting.count(), problem=oldest.problem if oldest else None)
+
+
+def add(store: Store, url: str, events: Sequence[Event], allow_plain_http: bool) -> NewWebhookView:
+    try:
+        parts = urlsplit(url)
+        host = (
+            parts.hostname
+            if parts.scheme in ("http", "https") and parts.port != 0 and url.isascii()
+            else None
+        )
+    except ValueError:
+        host = None
+    if not host or not url.isprintable() or " " in url:
+        raise Invalid(
+            "A webhook's address must be a URL.", "Write it like https://chat.example.org/hooks/fedsched."
+        )
+    if parts.scheme == "http" and not (
+        is_loopback(host) or allow_plain_http or store.settings.allow_plain_http
+    ):
+        raise Invalid(
+            f"Calls to {host} would not be encrypted.", "Use an https:// address, or add --allow-plain-http."
+        )
+    secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    with store.db.write():
+        row = Webhook.create(
+            id=store.new_id(), url=url, secret=secret, events=sorted(set(events)), created_ms=store.now_ms()
+        )
+        audit.record(store, "webhook.add", id=row.id, host=host, events=row.events)
+        return NewWebhookView(**dict(_view(row)), secret=secret)
+
+
+def listed(store: Store) -> list[WebhookView]:
+    with store.db.read():
+        return [_view(row) for row in _ALL.rows(Webhook)]
+
+
+def get(store: Store, webhook_id: str) -> Webhook | None:
+    with store.db.read():
+        return Webhook.get_or_none(Webhook.id == webhook_id)
+
+
+def remove(store: Store, webhook_id: str) -> WebhookView:
+    with store.db.write():
+        if (row := get(store, webhook_id)) is None:
+            raise NotFound(
+                f"Party {store.party_id} has no webhook {webhook_id[:100]!r}.", "See `fedsched webhook list`."
+            )
+        view = _view(row)
+        row.delete_instance()
+        Outbox.delete().where(Outbox.peer == PEER_PREFIX + row.id).execute()
+        audit.record(store, "webhook.remove", id=row.id)
+    return view
+
+
+def notify(store: Store, event: Event, job: Job) -> None:
+    """Inside the transaction of the change, so a call is neither lost nor made for what did not happen."""
+    for row in _ALL.rows(Webhook):
+        if event in row.events:
+            facts = {
+                name: getattr(job, name)
+                for name in ("job_id", "name", "experiment", "initiator", "user", "run", "status")
+            }
+            reason = job.reason["text"] if job.reason and event == "job.ended" else None
+            body = {
+                "type": event,
+                "timestamp": rfc3339(store.now_ms()),
+                "data": {"party_id": store.party_id, **facts, "reason": reason},
+            }
+            # It belongs to no job there, so that neither the job's ending nor its reason touches it.
+            letter = {
+                "owner": store.node,
+                "peer": PEER_PREFIX + row.id,
+                "job_id": "",
+                "run": 0,
+                "lasting": True,
+                "errors": 0,
+            }
+            insert(
+                Outbox,
+                [
+                    {
+                        **letter,
+                        "path": f"msg_{store.new_id()}",
+                        "body": json.dumps(body),
+                        "created_ms": store.now_ms(),
+                    }
+                ],
+            )
+            store.after_commit(partial(store.signals.on_outbox, PEER_PREFIX + row.id))
