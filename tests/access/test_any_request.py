@@ -8,6 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from fedsched.core import commands
+from fedsched.core.names import job_id_for
 from fedsched.core.spec import digest_of
 from fedsched.core.wire import Code, Request
 from tests.access.scene import batch
@@ -54,7 +55,7 @@ def mutated_command(data, scene, kind, sender, target):
         spec = json.loads(scene.spec)
         spec["steps"]["act"] = {"uses": "noop", "roles": list(THREE)}
         mutate(data, spec)
-        job_id = data.draw(st.integers(0, 20).map(lambda n: f"{scene.job_id}{n}"))
+        job_id = data.draw(st.integers(0, 20).map(lambda n: job_id_for(sender, f"{scene.job_id}{n}")))
         changes = {"job_id": job_id, "spec": json.dumps(spec), "digest": digest_of(json.dumps(spec))}
     elif issubclass(kind, commands.TaskCommand):
         changes = {

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from fedsched.api.app import create_app
 from fedsched.api.peer_gate import flask_rule
 from fedsched.core import commands as c
+from fedsched.core.names import job_id_for
 from fedsched.core.spec import digest_of
 from fedsched.core.wire import Code
 from fedsched.settings import load_settings
@@ -32,7 +33,20 @@ ROUTES = {
     "GET /healthz": ANYONE,
     "GET /readyz": ANYONE,
     "GET /metrics": VIEWER,
-    "GET /api/v1/openapi.json": VIEWER,
+    "GET /api/v1/openapi.json": ANYONE,
+    "GET /api/v1/job.schema.json": ANYONE,
+    "GET /api/v1/docs": ANYONE,
+    "GET /api/v1/docs/<path:file>": ANYONE,
+    "GET /api/v1/pipelines": VIEWER,
+    "GET /api/v1/pipelines/<pipeline>": VIEWER,
+    "POST /api/v1/pipelines": SUBMITTER,
+    "DELETE /api/v1/pipelines/<pipeline>": SUBMITTER,
+    "GET /api/v1/experiments": VIEWER,
+    "GET /api/v1/comparison": VIEWER,
+    "GET /api/v1/events": VIEWER,
+    "GET /api/v1/webhooks": ADMIN,
+    "POST /api/v1/webhooks": ADMIN,
+    "DELETE /api/v1/webhooks/<webhook_id>": ADMIN,
     "GET /api/v1/status": VIEWER,
     "GET /api/v1/components": VIEWER,
     "GET /api/v1/card": VIEWER,
@@ -200,7 +214,8 @@ def test_every_route_lets_in_just_those_that_the_table_names(callers, scene):
     for route, allowed in ROUTES.items():
         method, rule = route.split()
         for caller in CALLERS:
-            reply = callers.call(caller, "10000", method, re.sub(r"<\w+>", "0", rule))
+            query = {"wait": 0} if rule.endswith("/events") and caller in USERS else None
+            reply = callers.call(caller, "10000", method, re.sub(r"<[\w:]+>", "0", rule), query=query)
             why = (route, caller, reply.text[:300])
             if caller in allowed:
                 assert reply.status_code in (200, 204, 400, 404, 415, 422), why
@@ -215,6 +230,16 @@ def test_every_route_lets_in_just_those_that_the_table_names(callers, scene):
     scene.net[10000].post("/peers", cards=[{**callers.card, "url": None, "outbound_only": True}])
     for route in (route for route, allowed in ROUTES.items() if allowed == FETCHER):
         assert callers.call("outsider", "10000", *route.split()).status_code in (200, 404, 422), route
+
+
+def test_an_outsider_cannot_probe_for_a_job_by_creating_one_with_its_id(callers, scene):
+    spec = scene.spec.replace('"9999"', '"outsider"')
+    answers = [
+        callers.command("outsider", c.Create, job_id=job_id, spec=spec, digest=digest_of(spec))
+        for job_id in (scene.job_id, job_id_for("9999", "neversubmitted"))
+    ]
+    assert answers[0] == answers[1]
+    assert codes(answers[0]) == {Code.FORBIDDEN}
 
 
 def test_a_member_speaks_only_for_itself_and_only_about_the_job_that_it_was_given(callers, scene):

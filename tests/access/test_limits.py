@@ -10,6 +10,7 @@ import pytest
 from fedsched.core import commands
 from fedsched.core.errors import Invalid
 from fedsched.core.jobfile import load_job
+from fedsched.core.names import job_id_for
 from fedsched.core.spec import digest_of
 from fedsched.core.wire import JSON_VALUES_MAX, Batch, Code, check_value_count, parse
 from fedsched.worker import codec
@@ -72,7 +73,9 @@ def test_a_job_past_a_limit_is_refused_from_a_user_and_from_a_partner(scene):
         refusal = scene.net[9999].request("POST", "/jobs", json={"job": job})
         assert (refusal.status_code, words in refusal.text) == (422, True), refusal.text[:500]
         text = json.dumps(job)
-        command = scene.command(commands.Create, "10000", job_id="large", spec=text, digest=digest_of(text))
+        command = scene.command(
+            commands.Create, "10000", job_id=job_id_for("9999", "large"), spec=text, digest=digest_of(text)
+        )
         reply = scene.as_party("9999", "10000", command.path, json.dumps(command.body).encode()).json()
         assert (reply["retcode"], words in reply["retmsg"]) == (Code.INVALID, True), reply
     many = scene.net[9999].request("POST", "/jobs", json={"job": spec(), "assignments": ["s0.a=1"] * 1001})

@@ -37,12 +37,12 @@ def test_through_the_commands_alone(net, tmp_path):
         )
 
     compared = bank.cli("job", "compare", "-e", "by-hand", "-o", "json").json
+    table = [line.split() for line in bank.cli("job", "compare", "-e", "by-hand").stdout.splitlines()]
     best = min(compared, key=lambda job: job["metrics"]["train.loss"])
     bank.cli("model", "predict", best["job_id"][:8], "--scores", tmp_path / "scores.csv")
 
     assert [job["params"] for job in compared] == [{"rate": 0.001}, {"rate": 0.05}, {"rate": 1}]
     assert (best["params"], best["pipeline"]) == ({"rate": 1}, "by-hand@1")
-    table = [line.split() for line in bank.cli("job", "compare", "-e", "by-hand").stdout.splitlines()]
     assert ["rate", "0.001", "0.05", "1"] in table
     scores = list(csv.DictReader((tmp_path / "scores.csv").open()))
     assert [row["matched"] for row in scores] == ["false"] * 5 + ["true"] * 55

@@ -127,14 +127,14 @@ def test_the_job_schema_has_every_key_and_judges_files():
 @pytest.fixture
 def sealed(make_network):
     """One party in a network namespace with only loopback, so that no generated address leads anywhere."""
-    with Namespace() as namespace:
-        party = make_network(["9999"], at={"9999": {"namespace": namespace}}).start()[9999]
-        yield party, namespace.prefix
+    with Namespace() as namespace, namespace.entered():
+        party = make_network(["9999"]).start()[9999]
+        yield party
         party.stop()
 
 
 def test_the_reference_page_works_offline(sealed, tmp_path):
-    party, prefix = sealed
+    party = sealed
     browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     quiet = [
         "--disable-background-networking",
@@ -150,7 +150,6 @@ def test_the_reference_page_works_offline(sealed, tmp_path):
         *["--no-sandbox"] * (os.geteuid() == 0),
     ]
     command = [
-        *prefix,
         browser,
         *options,
         "--virtual-time-budget=20000",
@@ -165,7 +164,7 @@ def test_the_reference_page_works_offline(sealed, tmp_path):
 
 @pytest.mark.timeout(400)
 def test_schemathesis_finds_no_error_and_no_departure_from_the_description(sealed, tmp_path):
-    party, prefix = sealed
+    party = sealed
     party.upload("api/t", "id,x\na,1\n")
     job = chain({"guest": [9999]}, read={"uses": "reader", "with": {"table": "api/t"}})
     job["steps"]["fit"] = {"uses": "data_transform", "inputs": {"data": "read.data"}}
@@ -182,7 +181,6 @@ def test_schemathesis_finds_no_error_and_no_departure_from_the_description(seale
         )
         command = [
             *(
-                *prefix,
                 sys.executable,
                 "-c",
                 "from schemathesis.cli import schemathesis; schemathesis()",
