@@ -193,7 +193,19 @@ def test_schemathesis_finds_no_error_and_no_departure_from_the_description(seale
                 "-H",
                 f"Authorization: Bearer {party.token}",
             ),
-            *("--seed", "1", "--max-examples", "10", "--phases", "fuzzing", "--checks", checks, *choice),
+            *(
+                "--suppress-health-check",
+                "all",
+                "--seed",
+                "1",
+                "--max-examples",
+                "10",
+                "--phases",
+                "fuzzing",
+                "--checks",
+                checks,
+                *choice,
+            ),
         ]
         result = subprocess.run(
             command, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=False
