@@ -48,7 +48,9 @@ from fedsched.trust import tls
 from fedsched.trust.keys import Card, load_key, new_key_pem, public_text
 from fedsched.trust.policy import Grant
 from fedsched.trust.task_tokens import TaskTokens
+from fedsched.worker.engine import Engine
 from fedsched.worker.local import LocalEngine
+from fedsched.worker.on_ray.engine import RayEngine
 
 log = logging.getLogger(__name__)
 
@@ -240,14 +242,21 @@ def _node_name(home: Home) -> str:
     return f"{socket.gethostname()}:{home.root}"[-255:]
 
 
+def _engine(home: Home, store: Store) -> Engine:
+    settings = store.settings
+    variables = settings.task_environment.replace(",", " ").split()
+    if not settings.ray_address:
+        return LocalEngine(home.components, settings.stop_grace, variables=variables)
+    engine = RayEngine(settings.ray_address, home.components, settings.stop_grace, variables=variables)
+    store.capacity.cluster_cpus = engine.cpus
+    return engine
+
+
 def _node(home: Home, settings: Settings) -> Node:
     store = _store(home, settings)
     keyring, peers = Keyring(store, home), Peers(store)
     transport = HttpTransport(store, keyring, peers)
-    engine = LocalEngine(
-        home.components, settings.stop_grace, variables=settings.task_environment.replace(",", " ").split()
-    )
-    party = Party(store, peers, transport, engine)
+    party = Party(store, peers, transport, _engine(home, store))
     party.runner.credentials = partial(
         TaskTokens(settings.party_id, _token(home)).variables, home.server_url()
     )

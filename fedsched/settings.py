@@ -125,7 +125,14 @@ class Settings(BaseModel):
     )
 
     cores: int = Field(
-        default=0, ge=0, le=1_000_000, description="Slots that jobs reserve. 0: the CPU count, at least 8."
+        default=0,
+        ge=0,
+        le=1_000_000,
+        description="Slots that jobs reserve. 0: the CPU count, at least 8, or all CPUs of the Ray cluster.",
+    )
+    ray_address: Listen = Field(
+        default="",
+        description="Run tasks on the Ray cluster whose head is at HOST:PORT. Empty: on this machine.",
     )
     peer_cores: int = Field(
         default=0, ge=0, description="The most cores that one partner's jobs may hold at once. 0: no limit."
@@ -194,10 +201,6 @@ class Settings(BaseModel):
         if file and not info.data.get("tls_cert"):
             raise ValueError("has no effect without tls_cert")
         return file
-
-    @property
-    def total_cores(self) -> int:
-        return self.cores or max(8, os.cpu_count() or 1)
 
     @property
     def bind(self) -> str:

@@ -45,7 +45,7 @@ class _Gauges(Collector):
         )
         yield _gauge("jobs_queued", "Jobs in line for this party's cores.", now.queued)
         yield _gauge("jobs_awaiting_approval", "Jobs that wait for an admin here.", now.awaiting_approval)
-        yield _gauge("cores", "Slots that jobs can reserve.", store.settings.total_cores)
+        yield _gauge("cores", "Slots that jobs can reserve.", store.capacity.now())
         yield _gauge("cores_used", "Slots that jobs hold.", used)
         yield _gauges("outbox_commands", "Commands not yet acknowledged.", "peer", now.outbox_commands)
         yield _gauges("outbox_age_seconds", "The age of the oldest of them.", "peer", now.outbox_age_s)

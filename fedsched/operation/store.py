@@ -11,6 +11,7 @@ from pathlib import Path
 from fedsched.core.tasks import TaskKey
 from fedsched.db.database import Database
 from fedsched.home import DataFolder
+from fedsched.operation.capacity import Capacity
 from fedsched.settings import Settings
 
 EVERY_JOB = "*"
@@ -72,6 +73,9 @@ class Store:
 
     # Whom the calling thread works for, as the audit record names them.
     actor: ContextVar[str] = field(default_factory=lambda: ContextVar("actor", default="(server)"))
+
+    def __post_init__(self) -> None:
+        self.capacity = Capacity(self.settings.cores)
 
     @property
     def party_id(self) -> str:

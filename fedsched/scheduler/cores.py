@@ -76,7 +76,7 @@ class Cores:
 
     def free_for(self, initiator: str) -> int:
         used = self.used()
-        free = self._store.settings.total_cores - used.total()
+        free = self._store.capacity.now() - used.total()
         return max(0, min(free, self._share_left(initiator, used, free)))
 
     def _share_left(self, initiator: str, used: Counter[str], unlimited: int) -> int:
@@ -132,10 +132,12 @@ class Cores:
         """Gives free cores to the jobs in line. `asking` hears of it in its reply, the others by an offer."""
         while initiators := self._initiators_in_line():
             used = self.used()
-            if (free := self._store.settings.total_cores - used.total()) <= 0:
+            if (free := (total := self._store.capacity.now()) - used.total()) <= 0:
                 return
             rows = {row[0]: row for initiator in initiators for row in self._front_of_line(initiator)}
             claims = [Claim(row[0], row[1], row[2], -row[3], bool(row[4]), row[5]) for row in rows.values()]
+            # One that waits for a cluster to grow again must hold back no other.
+            claims = [claim for claim in claims if claim.cores <= total]
             shares = {i: left for i in initiators if (left := self._share_left(i, used, free + 1)) <= free}
             result = admit(claims, free, shares)
             for ticket, count in result.overtaken.items():

@@ -184,10 +184,10 @@ class Examiner:
 
     def _capacity(self, plan: Plan, initiator: str) -> Iterator[Fault]:
         me, settings = self._store.party_id, self._store.settings
-        most, whose = settings.total_cores, "in all"
-        if initiator != me and 0 < settings.peer_cores < most:
+        most, whose = self._store.capacity.exceeded_by(plan.need[me]), "in all"
+        if initiator != me and 0 < settings.peer_cores < (most or plan.need[me]):
             most, whose = settings.peer_cores, f"to the jobs of party {initiator}"
-        if plan.need[me] > most:
+        if most:
             largest = max(plan.order, key=lambda step: plan.step_cores[step].get(me, 0))
             yield Fault(
                 code="capacity",

@@ -190,7 +190,7 @@ class Membership:
                 ]
             else:
                 faults = list(self._examiner.missing(plan, job.initiator))
-            if plan.need[me] > self._store.settings.total_cores:
+            if self._store.capacity.exceeded_by(plan.need[me]):
                 faults.append(
                     Fault(message=f"Party {me} no longer has the {plan.need[me]} cores that the job needs.")
                 )

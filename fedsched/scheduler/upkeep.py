@@ -58,6 +58,7 @@ class Upkeep:
         self._membership = membership
         self._tasks = tasks
         self._runner = runner
+        self._cores_seen = store.capacity.now()
         self._cores = cores
 
     def fire_timers(self) -> int | None:
@@ -122,6 +123,10 @@ class Upkeep:
         """Brings this node's processes in line with the rows, whatever signal or commit went unnoticed."""
         store = self._store
         self._runner.record_endings()
+        if (cores := store.capacity.now()) != self._cores_seen:
+            with store.db.write():
+                self._cores.hand_out()
+            self._cores_seen = cores
         with store.db.read():
             job_ids = [job_id for (job_id,) in _WITH_LIVE_TASKS.tuples()]
         if job_ids:

@@ -93,11 +93,15 @@ class _FreshLoader(SourceFileLoader):
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
-def _load_file(file: Path) -> Found:
-    folder = file.parent
-    # Last on the path, so that a user's `random.py` does not replace the standard one.
-    sys.path.append(str(folder))
+def make_importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        # Last on the path, so that a user's `random.py` does not replace the standard one.
+        sys.path.append(str(folder))
     sys.path_importer_cache[str(folder)] = FileFinder(str(folder), (_FreshLoader, [".py"]))
+
+
+def _load_file(file: Path) -> Found:
+    make_importable(folder := file.parent)
     name = file.stem.replace(".", "_")
     if name in sys.modules or getattr(importlib.util.find_spec(name), "origin", None) != str(file):
         name = f"_fedsched_component_{name}"

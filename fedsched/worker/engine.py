@@ -1,6 +1,6 @@
 """What the scheduler asks of an engine, and what the engine tells it back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -31,6 +31,7 @@ class TaskOrder:
     model: Path | None = None
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.
     memory_bytes: int | None = None  # The most that its processes and objects may hold together.
+    make_pool: Callable[..., Any] | None = None  # An engine's own `pool.MakePool`. It must pickle.
 
 
 @dataclass(frozen=True)

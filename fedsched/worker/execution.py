@@ -41,7 +41,7 @@ def execute(
 
     def first_use() -> Pool:
         _pass_by_value(component)
-        return make_pool(order.cores, results.add_span)
+        return (order.make_pool or make_pool)(order.cores, results.add_span)
 
     pool = _LazyPool(first_use)
     with results.span("get_arguments"):

@@ -4,6 +4,7 @@ import textwrap
 import time
 from collections import defaultdict
 from concurrent.futures import Future
+from functools import partial
 
 import psutil
 
@@ -12,6 +13,8 @@ from fedsched.home import DataFolder
 from fedsched.worker.engine import TaskOrder
 from fedsched.worker.local import LocalEngine
 from fedsched.worker.mailbox import Mailbox
+from fedsched.worker.on_ray.engine import RayEngine
+from tests.worker.ray_cluster import assert_isolated
 
 PATIENCE_S = 60
 
@@ -35,10 +38,13 @@ def alive(pids):
 
 
 class Rig:
-    def __init__(self, root, grace_s=0.3, **options):
+    def __init__(self, root, grace_s=0.3, ray_address=None, **options):
         self.root = root
         self.data = DataFolder(root / "data")
-        self.engine = LocalEngine(root / "components", grace_s, **options)
+        if ray_address:
+            assert_isolated()
+        make = partial(RayEngine, ray_address) if ray_address else LocalEngine
+        self.engine = make(root / "components", grace_s, **options)
         self.outcomes = {}
         self.reports = defaultdict(list)
 

@@ -83,18 +83,18 @@ def test_tasks_are_lost_with_the_warm_process_and_it_comes_back(rig, victim):
     assert rig.run("noop").error is None
 
 
-def test_everything_dies_with_the_server(tmp_path):
+def test_everything_dies_with_the_server(tmp_path, ray_address):
     code = f"""
 import pathlib, sys
 from tests.worker.test_process_trees import start_family
 from tests.worker.rig import Rig
-print(start_family(Rig(pathlib.Path({str(tmp_path)!r}), grace_s=600))[1], flush=True)
+print(start_family(Rig(pathlib.Path({str(tmp_path)!r}), grace_s=600, ray_address={ray_address!r}))[1], flush=True)
 sys.stdin.read()
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, **pipes) as server:
         family = json.loads(server.stdout.readline())
         pids = [process.pid for process in psutil.Process(server.pid).children(recursive=True)]
-        assert set(family) < set(pids)
+        assert alive(family) == family
         server.kill()
-    until(lambda: not alive(pids))
+    until(lambda: not alive(pids + family))

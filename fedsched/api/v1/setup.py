@@ -55,7 +55,7 @@ def status() -> Response:
     """This party and its cores."""
     settings = party().store.settings
     with party().store.db.read():
-        cores = CoreCount(total=settings.total_cores, used=party().cores.used().total())
+        cores = CoreCount(total=party().store.capacity.now(), used=party().cores.used().total())
     about = {"party_id": settings.party_id, "url": settings.url, "version": RELEASE, "protocol": PROTOCOL}
     return respond(PartyStatus(**about, fingerprint=fingerprint(node().identity.public_key), cores=cores))
 

@@ -1,0 +1,311 @@
+"""The server's end of the Ray engine."""
+
+import importlib.util
+import logging
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from fedsched.core.catalog import Catalog, ParameterFault
+from fedsched.core.errors import Invalid, Unavailable
+from fedsched.core.tasks import Seat, TaskKey
+from fedsched.worker import environment
+from fedsched.worker.engine import Metric, Outcome, TaskListener, TaskOrder
+from fedsched.worker.local import LocalEngine
+from fedsched.worker.on_ray.joining import ray_variables
+
+log = logging.getLogger(__name__)
+
+JOIN_WAIT_S = 90.0
+SILENCE_MAX_S = 30.0
+REJOIN_PAUSE_S = 5.0
+OUTAGE_WAIT_S = 300.0
+EXIT_WAIT_S = 5.0
+_LOST = Outcome("it was lost with the party's Ray cluster", lost=True)
+
+
+class RayEngine:
+    """Raises if the cluster at `address` cannot be reached now. If it goes later, the engine waits for it.
+
+    The other arguments are those of the local engine, which still lists and checks the components.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        components: Path,
+        grace_s: float,
+        limit_s: float = 20.0,
+        variables: Sequence[str] = (),
+    ) -> None:
+        if importlib.util.find_spec("ray") is None:
+            raise Invalid(
+                "The setting ray_address is given, but Ray is not installed.",
+                "Run `pip install 'fedsched[ray]'`, or remove the setting.",
+            )
+        self._address = address
+        self._arguments = (address, str(components.absolute()), str(grace_s))
+        # The usual variables, such as PATH, are the node's own.
+        self._variables = {
+            name: value
+            for name, value in environment.for_tasks(os.environ, variables).items()
+            if any(fnmatchcase(name, glob) for glob in variables)
+        }
+        self._local = LocalEngine(components, grace_s, limit_s, variables)
+        self._cpus = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._driver: _Driver | None = None
+        self._joined = False
+        self._tasks: dict[TaskKey, _Task] = {}
+        self._threads: set[threading.Thread] = set()
+        self._first_join: Future[None] = Future()
+        self._keeper = threading.Thread(target=self._stay_joined, name="ray-driver", daemon=True)
+        self._keeper.start()
+        try:
+            self._first_join.result()
+        except BaseException:
+            self.close()
+            raise
+
+    def cpus(self) -> int:
+        """Of the cluster, as last heard. 0 while it cannot be reached."""
+        return self._cpus
+
+    def catalog(self) -> Catalog:
+        return self._local.catalog()
+
+    def check(self, uses: Sequence[tuple[str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
+        return self._local.check(uses)
+
+    def start(self, order: TaskOrder, listener: TaskListener) -> None:
+        task = _Task(replace(order, variables=self._variables | order.variables), listener)
+        thread = threading.Thread(target=self._run, args=(task,), name=f"task-{order.key.step}", daemon=True)
+        with self._lock:
+            assert order.key not in self._tasks, f"{order.key} is running already"
+            thread.start()
+            self._tasks[order.key] = task
+            self._threads.add(thread)
+            if self._closed.is_set():
+                task.events.put(("exit", _LOST))
+            elif self._joined:
+                self._hand_over(task)
+
+    def stop(self, key: TaskKey) -> None:
+        with self._lock:
+            if task := self._tasks.get(key):
+                self._stop(task)
+
+    def wake(self, key: TaskKey) -> None:
+        self.partners_ended(key, ())
+
+    def partners_ended(self, key: TaskKey, seats: Sequence[Seat]) -> None:
+        with self._lock:
+            if task := self._tasks.get(key):
+                task.ended.update(seats)
+                if task.driver:
+                    task.driver.send("wake", key, list(task.ended))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+            if self._driver:
+                self._driver.hang_up()
+        self._keeper.join()
+        self._local.close()
+        with self._lock:
+            threads = self._threads - {threading.current_thread()}
+        for thread in threads:
+            thread.join()
+
+    def _hand_over(self, task: "_Task") -> None:
+        assert self._driver is not None
+        task.driver = self._driver
+        task.driver.send("start", task.order)
+        if task.ended:
+            task.driver.send("wake", task.order.key, list(task.ended))
+
+    def _stop(self, task: "_Task") -> None:
+        if task.driver:
+            task.driver.send("stop", task.order.key)
+        else:
+            task.withdrawn = True
+            task.events.put(("exit", Outcome("it was stopped before it began")))
+
+    def _run(self, task: "_Task") -> None:
+        key = task.order.key
+        outcome = task.listen(lambda: self.stop(key))
+        with self._lock:
+            del self._tasks[key]
+        try:
+            task.listener.on_exit(key, outcome)
+        except Exception:
+            log.exception("The end of %s could not be recorded.", key)
+        with self._lock:
+            self._threads.remove(threading.current_thread())
+
+    def _stay_joined(self) -> None:
+        """A task that starts while the cluster is away waits for it, or an outage would use up its tries."""
+        while True:
+            try:
+                why = self._drive()
+            except OSError as error:
+                why = str(error)
+            with self._lock:
+                self._driver, self._joined, self._cpus = None, False, 0
+                for task in self._tasks.values():
+                    if task.driver or time.monotonic() - task.began_s > OUTAGE_WAIT_S:
+                        task.withdrawn = True
+                        task.events.put(("exit", _LOST))
+            trouble = Unavailable(
+                f"The Ray cluster at {self._address} cannot be reached: {why.rstrip('.')}.",
+                "Start it, with one of its nodes on this machine, or correct the setting ray_address.",
+            )
+            if not self._first_join.done():
+                self._first_join.set_exception(trouble)
+                return
+            if not self._closed.is_set():
+                log.error("%s Jobs wait until it is back.", trouble)
+            self._closed.wait(REJOIN_PAUSE_S)
+            with self._lock:
+                if self._closed.is_set():
+                    for task in self._tasks.values():
+                        task.events.put(("exit", _LOST))
+                    return
+
+    def _drive(self) -> str:
+        """Returns why the driver ended."""
+        driver = _Driver(self._arguments)
+        try:
+            with self._lock:
+                self._driver = driver
+                if self._closed.is_set():
+                    driver.hang_up()
+            while True:
+                wait_s = SILENCE_MAX_S if self._joined else JOIN_WAIT_S
+                if not driver.connection.poll(wait_s):
+                    return f"it has not answered for {wait_s:g} s"
+                match driver.connection.recv():
+                    case ("failed", _, why):
+                        return str(why)
+                    case ("cpus", _, cpus):
+                        self._note_cpus(cpus)
+                    case (kind, key, *details) if task := self._tasks.get(key):
+                        task.events.put((kind, *details))
+        except (EOFError, OSError):
+            return "the connection to it has ended"
+        finally:
+            driver.close()
+
+    def _note_cpus(self, cpus: int) -> None:
+        if cpus != self._cpus or not self._joined:
+            log.info("The Ray cluster at %s has %d CPUs.", self._address, cpus)
+        self._cpus = cpus
+        if not self._joined:
+            with self._lock:
+                self._joined = True
+                for task in self._tasks.values():
+                    if not task.withdrawn:
+                        self._hand_over(task)
+            if not self._first_join.done():
+                self._first_join.set_result(None)
+
+
+class _Driver:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "fedsched.worker.on_ray.driver",
+                    str(theirs.fileno()),
+                    *arguments,
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment.for_tasks(os.environ) | ray_variables(),
+                cwd="/",  # Ray puts it on its workers' import path.
+                start_new_session=True,
+            )
+        self.connection = Connection(os.dup(self._socket.fileno()))
+        self._commands: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
+        self._writer = threading.Thread(target=self._write, name="ray-writer", daemon=True)
+        self._writer.start()
+
+    def send(self, *command: Any) -> None:
+        self._commands.put(command)
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            while command := self._commands.get():
+                self.connection.send(command)
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.hang_up()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(EXIT_WAIT_S)
+        self._process.kill()
+        self._process.wait()
+        self._commands.put(())
+        self._writer.join()
+        self.connection.close()
+        self._socket.close()
+
+
+class _Task:
+    """Has a thread of its own, so a listener that is slow for one task delays no other."""
+
+    def __init__(self, order: TaskOrder, listener: TaskListener) -> None:
+        self.order = order
+        self.listener = listener
+        self.began_s = time.monotonic()
+        self.events: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
+        # Under the engine's lock.
+        self.driver: _Driver | None = None
+        self.withdrawn = False
+        self.ended: set[Seat] = set()
+
+    def listen(self, stop: Callable[[], None]) -> Outcome:
+        key, dropped = self.order.key, False
+        metrics: list[Metric] = []
+        while True:
+            match self.events.get():
+                case ("send", to, name, number, file) if not dropped:
+                    try:
+                        self.listener.on_send(key, to, name, number, file)
+                    except Exception:
+                        log.exception("A message of %s could not be passed on.", key)
+                        dropped = True  # Its partners would wait for ever.
+                        stop()
+                case ("progress", fraction, more):
+                    metrics = [*metrics, *more]
+                    try:
+                        self.listener.on_progress(key, fraction, metrics)
+                        metrics = []
+                    except Exception as error:
+                        log.warning("The progress of %s waits to be recorded: %s", key, error)
+                case ("trouble", why):
+                    log.warning("The engine lost %s. %s", key, why, extra={"job_id": key.job_id})
+                case ("exit", Outcome() as outcome):
+                    return replace(_LOST if dropped else outcome, metrics=metrics + outcome.metrics)
