@@ -83,12 +83,17 @@ class Cluster:
         self.address = self.start("head")
         self.start("second")
 
-    def start(self, name):
+    def start(self, name, tries=3):
         command = ["unshare", "--mount", sys.executable, "-m", _MODULE, "--node", name, self.address]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        node = self._nodes[name] = subprocess.Popen([*command, self._hidden], text=True, **pipes)
+        node = self._nodes[name] = subprocess.Popen(
+            [*command, self._hidden], text=True, start_new_session=True, **pipes
+        )
         assert select.select([node.stdout], [], [], 150)[0], f"the {name} node did not start"
         address = node.stdout.readline().strip()
+        if not address and tries > 1:  # Ray gives a node 30 seconds, however busy the machine is.
+            self.kill(name)
+            return self.start(name, tries - 1)
         assert address.startswith("127.0.0.1:"), address
         return address
 
