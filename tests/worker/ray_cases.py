@@ -161,6 +161,7 @@ def log(party, job_id, version=0):
     return file.read_text() if file.exists() else ""
 
 
+@pytest.mark.timeout(300)
 def test_the_demo_gives_the_same_auc_with_its_guest_on_ray(net, tmp_path):
     net["9999"].cli("demo", "--write", folder := tmp_path / "demo")
     for party, role in (("9999", "guest"), ("9998", "guest"), ("10000", "host")):

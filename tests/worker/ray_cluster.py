@@ -119,7 +119,7 @@ def _be_node(name, address, hidden):
     _cover(hidden, folder / "disk")
     (folder / "disk" / "node").write_text(name)
     os.environ |= {"TMPDIR": str(folder / "disk"), "RAY_enable_worker_prestart": "0"}
-    os.environ["RAY_worker_niceness"] = "0"  # At Ray's 15, tests beside this one would starve its tasks.
+    os.environ |= {"RAY_worker_niceness": "0"}  # At Ray's 15, tests beside this one would starve its tasks.
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     import ray

@@ -15,12 +15,12 @@ from tests.network import environment, free_port
 from tests.worker import ray_cluster
 
 FILES = (
-    "test_local.py",
-    "test_process_trees.py",
+    "ray_cases.py",
     "test_pool.py",
+    "test_process_trees.py",
+    "test_local.py",
     "test_local_pool.py::test_thread_pools_follow_the_cores",
     "test_local_pool.py::test_a_task_over_its_memory_limit_fails[task]",
-    "ray_cases.py",
 )
 
 
