@@ -86,7 +86,14 @@ def submit(watch: bool, timeout: float | None, **options: Any) -> None:
     reached leaves the job waiting.
     """
     request = _request(options)
-    conclude(connect().submit(**request), watch, timeout)
+    try:
+        submitted = connect().submit(**request)
+    except KeyboardInterrupt:
+        output.say(
+            "The job may have been made. `fedsched job list` shows it, and `fedsched job stop JOB` stops it."
+        )
+        raise
+    conclude(submitted, watch, timeout)
 
 
 @job.command(epilog="fedsched job validate -f job.yaml rounds=3")

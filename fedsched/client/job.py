@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from fedsched.client.connection import Connection, route
 from fedsched.client.display import as_html, as_line
@@ -36,6 +36,10 @@ class JobFailed(FedschedError):
             f"Job {job.job_id} ended as {job.status}: {job.reason}", job.to_dict().get("remedy") or ""
         )
         self.job = job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can leave a process pool. The job's snapshot goes along, and its connection does not."""
+        return JobFailed, (Job(cast(Connection, None), self.job.to_dict()),)
 
 
 class Job:
@@ -208,7 +212,13 @@ class Job:
 
     def _log(self, entry: Record, offset: int) -> bytes:
         path = self._route("logs", entry["step"], entry["role"], entry["version"])
-        return b"".join(self._connection.chunks(path, {"offset": offset}))
+        text = b""
+        # The server gives a long log in parts.
+        while offset + len(text) < entry["size"] and (
+            part := b"".join(self._connection.chunks(path, {"offset": offset + len(text)}))
+        ):
+            text += part
+        return text
 
     def _long_poll(self, until: Mapping[str, Any], seconds: float) -> bool:
         """Whether the job changed."""

@@ -83,7 +83,7 @@ class Client:
         name: str | None = None,
         experiment: str | None = None,
         priority: int | None = None,
-        reuse: str | None = None,
+        reuse: Job | str | None = None,
         idempotency_key: str | None = None,
     ) -> Job:
         """Submits a job, a stored `pipeline`, or FATE's `dsl` and `conf`. A job is a file, a dict or a JobBuilder.
@@ -92,7 +92,7 @@ class Client:
         the same `idempotency_key` returns the first one's job.
         """
         body = _request(job, dsl, conf, pipeline, params, assignments)
-        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
+        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and _id_of(reuse))
         body.update(idempotency_key=idempotency_key)
         return Job(self._connection, self._connection.call("POST", "/jobs", body))
 
@@ -108,11 +108,11 @@ class Client:
         name: str | None = None,
         experiment: str | None = None,
         priority: int | None = None,
-        reuse: str | None = None,
+        reuse: Job | str | None = None,
     ) -> Record:
         """Asks every party and creates nothing. Raises what `submit` would, with all the `faults`."""
         body = _request(job, dsl, conf, pipeline, params, assignments)
-        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse)
+        body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and _id_of(reuse))
         return dict(self._connection.call("POST", "/jobs/validate", body))
 
     def job(self, job_id: str, *, detail: bool = False) -> Job:
@@ -149,9 +149,7 @@ class Client:
 
     def compare(self, jobs: Sequence[Job | str] = (), *, experiment: str | None = None) -> list[Record]:
         """For each job, the `params` in which the jobs differ, and its `metrics`."""
-        ids = [
-            job.job_id if isinstance(job, Job) else job for job in ([jobs] if isinstance(jobs, str) else jobs)
-        ]
+        ids = [_id_of(job) for job in ([jobs] if isinstance(jobs, str | Job) else jobs)]
         return list(self._get("comparison", job=ids, experiment=experiment))
 
     def experiments(self) -> list[Record]:
@@ -283,11 +281,13 @@ class Client:
     def model(self, model: str) -> Record:
         return dict(self._get("models", model))
 
-    def predict(self, model: str, tables: Sequence[str] | Mapping[str, str] = ()) -> Job:
+    def predict(self, model: Job | str, tables: Sequence[str] | Mapping[str, str] = ()) -> Job:
         """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party."""
         if isinstance(tables, Mapping):
             tables = [f"{party_id}={table}" for party_id, table in tables.items()]
-        record = self._connection.call("POST", route("models", model, "predict"), {"tables": _listed(tables)})
+        record = self._connection.call(
+            "POST", route("models", _id_of(model), "predict"), {"tables": _listed(tables)}
+        )
         return Job(self._connection, record)
 
     def export_model(self, model: str, target: File) -> None:
@@ -411,6 +411,10 @@ def _token_of(home: Home) -> str:
             f"The token in {home.token_file} cannot be read: {error.strerror}.",
             "Run as the party's own user, or give a token with --token.",
         ) from None
+
+
+def _id_of(job: Job | str) -> str:
+    return job.job_id if isinstance(job, Job) else job
 
 
 def _listed(names: Sequence[str]) -> list[str]:

@@ -128,6 +128,7 @@ class Job(Row):
     experiment = CharField(200)
     parties = JsonField()
     idempotency_key = CharField(64, null=True, unique=True)
+    request_digest = CharField(64, null=True)  # Of what was asked under that key.
     created_ms = BigIntegerField()
     deleted = BooleanField(default=False)  # A tombstone, so that late commands cannot bring it back.
 

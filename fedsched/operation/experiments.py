@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Invalid, NotFound, suggest
+from fedsched.core.parameters import substitute
 from fedsched.core.spec import JobSpec
 from fedsched.core.status import Status
 from fedsched.db.models import Job
@@ -82,7 +83,7 @@ class Experiments:
                 name=job.name,
                 status=Status(job.status),
                 pipeline=spec.pipeline,
-                params={key: own.get(key) for key in differing},
+                params={key: substitute(own.get(key), spec.params) for key in differing},
                 metrics=measured,
             )
             for job, spec, own, measured in zip(jobs, specs, settings, metrics, strict=True)

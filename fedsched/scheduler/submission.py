@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from fedsched.core import commands
 from fedsched.core.coordination.reasons import at_parties
@@ -84,6 +85,22 @@ def _joined(alike: list[Fault]) -> Fault:
     )
 
 
+class Idempotency(NamedTuple):
+    """Digests of a user's key, and of the request as it was written: `last` may mean another job on a retry."""
+
+    key: str
+    request: str
+
+    @classmethod
+    def of(cls, user: str, key: str, request: str) -> "Idempotency":
+        return cls(
+            *(
+                hashlib.sha256(text.encode(errors="replace")).hexdigest()
+                for text in (f"{user}\n{key}", request)
+            )
+        )
+
+
 class Submission:
     def __init__(
         self,
@@ -115,9 +132,20 @@ class Submission:
         plan, own = self._examine_here(draft)
         return self._conclude(draft, self._with(own, self._examine_elsewhere(plan)))
 
-    def submit(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, list[str]]:
+    def made_before(self, once: Idempotency | None) -> str | None:
+        with self._store.db.read():
+            for earlier in self._jobs.select(Job.idempotency_key == once.key) if once else ():
+                if once and earlier.request_digest != once.request:
+                    raise Conflict(
+                        f"That idempotency key made job {earlier.job_id}, which is another job.",
+                        "Use a new key.",
+                    )
+                return earlier.job_id
+        return None
+
+    def submit(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, list[str]]:
         """Returns the job's id and the notes, once every party that can be reached has answered."""
-        job_id, own = self.open(draft, user, idempotency_key)
+        job_id, own = self.open(draft, user, once)
         if not self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
             with self._store.db.read():
                 silent = self._silent(self._jobs.find(job_id))
@@ -133,26 +161,19 @@ class Submission:
         }
         return job_id, self._conclude(draft, self._with(own, others))
 
-    def open(self, draft: Draft, user: str, idempotency_key: str | None = None) -> tuple[str, Findings]:
+    def open(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, Findings]:
         """Commits the job with its `create` commands. Raises, and creates nothing, for a fault found here."""
         store, jobs = self._store, self._jobs
         plan, own = self._examine_here(draft)
         if own.faults:
             self._conclude(draft, self._with(own, self._examine_elsewhere(plan, reachable_only=True)))
-        key = (
-            idempotency_key
-            and hashlib.sha256(f"{user}\n{idempotency_key}".encode(errors="replace")).hexdigest()
-        )
         with store.db.write():
-            for earlier in jobs.select(Job.idempotency_key == key) if key else ():
-                if earlier.run == 0 and earlier.digest != plan.digest:
-                    raise Conflict(
-                        f"That idempotency key made job {earlier.job_id}, which is another job.",
-                        "Use a new key.",
-                    )
-                return earlier.job_id, own
+            if earlier := self.made_before(once):
+                return earlier, own
             job = jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
-            jobs.change(job, approved=plan.digest, idempotency_key=key or None)
+            jobs.change(job, approved=plan.digest)
+            if once:
+                jobs.change(job, idempotency_key=once.key, request_digest=once.request)
             audit.record(
                 store, "job.submit", job.job_id, name=job.name, digest=job.digest, parties=job.parties
             )

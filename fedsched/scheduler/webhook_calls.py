@@ -4,12 +4,14 @@ import base64
 import hmac
 import json
 import logging
+import ssl
 from datetime import datetime
 from urllib.parse import urlsplit
 
 import requests
 
 from fedsched.core.wire import Reply, Request
+from fedsched.home import is_loopback
 from fedsched.operation import webhooks
 from fedsched.operation.store import Store
 from fedsched.scheduler.links import LinkError
@@ -38,7 +40,9 @@ def call(store: Store, peer: str, letter: Request) -> Reply:
     try:
         with requests.Session() as session:
             session.trust_env = False
-            session.proxies = {} if proxy in ("", NO_PROXY) else {"all": proxy}
+            session.proxies = {} if proxy in ("", NO_PROXY) or is_loopback(host or "") else {"all": proxy}
+            authorities = ssl.get_default_verify_paths()  # The machine's, as for peers.
+            session.verify = authorities.cafile or authorities.capath or True
             timeout_s = store.settings.request_timeout
             with session.post(
                 webhook.url, body, headers=headers, timeout=timeout_s, allow_redirects=False, stream=True

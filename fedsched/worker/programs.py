@@ -3,6 +3,7 @@
 The command comes from that file alone and is run without a shell. A job's parameters reach only `task.json`.
 """
 
+import csv
 import inspect
 import json
 import os
@@ -18,13 +19,14 @@ from typing import Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from fedsched.core.errors import StepError
+from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.wire import first_problem
 from fedsched.worker import store
 from fedsched.worker.component import Component, KeyLength, TableName, component
 from fedsched.worker.context import Context
 
-_ID_KEY = b"fedsched.id"
+_ID_KEY, _LABEL_KEY = b"fedsched.id", b"fedsched.label"
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _TYPES: dict[str, Any] = {
     "str": str,
     "int": int,
@@ -90,11 +92,7 @@ def load(file: Path) -> tuple[Component, list[Path]]:
     declared = [parameter.declare(name) for name, parameter in program.parameters.items()]
     run.__signature__, run.__doc__ = inspect.Signature([first, *declared]), program.doc  # type: ignore[attr-defined]
     shape = program.model_dump(exclude={"command", "name", "doc", "format", "environment", "parameters"})
-    named = [
-        Path(word.replace("{here}", str(file.parent)))
-        for word in program.command
-        if word.startswith("{here}")
-    ]
+    named = [file.parent / word.partition("{here}/")[2] for word in program.command]
     return component(program.name or file.stem, **shape)(run), [file, *filter(Path.is_file, named)]
 
 
@@ -106,6 +104,7 @@ class _Run:
         # Among the job's leftovers, so that it goes with them even if this task is killed.
         self._work = ctx._order.mailbox.with_suffix(".work")
         self._id_columns: list[str] = []
+        self._marks: dict[bytes, str] = {}  # Which columns the inputs call their id and their label.
         self._text_columns: set[str] = set()
 
     def perform(self, parameters: dict[str, Any]) -> None:
@@ -131,6 +130,8 @@ class _Run:
             "tables": {
                 name: self._hand_over(f"table.{name}", ctx.table(parameters[name])) for name in tables
             },
+            "id_column": next(iter(self._id_columns), None),
+            "label_column": self._marks.get(_LABEL_KEY),
             "model": self._hand_over("model", ctx.model),
             "outputs": {
                 name: str(self._work / f"output.{name}.{program.format}") for name in program.outputs
@@ -147,7 +148,10 @@ class _Run:
         self._id_columns.append(
             (value.schema.metadata or {}).get(_ID_KEY, b"").decode() or value.column_names[0]
         )
-        self._text_columns.update(field.name for field in value.schema if field.type == pa.string())
+        self._text_columns.update(field.name for field in value.schema if field.type in _TEXT)
+        for mark, column in (value.schema.metadata or {}).items():
+            if mark in (_ID_KEY, _LABEL_KEY):
+                self._marks.setdefault(mark, column.decode())
         file = self._work / f"{name}.{self._program.format}"
         if self._program.format == "arrow":
             store.write_table(value, file)
@@ -220,18 +224,28 @@ class _Run:
 
             table = pyarrow.parquet.ParquetFile(file).read()
         else:
-            from pyarrow import csv
-
-            parsing = csv.ParseOptions(newlines_in_values=True)
-            names = csv.open_csv(file, parse_options=parsing).schema.names
-            # What was text in an input stays text, so that 007 does not come back as 7.
-            kinds = dict.fromkeys({self._id_among(names), *self._text_columns}, pa.string())
-            table = csv.read_csv(
-                file, parse_options=parsing, convert_options=csv.ConvertOptions(column_types=kinds)
-            )
+            table = self._read_csv(file)
+        marks = {mark: name for mark, name in self._marks.items() if name in table.column_names}
         return table.replace_schema_metadata(
-            {_ID_KEY: self._id_among(table.column_names), **(table.schema.metadata or {})}
+            {**marks, _ID_KEY: self._id_among(table.column_names), **(table.schema.metadata or {})}
         )
+
+    def _read_csv(self, file: Path) -> pa.Table:
+        """As an upload is read, so that nothing is silently retyped. Its ids may repeat, though."""
+        from fedsched.operation.table_files import options, read
+
+        with file.open(newline="", encoding="utf-8-sig") as text:
+            rows = csv.reader(text)
+            names, empty = next(rows, [""]), next(rows, None) is None
+        if empty:
+            return pa.table({name: pa.array([], pa.string()) for name in names})
+        # What was text in an input stays text, even where the rows that are left all look like numbers.
+        texts = tuple(name for name in names if name in (self._id_among(names), *self._text_columns))
+        how = options.ReadOptions(
+            no_id=True, separator=",", encoding="utf-8", decimal=".", skip_lines=0, text_columns=texts
+        )
+        read.store(file, file.with_suffix(".read"), how, self._work)
+        return store.read_table(file.with_suffix(".read")).remove_column(0).replace_schema_metadata(None)
 
     def _id_among(self, names: list[str]) -> str:
         return next((name for name in self._id_columns if name in names), names[0])
@@ -241,6 +255,6 @@ class _Run:
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, pa.ArrowException) as error:
+    except (ValueError, TypeError, csv.Error, pa.ArrowException, FedschedError) as error:
         print(f"The program's {what} cannot be read: {error}")
         raise StepError(f"its program's {what} cannot be read") from None

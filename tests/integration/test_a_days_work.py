@@ -1,5 +1,6 @@
 import csv
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -97,6 +98,7 @@ def test_a_failed_job_raises_with_its_reason_and_shows_as_text_in_a_notebook(net
         job.raise_for_status()
 
     assert caught.value.job is job
+    assert pickle.loads(pickle.dumps(caught.value)).job.reason == job.reason
     assert "job logs" in caught.value.hint
     html = job._repr_html_()
     assert "<img" not in html

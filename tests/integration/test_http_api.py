@@ -24,14 +24,16 @@ def test_a_retry_with_the_same_key_makes_no_second_job(net):
         return net[9999].request(
             "POST",
             "/jobs",
-            json={"job": chain(**{step: {}}), "experiment": "once"},
+            json={"job": chain(**{step: {}}), "experiment": "once", "reuse": "last"},
             headers={"Idempotency-Key": "k"},
         )
 
+    net[9999].run(chain(a={}))
     with ThreadPoolExecutor(4) as pool:
         ids = {reply.json()["job_id"] for reply in pool.map(submit, "aaaa")}
 
     assert [job["job_id"] for job in net[9999].get("/jobs", experiment="once")] == list(ids)
+    assert submit("a").json()["job_id"] in ids
     other = submit("b")
     assert (other.status_code, other.headers["Content-Type"]) == (409, "application/problem+json")
     assert {"type", "title", "status", "detail"} <= other.json().keys()

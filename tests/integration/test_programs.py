@@ -122,3 +122,23 @@ def test_preflight_warns_when_parties_copies_of_a_component_differ(net):
         (note,) = net[9999].post(route, job=job)["notes"]
         assert "copies of component twin differ" in note
         assert f"{shown['digest'][:12]} at party 10000" in note
+
+
+def test_a_programs_csv_keeps_its_label_and_is_not_retyped(net):
+    guest = net[9999]
+    source = "open(task['outputs']['data'], 'w').write(f\"id,{task['label_column']},x,code\\n1,0,NA,007\\n1,1,2.5,8\\n\")"
+    register(guest, "rewrite", python(source), "inputs = ['data']\noutputs = ['data']")
+    guest.upload("programs/labelled", "id,sick,x\na,0,1\n")
+    job = on_table("programs/labelled", uses="data_transform", **{"with": {"label": "sick"}})
+    job["steps"]["rewrite"] = {"uses": "rewrite", "inputs": {"data": "use.data"}}
+
+    table = guest.client.job(guest.run(job)["job_id"]).output("rewrite")
+
+    assert table.to_pydict() == {"id": ["1", "1"], "sick": [0, 1], "x": [None, 2.5], "code": ["007", "8"]}
+    assert table.schema.metadata[b"fedsched.label"] == b"sick"
+
+
+def test_a_long_log_is_read_to_its_end(net):
+    register(net[9999], "wordy", python("print('x' * 9_000_000, 'the end')"))
+    job_id = net[9999].run(chain(GUEST, "wordy", a={}))["job_id"]
+    assert net[9999].client.job(job_id).logs()[0]["text"].endswith("the end\n")

@@ -1,5 +1,7 @@
 """Submitting jobs, following them, and deciding over them."""
 
+import json
+from collections.abc import Callable
 from urllib.parse import urlencode
 
 from flask import Response, request
@@ -17,7 +19,7 @@ from fedsched.operation import outbox
 from fedsched.operation.housekeeping import Expired, Removed
 from fedsched.operation.job_views import JobSummary, JobView, Why
 from fedsched.scheduler.drafting import JobSource
-from fedsched.scheduler.submission import ANSWER_WAIT_S
+from fedsched.scheduler.submission import ANSWER_WAIT_S, Idempotency
 
 blueprint = routes("jobs")
 
@@ -88,15 +90,19 @@ def show(job_id: str, notes: list[str] | None = None, detail: bool = False) -> R
     )
 
 
-def submit(draft: Draft, idempotency_key: str | None = None) -> Response:
+def submit(draft: Callable[[], Draft], idempotency_key: str | None = None) -> Response:
     key = idempotency_key or request.headers.get("Idempotency-Key")
-    return show(*party().submission.submit(draft, user(), key))
+    asked = json.dumps([request.path, request.get_json(silent=True)], sort_keys=True) if key else ""
+    once = Idempotency.of(user(), key, asked) if key else None
+    if once and (earlier := party().submission.made_before(once)):
+        return show(earlier)
+    return show(*party().submission.submit(draft(), user(), once))
 
 
 @blueprint.post("/jobs", responses={200: JobView})
 def submit_job(body: NewJob) -> Response:
     """Submit a job. The reply comes once every party that can be reached has answered."""
-    return submit(party().drafter.draft(body), body.idempotency_key)
+    return submit(lambda: party().drafter.draft(body), body.idempotency_key)
 
 
 @blueprint.post("/jobs/validate", responses={200: Validated})

@@ -64,4 +64,4 @@ def export_model(path: ModelPath) -> Response:
 @blueprint.post("/models/<model>/predict", responses={200: JobView})
 def predict(path: ModelPath, body: Prediction) -> Response:
     """Submit the job that replays a model's fitted steps on new tables."""
-    return submit(party().drafter.prediction(path.model, body.tables))
+    return submit(lambda: party().drafter.prediction(path.model, body.tables))

@@ -71,6 +71,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         experiment = pw.CharField(200)
         parties = pw.TextField()
         idempotency_key = pw.CharField(64, null=True, unique=True)
+        request_digest = pw.CharField(64, null=True)
         created_ms = pw.BigIntegerField()
         deleted = pw.BooleanField()
         run = pw.IntegerField()
