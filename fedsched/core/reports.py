@@ -6,7 +6,7 @@ Each is a snapshot that only moves forward, so it may arrive twice, late, or by 
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from fedsched.core.faults import Fault
 from fedsched.core.names import Id, Name
@@ -17,8 +17,21 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 Millis = Annotated[int, Field(ge=0, lt=2**47)]
 # By component, the start of its source's digest: enough to notice that two parties' copies differ.
 DIGEST_LENGTH = 12
-Digests = dict[Name, Annotated[str, Field(max_length=DIGEST_LENGTH)]]
+Digests = Annotated[dict[Name, Annotated[str, Field(max_length=DIGEST_LENGTH)]], Field(max_length=5000)]
 CHECKPOINTS_REPORTED_MAX = 256
+
+
+def _bounded(faults: list[Fault]) -> list[Fault]:
+    """The initiator stores what each member says, so none may say much."""
+    return [
+        fault
+        if len(fault.model_dump_json()) <= 2000
+        else Fault(message=fault.message[:1000], hint=fault.hint[:500])
+        for fault in faults[:100]
+    ]
+
+
+SomeFaults = Annotated[list[Fault], AfterValidator(_bounded)]
 
 
 class Consent(StrEnum):
@@ -65,8 +78,8 @@ class Standing(BaseModel):
     run: Count
     consent: Consent
     reason: Reason | None = None  # For a refusal or a stop.
-    faults: list[Fault] = []
-    notes: list[Fault] = []
+    faults: SomeFaults = []
+    notes: SomeFaults = []
     digests: Digests = {}
     polled: bool = False
     turn: Count = 0  # Of the last `resource/apply` or `resource/return` that it has seen.

@@ -213,7 +213,7 @@ class Task(Row):
     checkpoints = JsonField(null=True)
     partners_ended = JsonField(null=True)
     used = JsonField(null=True)  # Its component's digest, its parameters and its tables' versions.
-    reused_from = CharField(64, null=True)
+    reused_from = BigIntegerField(null=True)  # The id of the earlier task.
     outputs = JsonField(null=True)
     summary = JsonField(null=True)
 

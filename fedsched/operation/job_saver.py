@@ -147,7 +147,7 @@ class JobSaver:
         owner_lives = Node.select().where(Node.id == job.owner).exists()
         self.change(job, owner=job.owner if owner_lives else store.node, **fresh)
         for task in self.tasks(job):
-            if task.step in redo:
+            if task.step in redo or task.step not in spec.steps:
                 task.superseded = True
         return job
 

@@ -184,7 +184,8 @@ class JobViews:
             )
             for step, seat in plan.work_at(self._store.party_id)
         ]
-        return ApprovalView(digest=plan.digest, **asdict(self._footprint(plan)), tasks=tasks)
+        footprint = self._footprint(plan)
+        return ApprovalView(digest=footprint.digest_with(plan.digest), **asdict(footprint), tasks=tasks)
 
     def why(self, reference: str) -> Why:
         with self._store.db.read():

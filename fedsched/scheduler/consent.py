@@ -93,7 +93,8 @@ class Consents:
         """With `digest`, only if the job is still what the admin looked at."""
         with self._store.db.read():
             job = self._held(reference)
-        if digest not in (None, job.digest) or not self._decide(job, approved=True):
+            present = self._examiner.footprint(self._jobs.plan(job)).digest_with(job.digest)
+        if digest not in (None, present) or not self._decide(job, approved=True):
             raise Conflict(
                 f"Job {job.job_id} has been changed.", f"Look again with `fedsched job get {job.job_id}`."
             )
@@ -108,7 +109,7 @@ class Consents:
             if job is None or (job.digest, job.consent, job.ended_ms) != (seen.digest, Consent.HELD, None):
                 return False
             if approved:
-                self._jobs.change(job, approved=job.digest)
+                self._membership.approve(job)
                 audit.record(
                     self._store,
                     "job.approve",

@@ -102,7 +102,7 @@ class Coordinator:
         if command.run != job.run:
             return
         try:
-            if reply.data is not None:
+            if reply.data is not None or (reply.ok and isinstance(command, _ANSWERED_WITH_STANDING)):
                 self._hear_data(job, party, command, reply.data)
         except Invalid as error:
             reply = Reply(retcode=Code.INVALID, retmsg=f"Its reply makes no sense. {error.message}")

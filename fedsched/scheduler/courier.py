@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fedsched.core.commands import Command
+from fedsched.core.errors import Unavailable
+from fedsched.core.status import Reason, Status
 from fedsched.core.wire import Code, Reply, decode
 from fedsched.db.models import Job
 from fedsched.operation import outbox, webhooks
@@ -46,12 +48,14 @@ class Courier:
         on_reply: Callable[[Job, str, Command, Reply], None],
         on_link: Callable[[Job, str, LinkError | None], None],
         on_peer_down: Callable[[str], None],
+        give_up: Callable[[Job, Status, Reason], None],
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._on_reply = on_reply
         self._on_link = on_link
         self._on_peer_down = on_peer_down
+        self._give_up = give_up
         self.links: dict[str, Link] = {}
 
     def link(self, peer: str) -> Link:
@@ -75,6 +79,35 @@ class Courier:
 
     def settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:
         """Acknowledging a command and acting on its reply are one commit, so a reply is never lost."""
+        try:
+            self._settle(peer, letters, replies)
+        except Unavailable:
+            raise
+        except Exception:
+            for letter, reply in zip(letters, replies, strict=True):
+                self._settle_alone(peer, letter, reply)
+
+    def _settle_alone(self, peer: str, letter: Letter, reply: Reply) -> None:
+        """A reply that cannot be acted on must not hold up the peer's other jobs."""
+        try:
+            self._settle(peer, [letter], [reply])
+        except Unavailable:
+            raise
+        except Exception as error:
+            log.exception("A reply of party %s could not be acted on.", peer, extra={"job_id": letter.job_id})
+            with self._store.db.write():
+                outbox.acknowledge([letter.id])
+                if (
+                    (job := self._jobs.get(letter.job_id)) is not None
+                    and job.ended_ms is None
+                    and not job.deleted
+                ):
+                    text = f"Party {self._store.party_id} could not act on a reply of party {peer} ({type(error).__name__})."
+                    self._give_up(
+                        job, Status.FAILED, Reason(text=text, remedy="Its server's log has the details.")
+                    )
+
+    def _settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:
         link = self.link(peer)
         with self._store.db.write():
             if link.marked:
@@ -92,11 +125,7 @@ class Courier:
                     answered.append((letter, reply))
             outbox.acknowledge([letter.id for letter, _ in answered])
             for letter, reply in answered:
-                if (
-                    (reply.data is not None or not reply.ok)
-                    and (job := self._jobs.get(letter.job_id))
-                    and not job.deleted
-                ):
+                if (job := self._jobs.get(letter.job_id)) and not job.deleted:
                     self._on_reply(job, peer, decode(letter.request), reply)
         if link.problem is not None:
             log.info("Party %s can be reached again.", peer)

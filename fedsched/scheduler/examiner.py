@@ -157,7 +157,7 @@ class Examiner:
                 if self._sources.find(table, seat.role, initiator) is None:
                     yield Fault(
                         message=f"Party {me} has no table {table!r}, which step {step} reads.",
-                        hint=self._table_hint(table, initiator),
+                        hint=self._table_hint(table, plan, initiator),
                         path=preflight.parameter_path(plan.spec, step, seat, (parameter,)),
                     )
         if (wanted := plan.spec.model) is not None:
@@ -172,12 +172,13 @@ class Examiner:
             ):
                 yield Fault(message=f"The job's steps are not those of model {wanted.version}.")
 
-    def _table_hint(self, table: str, initiator: str) -> str:
+    def _table_hint(self, table: str, plan: Plan, initiator: str) -> str:
         if (job_id := job_named(table)) is not None:
             return f"That step of job {job_id} must have made the table there, in the same role."
         me, names = self._store.party_id, self._tables.names()
-        if initiator != me:
-            grants = [grant for grant in self._grants.in_force([initiator]) if "catalog" in grant.show]
+        # A refusal goes to every member.
+        for party in (party for party in plan.members if me not in (party, initiator)):
+            grants = [grant for grant in self._grants.in_force([party]) if "catalog" in grant.show]
             names = [name for name in names if any(grant.has_table(name) for grant in grants)]
         upload = f"Party {me} can add it with `fedsched table upload`."
         return f"{suggest(table, names, 'tables there')} {upload}" if names else upload

@@ -134,12 +134,20 @@ class Membership:
         # A grant may have gone since the job was examined.
         held = findings.needs_approval or not self.allowed(job)
         if not held:
-            reached = self._examiner.footprint(self._jobs.plan(job)).tables
-            self._jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
+            self._note_origins(job)
         if held and job.consent != Consent.HELD:
             webhooks.notify(self._store, "job.needs_approval", job)
         remarks = findings.model_dump(include={"notes", "digests"}, exclude_defaults=True)
         self._jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=remarks or None)
+
+    def approve(self, job: Job) -> None:
+        """A user of this party agrees to the spec, and to the tables that it reaches now."""
+        self._jobs.change(job, approved=job.digest)
+        self._note_origins(job)
+
+    def _note_origins(self, job: Job) -> None:
+        reached = self._examiner.footprint(self._jobs.plan(job)).tables
+        self._jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
 
     def refuse(self, job: Job, faults: list[Fault]) -> None:
         me = self._store.party_id
@@ -174,6 +182,10 @@ class Membership:
     def _wind_up(self, job: Job, status: Status, text: str) -> None:
         self._tasks.stop_all(job, status, text)
         self._cores.release(job)
+        if (
+            job.started_ms is None
+        ):  # No `clean` will come, and a member may have sent it messages all the same.
+            self._tasks.remove_leftovers(job)
 
     def align(self, job: Job, command: commands.Align) -> Reply:
         return self.answer(job)
@@ -199,7 +211,12 @@ class Membership:
         return self.answer(job)
 
     def allowed(self, job: Job) -> bool:
-        return job.approved == job.digest or self._examiner.granted(self._jobs.plan(job))
+        plan = self._jobs.plan(job)
+        # An earlier job that it reads from may have been run again, on other tables.
+        approved = job.approved == job.digest and set(self._examiner.footprint(plan).tables) <= set(
+            job.origins or ()
+        )
+        return approved or self._examiner.granted(plan)
 
     def apply_resources(self, job: Job, command: commands.ApplyResources) -> Reply:
         return self.answer(job, self._cores.apply(job, command))

@@ -153,15 +153,19 @@ class Orders:
             return None
 
     def taken_over(self, job: Job, task: Task) -> tuple[Task, Outputs]:
-        """The initiator's word is not enough: a step is reused only if its sources here were too."""
+        """The initiator's word is not enough: a step is reused only if its inputs here are the very same."""
         plan, seat, data = self._jobs.plan(job), task.key.seat, self._store.data
-        sources = [
-            self._jobs.latest_task(job.job_id, s, seat)
-            for s in plan.upstream[task.step]
-            if seat in plan.seats[s]
-        ]
         earlier = self.reusable(job, task.step, seat)
-        if earlier is None or not all(source is not None and source.reused_from for source in sources):
+
+        def same_source(step: str) -> bool:
+            here = self._jobs.latest_task(job.job_id, step, seat)
+            there = self._jobs.latest_task(earlier.job_id, step, seat) if earlier else None
+            return here is not None and there is not None and here.reused_from == there.id
+
+        sources = {
+            ref.partition(".")[0] for refs in plan.spec.steps[task.step].inputs.values() for ref in refs
+        }
+        if earlier is None or not all(same_source(step) for step in sources if seat in plan.seats[step]):
             raise Invalid("the earlier job's result can no longer be used")
         outputs: Outputs = {}
         for name, output in (earlier.outputs or {}).items():

@@ -69,7 +69,10 @@ class Party:
         self.membership = membership = Membership(
             store, jobs, federated, examiner, self.cores, tasks, self.models, quotas
         )
-        self.courier = Courier(store, jobs, self._on_reply, self._on_link, membership.leave_line)
+        self.controls = Controls(store, jobs, coordinator, membership)
+        self.courier = Courier(
+            store, jobs, self._on_reply, self._on_link, membership.leave_line, self.controls.end
+        )
 
         self.pipelines = Pipelines(store)
         self.experiments = Experiments(store, jobs, self.results)
@@ -78,7 +81,6 @@ class Party:
             store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.courier
         )
         self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
-        self.controls = Controls(store, jobs, coordinator, membership)
         self.consents = Consents(store, jobs, self.grants, self.tables, examiner, membership, self.controls)
         self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
         self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)

@@ -1,12 +1,13 @@
 """Running an ended job again, keeping the steps that need not be repeated."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedsched.core import commands
 from fedsched.core.coordination.state import Opened, begin
 from fedsched.core.draft import Draft
-from fedsched.core.errors import Conflict, FedschedError, Invalid, NotFound, Unavailable, suggest
+from fedsched.core.errors import Conflict, FedschedError, Forbidden, Invalid, NotFound, Unavailable, suggest
 from fedsched.core.faults import refusal
 from fedsched.core.graph import check_graph
 from fedsched.core.overrides import apply_overrides
@@ -25,6 +26,10 @@ from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.membership import Membership
 from fedsched.scheduler.submission import findings_of, located
 from fedsched.scheduler.tasks import TaskController
+
+# For reruns that a partner asks for.
+AT_ONCE_MAX = 8
+RUNS_ASKED_MAX = 100
 
 
 class Reruns:
@@ -47,6 +52,7 @@ class Reruns:
         self._coordinator = coordinator
         self._membership = membership
         self._tasks = tasks
+        self._under_way: dict[str, threading.Semaphore] = {}
 
     def rerun(
         self, reference: str, from_step: str | None, params: Mapping[str, Any], assignments: Sequence[str]
@@ -61,7 +67,7 @@ class Reruns:
             job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, **wishes
         )
         if job.initiator == me:
-            reply = self.on_request(me, command)
+            reply = self._rerun_here(me, command)
         else:
             patience_s = 2 * self._store.settings.request_timeout  # The initiator asks the others in turn.
             (reply,) = self._federated.ask([(job.initiator, command)], timeout_s=patience_s).replies[
@@ -82,6 +88,22 @@ class Reruns:
         return job
 
     def on_request(self, sender: str, command: commands.RequestRerun) -> Reply:
+        """A rerun holds its thread while the members are asked, so a partner may have only a few under way."""
+        if command.run >= RUNS_ASKED_MAX:
+            raise Conflict(
+                f"Job {command.job_id} has been run {RUNS_ASKED_MAX} times.", "Submit it as a new job."
+            )
+        turns = self._under_way.setdefault(sender, threading.Semaphore(AT_ONCE_MAX))
+        if not turns.acquire(blocking=False):
+            raise Conflict(
+                f"Party {sender} has {AT_ONCE_MAX} reruns being checked already.", "Try again in a moment."
+            )
+        try:
+            return self._rerun_here(sender, command)
+        finally:
+            turns.release()
+
+    def _rerun_here(self, sender: str, command: commands.RequestRerun) -> Reply:
         store, jobs = self._store, self._jobs
         with store.db.read():
             if (job := job_for(store, jobs, sender, command)) is None:
@@ -104,6 +126,12 @@ class Reruns:
         # A member's changes need this party's consent like anyone's; its own users' do not.
         approved = sender == store.party_id or job.approved == plan.digest
         own = self._examiner.examine(plan, sender, approved)
+        if own.needs_approval:
+            me = store.party_id
+            raise Forbidden(
+                f"No grant at party {me} covers the job with these changes.",
+                f"Ask party {me} to run it again itself, or for a grant.",
+            )
         others = [party for party in plan.members if party != store.party_id]
         answers = self._federated.ask_members(
             job.job_id, job.run + 1, plan, commands.CheckRerun, others, spec=plan.text
@@ -147,7 +175,7 @@ class Reruns:
         fitted = self._coordinator.state(job).fitted
         jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, redo)
         if approved:
-            jobs.change(job, approved=plan.digest)
+            self._membership.approve(job)
         self._membership.decide(job, own)
         state = begin(plan, job.initiator, self._store.now_ms(), job.run, kept, versions, fitted)
         self._coordinator.begin(

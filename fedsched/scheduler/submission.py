@@ -171,7 +171,7 @@ class Submission:
             if earlier := self.made_before(once):
                 return earlier, own
             job = jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
-            jobs.change(job, approved=plan.digest)
+            self._membership.approve(job)
             if once:
                 jobs.change(job, idempotency_key=once.key, request_digest=once.request)
             audit.record(

@@ -29,6 +29,8 @@ from fedsched.worker.engine import Outcome
 log = logging.getLogger(__name__)
 
 VERSIONS_SEARCHED_MAX = 1000
+# Of one job's tasks that take no core, at most this many run at once.
+FREE_TASKS_MAX = 32
 
 
 class TaskController:
@@ -70,6 +72,8 @@ class TaskController:
             raise Invalid(f"The job has no step {key.step} for role {key.role} at party {key.party_id}.")
         if job.ended_ms is not None or job.consent != Consent.ACCEPTED or self._jobs.task(key) is not None:
             return done(effective=False)
+        if sum((task.step, task.role) == (key.step, key.role) for task in self.live(job)) >= 2:
+            raise Invalid(f"Step {key.step} has two versions here that have not ended.")
         self._jobs.add_task(job, key, cores=plan.task_cores(key.step, key.seat), resume_at=command.resume_at)
         return done()
 
@@ -103,7 +107,7 @@ class TaskController:
                     "outputs": outputs,
                     "summary": earlier.summary,
                     "used": earlier.used,
-                    "reused_from": earlier.job_id,
+                    "reused_from": earlier.id,
                 }
                 self._end(job, task, Status.PASS, reason=f"Reused from job {earlier.job_id}.", **taken)
         return self._answer(task, waiting)
@@ -211,6 +215,8 @@ class TaskController:
         # What it waits for here is an earlier attempt that is being stopped, so the grace period bounds it.
         running = [other for other in self.live(job) if other.status == Status.RUNNING]
         if task.cores and sum(other.cores for other in running) + task.cores > job.cores:
+            return
+        if sum(not other.cores for other in running) >= FREE_TASKS_MAX and not task.cores:
             return
         if any((other.step, other.role) == (task.step, task.role) for other in running):
             return

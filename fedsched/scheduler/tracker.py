@@ -53,7 +53,8 @@ class Tracker:
 
     def _shown(self, sender: str, command: commands.TrackerCommand, what: Shown) -> Task | None:
         me = self._store.party_id
-        if (job := job_for(self._store, self._jobs, sender, command)) is None:
+        job = job_for(self._store, self._jobs, sender, command)
+        if job is None or command.step not in self._jobs.plan(job).spec.steps:
             return None
         grants = [grant for grant in self._grants.in_force([sender]) if what in grant.show]
         # A grant that names no table and no component has no other use than to show every job.

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from fedsched.core.spec import digest_of
+
 Shown = Literal["catalog", "metrics", "summary", "spans"]
 
 
@@ -30,6 +32,10 @@ class Footprint:
     components: list[str]
     parties: list[str]
     steps: list[str]
+
+    def digest_with(self, spec_digest: str) -> str:
+        """Of all that an admin is asked to approve."""
+        return digest_of("\n".join([spec_digest, *self.tables]))
 
 
 def covers(grants: Collection[Grant], footprint: Footprint, peer: str) -> bool:

@@ -105,11 +105,29 @@ def test_a_members_changes_need_the_initiators_consent(net):
     job_id = guest.run(chain(a={}))["job_id"]
     net.agreed(job_id)
 
-    host.post(f"/jobs/{job_id}/rerun", params={"a.max_iter": 7})
+    refused = host.request("POST", f"/jobs/{job_id}/rerun", json={"params": {"a.max_iter": 7}})
 
-    assert "approval at party 9999" in guest.until(job_id, lambda job: job["approval"])["reason"]
-    guest.post(f"/jobs/{job_id}/approve")
+    assert "No grant at party 9999 covers the job with these changes" in refused.text
+    assert guest.job(job_id)["run"] == 0
+    grant(guest, "10000")
+    host.post(f"/jobs/{job_id}/rerun", params={"a.max_iter": 7})
+    assert (net.agreed(job_id)["status"], guest.job(job_id)["run"]) == ("success", 1)
+
+
+def test_an_approval_does_not_follow_an_earlier_job_to_other_tables(net):
+    guest, host = net[9999], net[10000]
+    grant(host, tables=["demo/*"], components=["reader"])
+    source = guest.run(reading("demo/a"))["job_id"]
+    job_id = guest.submit(reading(f"@{source}/read", use={}))
+    held(net, job_id)
+    host.post(f"/jobs/{job_id}/approve")
     assert net.agreed(job_id)["status"] == "success"
+
+    guest.post(f"/jobs/{source}/rerun", params={"read.table": "demo/b"})
+    net.agreed(source)
+    guest.post(f"/jobs/{job_id}/rerun", from_step="read")
+
+    assert "demo/b" in held(net, job_id)["tables"]
 
 
 def test_every_party_that_takes_part_needs_a_grant_and_a_new_one_frees_the_job(net):

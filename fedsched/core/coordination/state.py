@@ -60,6 +60,7 @@ class Attempt(BaseModel):
     version: int = 0
     retries: int = 0
     losses: int = 0
+    false_starts: int = 0
     resume_at: int | None = None
     not_before_ms: int = 0
     started_ms: int = 0

@@ -14,6 +14,7 @@ from fedsched.core.status import Status
 # so that a `recv` from it can fail.
 TELL_ENDED_AFTER_MS = 200
 BACKOFF_MAX_MS = 300_000
+FALSE_STARTS_FREE = 50
 
 # How far down the ready steps to look for one that fits.
 LOOKAHEAD_STEPS = 64
@@ -86,7 +87,7 @@ def hear_task(decision: Decision, fact: TaskFact) -> None:
         if fact.saved_model and fact.step not in state.fitted:
             state.fitted.append(fact.step)
     elif attempt.failure is None:
-        # A task that never began, because its party had let the cores go, costs nothing at all.
+        # A task that never began, because its party had let the cores go, is not counted as lost at first.
         free = fact.lost and fact.started_ms is None
         failure = Failure(status=fact.status, reason=reasons.task_failed(decision.job_id, fact))
         _fail(decision, attempt, failure, lost=fact.lost, free=free)
@@ -103,7 +104,8 @@ def hear_task(decision: Decision, fact: TaskFact) -> None:
 def _fail(decision: Decision, attempt: Attempt, failure: Failure, lost: bool, free: bool = False) -> None:
     step = decision.plan.spec.steps[attempt.step]
     if lost:
-        attempt.losses += not free
+        attempt.false_starts += free
+        attempt.losses += not free or attempt.false_starts > FALSE_STARTS_FREE
         again = attempt.losses <= decision.rules.losses_max
     else:
         delay_ms = int(step.retry_delay * 1000)
@@ -131,6 +133,7 @@ def _try_again(decision: Decision, attempt: Attempt) -> None:
         version=attempt.version + 1,
         retries=attempt.retries,
         losses=attempt.losses,
+        false_starts=attempt.false_starts,
         resume_at=max(attempt.checkpoints or [], default=None),
         not_before_ms=attempt.not_before_ms,
         failure=attempt.failure,

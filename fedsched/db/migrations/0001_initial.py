@@ -143,7 +143,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         checkpoints = pw.TextField(null=True)
         partners_ended = pw.TextField(null=True)
         used = pw.TextField(null=True)
-        reused_from = pw.CharField(64, null=True)
+        reused_from = pw.BigIntegerField(null=True)
         outputs = pw.TextField(null=True)
         summary = pw.TextField(null=True)
 
