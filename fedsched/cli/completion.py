@@ -10,7 +10,8 @@ from fedsched.core.errors import FedschedError
 
 @click.command(
     cls=Command,
-    epilog="fedsched completion bash > ~/.local/share/bash-completion/completions/fedsched\nfedsched completion fish > ~/.config/fish/completions/fedsched.fish",
+    epilog="fedsched completion bash > ~/.local/share/bash-completion/completions/fedsched\n"
+    "fedsched completion fish > ~/.config/fish/completions/fedsched.fish",
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
