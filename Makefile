@@ -4,13 +4,16 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test lint install conf simulate
+.PHONY: demo test test-slow lint install conf simulate
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
 
 test: $(STAMP)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 -m 'not slow' $(ARGS)
+
+test-slow: $(STAMP)
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: $(STAMP)
 	$(BIN)/ruff check .

@@ -16,6 +16,8 @@ from tests.access.test_every_route import ROUTES
 from tests.jobfiles.test_any_input import containers, seeded
 from tests.network import THREE, chain
 
+pytestmark = pytest.mark.slow
+
 WORDS = [
     *("act", "after", "guest", "host", "arbiter", "9999", "10000", "10001", "noop", "reader", "act.data"),
     *("success", "failed", "running", "pass", "held", "queued", "accepted", "refused", "need_run", "at"),

@@ -19,6 +19,8 @@ from fedsched.operation.backup.archive import DATABASE, MANIFEST
 from fedsched.settings import load_settings
 from tests.network import TWO, Network, chain, eventually, running, starts
 
+pytestmark = pytest.mark.slow
+
 TABLE = "id,name\n007,Zoë 🙂\n8,O'Neil\\\n"
 FITTER = """
     from fedsched import component

@@ -9,6 +9,8 @@ import pytest
 from tests.namespaces import Switch
 from tests.network import THREE, assert_clean, chain, noted, starts
 
+pytestmark = pytest.mark.slow
+
 JOBS = 50
 JOBS_PER_FAULT = 5
 

@@ -7,10 +7,11 @@ from tests.relay import Relay
 
 
 @pytest.fixture(scope="module")
-def _wary(tmp_path_factory):
+def _wary(tmp_path_factory, database):
     network = Network(
         tmp_path_factory.mktemp("wary"),
         grants=False,
+        database=database,
         at={"10000": {"min_key_length": 1536, "peer_jobs": 3, "peer_storage_mb": 2}},
     )
     try:

@@ -20,6 +20,8 @@ from tests.mariadb import MariaDB
 from tests.namespaces import Switch
 from tests.network import alive, environment, eventually
 
+pytestmark = pytest.mark.slow
+
 ROLES = ("guest", "host", "arbiter")
 SUCCEEDED = "The demo's job has succeeded."
 PROGRAMS = Path(sys.executable).parent

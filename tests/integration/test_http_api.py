@@ -164,6 +164,7 @@ def test_the_reference_page_works_offline(sealed, tmp_path):
     assert "Submit a job." in page
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_schemathesis_finds_no_error_and_no_departure_from_the_description(sealed, tmp_path):
     party = sealed

@@ -17,6 +17,8 @@ from fedsched.scheduler.lease import RENEWALS_MISSED_MAX
 from tests.balancer import Balancer
 from tests.network import Network, alive, assert_clean, chain, eventually, noted, running, starts
 
+pytestmark = pytest.mark.slow
+
 TAKE_OVER_MAX_S = 15
 
 

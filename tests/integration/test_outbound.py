@@ -17,6 +17,8 @@ from tests.namespaces import Switch
 from tests.network import Network, chain, eventually, running
 from tests.relay import Relay
 
+pytestmark = pytest.mark.slow
+
 OUTBOUND = {"outbound_only": True, "url": ""}
 BULK = """
 import hashlib, random

@@ -14,6 +14,8 @@ from tests.gateways import Authority, nginx, outbound_proxy
 from tests.integration.test_links import check, stub
 from tests.network import Network, chain, environment, free_port
 
+pytestmark = pytest.mark.slow
+
 
 def run_the_demo(net):
     tables = demo_data.split()

@@ -24,6 +24,7 @@ FILES = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_engine_suite_passes_on_a_ray_cluster():
     if importlib.util.find_spec("ray") is None:
