@@ -7,7 +7,7 @@ from typing import Any
 from fedsched.core.documents import read_document
 from fedsched.core.faults import Fault, refusal
 from fedsched.fate.conf import COMMON_SETTINGS, Conf, Layer
-from fedsched.fate.modules import READER
+from fedsched.fate.modules.tables import READER
 from fedsched.fate.rules import Given
 
 

@@ -12,6 +12,8 @@ from fedsched.core.reading import Reading
 from fedsched.core.spec import NEED_RUN
 from fedsched.fate.conf import Layer
 
+DATA_ROLES = ("guest", "host", "local")
+
 
 @dataclass(frozen=True)
 class Rule:

@@ -1,0 +1,35 @@
+"""FATE's modules, with the parameters and defaults of FATE 1.11. To support one more, describe it here."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from fedsched.fate.modules import evaluation, intersection, linear, tables
+from fedsched.fate.rules import Module
+
+_FAMILIES = (
+    tables,
+    intersection,
+    linear,
+    evaluation,
+)
+
+SUPPORTED: Mapping[str, Module] = MappingProxyType(
+    {module.name: module for family in _FAMILIES for module in family.MODULES}
+)
+
+# FATE's name for a module, to the component's.
+MODULES: Mapping[str, str] = MappingProxyType({name: module.component for name, module in SUPPORTED.items()})
+
+# The rest of FATE's own. Any other name is a user's component.
+UNSUPPORTED = frozenset(
+    {
+        *("CacheLoader", "ColumnExpand", "DataIO", "DataStatistics", "FTL", "FeatureImputation"),
+        *("FeatureScale", "FederatedSample", "FeldmanVerifiableSum", "HeteroDataSplit"),
+        *("HeteroFastSecureBoost", "HeteroFeatureBinning", "HeteroFeatureSelection", "HeteroKmeans"),
+        *("HeteroLinR", "HeteroNN", "HeteroPearson", "HeteroPoisson", "HeteroSSHELR", "HeteroSSHELinR"),
+        *("HeteroSecureBoost", "HomoDataSplit", "HomoFeatureBinning", "HomoLR", "HomoNN"),
+        *("HomoOneHotEncoder", "HomoSecureBoost", "LabelTransform", "LocalBaseline", "ModelLoader"),
+        *("OneHotEncoder", "PSI", "PositiveUnlabeled", "SampleWeight", "Scorecard", "SecureAddExample"),
+        *("SecureInformationRetrieval", "Union"),
+    }
+).difference(SUPPORTED)

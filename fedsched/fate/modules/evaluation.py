@@ -1,0 +1,20 @@
+"""The module that measures a model's predictions."""
+
+from fedsched.fate.rules import DATA_ROLES, Carried, Fixed, Module, noted
+
+EVALUATION = Module(
+    "Evaluation",
+    "evaluation",
+    DATA_ROLES,
+    inputs=("data",),
+    rules={
+        "eval_type": Carried("binary", "eval_type", str.lower),
+        "pos_label": Carried(1, "pos_label"),
+        "run_clustering_arbiter_metric": Fixed(False),
+        "unfold_multi_result": Fixed(False),
+        **noted("", "every metric is always computed", metrics=None),
+    },
+)
+
+
+MODULES = (EVALUATION,)
