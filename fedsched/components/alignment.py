@@ -10,7 +10,7 @@ from fedsched.components.crypto import blinding
 from fedsched.components.star import GUEST, Star
 
 
-def require_aligned(star: Star, table: pa.Table, input_name: str) -> None:
+def require_aligned(star: Star, table: pa.Table, what: str) -> None:
     """An intersection of one value, the whole list of ids. A plain digest would let a partner try guesses."""
     secret = blinding.new_secret()
     point = blinding.blind(secret, [json.dumps(tables.ids(table).to_pylist()).encode()])
@@ -23,5 +23,5 @@ def require_aligned(star: Star, table: pa.Table, input_name: str) -> None:
         if blinding.tag(secret, reply["point"]) != reply["tag"]:
             raise StepError(
                 f"The guest and host {star.members[host][1]} do not have the same ids in the same order in "
-                f"{input_name!r}. Add an intersection step before this one."
+                f"{what}. Add an intersection step before this one."
             )

@@ -153,7 +153,7 @@ def _aligned_inputs(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.T
     data = {}
     for name, row_type in types.items():
         data[row_type] = tables.table_input(ctx, name)
-        require_aligned(star, data[row_type], name)
+        require_aligned(star, data[row_type], repr(name))
     return data
 
 

@@ -1,0 +1,67 @@
+"""A table's labels, as classes or as numbers."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fedsched import StepError
+from fedsched.components import tables
+
+Task = Literal["binary", "multi", "regression"]
+Label = int | float | str
+# Each class costs a model of its own, so more than this is taken for a mistake.
+CLASSES_MAX = 100
+
+
+def task_of(classes: Sequence[Label] | None) -> Task:
+    """A regression has None for its classes."""
+    return "regression" if classes is None else "binary" if len(classes) == 2 else "multi"
+
+
+def name_of(table: pa.Table) -> str:
+    """The label's column, which must be complete."""
+    name = tables.marked(table, tables.LABEL)
+    if name is None:
+        raise StepError("The table has no label. Set `label` for this role in data_transform.")
+    if pc.any(pc.is_null(table[name], nan_is_null=True)).as_py():
+        raise StepError(f"The label column {name!r} has missing values. Label those rows, or remove them.")
+    return name
+
+
+def classes_of(table: pa.Table) -> list[Label]:
+    """The label values of the training rows, smallest first. Of two, the larger is the positive one."""
+    return checked_classes(table[name_of(table)].unique().to_pylist())
+
+
+def checked_classes(values: Sequence[Label]) -> list[Label]:
+    if len(values) < 2:
+        raise StepError("The label has only one value in the training rows. It needs at least two.")
+    if len(values) > CLASSES_MAX:
+        raise StepError(
+            f"The label has more than {CLASSES_MAX} values, which is too many classes. "
+            "Use a regression, or put the values into groups."
+        )
+    return sorted(values)
+
+
+def codes(table: pa.Table, classes: Sequence[Label]) -> NDArray[np.int64]:
+    """Each row's place in `classes`."""
+    name = name_of(table)
+    place = {value: index for index, value in enumerate(classes)}
+    try:
+        return np.array([place[value] for value in table[name].to_pylist()], np.int64)
+    except KeyError as error:
+        print(f"The label {error} is not among {list(classes)}.")
+        raise StepError(
+            f"The label column {name!r} has a value that the given model was not trained on. "
+            "Train without the input 'model'."
+        ) from None
+
+
+def numbers(table: pa.Table) -> NDArray[np.float64]:
+    """The labels of a regression."""
+    return tables.matrix(table, [name_of(table)])[:, 0]
