@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test test-slow lint install conf simulate
+.PHONY: demo test test-slow lint install conf simulate fate-examples
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -25,6 +25,9 @@ SEEDS ?= 1000
 FIRST ?= 0
 simulate: $(STAMP)
 	$(BIN)/python -m tests.simulator $(SEEDS) $(FIRST)
+
+fate-examples: $(STAMP)
+	$(BIN)/python -m tests.fate_examples $(ARGS)
 
 install: $(STAMP)
 
