@@ -17,7 +17,6 @@ FILLS: dict[str, Callable[[NDArray[np.float64]], Any]] = {
     "max": np.max,
     "median": np.median,
 }
-SCOPE_REMEDY = "Check the spelling; if the column is another party's, set the parameter under `at` for it."
 
 
 @component(
@@ -44,7 +43,7 @@ def data_transform(
     model = ctx.model if ctx.predicting else ctx.input("model")
     if model is None:
         named = [*([] if label is None else [label]), *(columns or []), *exclude]
-        tables.require_columns(table, named, SCOPE_REMEDY)
+        tables.require_columns(table, named, tables.SCOPE_REMEDY)
         if label == id_name:
             raise StepError(f"Column {label!r} is the table's id. Name another column as the label.")
         features = {

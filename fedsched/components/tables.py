@@ -14,6 +14,11 @@ LABEL = b"fedsched.label"
 # On a table of scores: the label value that a high score stands for, as JSON.
 POSITIVE = b"fedsched.positive"
 
+SCOPE_REMEDY = (
+    "Check the spelling; if the column is another party's, set the parameter for that party alone: "
+    "under `at`, or in a FATE conf under `role` instead of `common`."
+)
+
 
 def table_input(ctx: Context, name: str) -> pa.Table:
     table = ctx.input(name)
@@ -86,3 +91,35 @@ def matrix(table: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
         if np.isnan(values[:, index]).any():
             raise StepError(f"Column {name!r} has missing values. Set `missing_fill` in data_transform.")
     return values
+
+
+def chosen_features(
+    table: pa.Table, names: Sequence[str] | None, indexes: Sequence[int] | None, skip_absent: bool
+) -> list[str]:
+    """The features named or numbered, in the table's order. With neither list, all of them."""
+    features = feature_names(table)
+    if names is None and indexes is None:
+        return features
+    known = set(features)
+    absent = [repr(name) for name in names or () if name not in known]
+    absent += [f"at index {index}" for index in indexes or () if index >= len(features)]
+    if absent:
+        print(f"The table has no feature {', '.join(absent)}. Its features are {features}.")
+        if not skip_absent:
+            raise StepError(f"The table has no feature {', '.join(absent)}. {SCOPE_REMEDY}")
+    wanted = {*(names or ()), *(indexes or ())}
+    return [name for index, name in enumerate(features) if name in wanted or index in wanted]
+
+
+def with_numbers(table: pa.Table, columns: Mapping[str, NDArray[np.float64]]) -> pa.Table:
+    """Replaces columns where they stand. NaN becomes a missing value."""
+    arrays = [
+        pa.array(columns[name], mask=np.isnan(columns[name])) if name in columns else column
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    return pa.table(arrays, names=table.column_names, metadata=table.schema.metadata)
+
+
+def quantile(known: NDArray[np.float64], share: float) -> float:
+    """The least of the values that at least this share of them do not exceed."""
+    return float(np.quantile(known, share, method="inverted_cdf"))

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from fedsched.fate.modules import evaluation, intersection, linear, tables
+from fedsched.fate.modules import evaluation, features, intersection, linear, tables
 from fedsched.fate.rules import Module
 
 _FAMILIES = (
     tables,
+    features,
     intersection,
     linear,
     evaluation,
