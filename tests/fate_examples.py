@@ -80,7 +80,9 @@ class Runner:
         file, place = self.folder / "data" / table["file"], (table["party_id"], table["table"])
         if file.exists() and self.uploaded.get(place) != table:
             with self.net[table["party_id"]].client as client:
-                client.upload_table(file, table["table"], no_header=not table["head"], replace=True)
+                # FATE takes the first line for the header when told to, whatever it looks like.
+                header = {"skip_lines": 0} if table["head"] else {"no_header": True}
+                client.upload_table(file, table["table"], replace=True, **header)
             self.uploaded[place] = table
 
     def _wait(self, initiator, job_id):

@@ -26,9 +26,8 @@ def _check(given: dict[str, Any]) -> None:
     if len({type(size) for size in sizes if size}) > 1:
         raise ValueError(f"Give {', '.join(SIZES)} all as shares, or all as numbers of rows.")
     total = sum(sizes)
-    if isinstance(total, float) and _are_shares(sizes):
-        if total > 1 + 1e-9 or (len(sizes) == len(SIZES) and total < 1 - 1e-9):
-            raise ValueError(f"{', '.join(SIZES)} add up to {total:g}. Make it 1, or leave one out.")
+    if _are_shares(sizes) and (total > 1 + 1e-9 or (len(sizes) == len(SIZES) and total < 1 - 1e-9)):
+        raise ValueError(f"{', '.join(SIZES)} add up to {total:g}. Make it 1, or leave one out.")
     if given["stratified"] and not given["shuffle"]:
         raise ValueError("A stratified split needs shuffle.")
 

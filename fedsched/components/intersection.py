@@ -1,6 +1,7 @@
 """Private set intersection by elliptic-curve Diffie-Hellman, between the guest and each host."""
 
 import os
+from hashlib import shake_256
 
 import numpy as np
 import pyarrow as pa
@@ -23,25 +24,45 @@ CHUNK_IDS = 65_536
     roles=["guest", "host"],
     required_inputs=["data"],
     required_roles=["guest"],
+    agree=["count_only", "tell_hosts"],
     talks=[("guest", "host")],
 )
-def intersection(ctx: Context, only_ids: bool = False) -> None:
+def intersection(
+    ctx: Context, only_ids: bool = False, count_only: bool = False, tell_hosts: bool = True
+) -> None:
     """Outputs the rows whose id every party has, in the same order at each, and reveals no other id."""
     star = Star(ctx)
     table = tables.table_input(ctx, "data")
     id_name, ids, rows = tables.id_name(table), tables.ids(table), table.num_rows
     _refuse_repeats(ids, id_name)
+    ctx.summary({"rows": rows})
+    count = rows
     if star.hosts:
         # A random order, because the guest sees at which places a host's ids match.
-        shuffle = np.argsort(np.frombuffer(os.urandom(8 * rows), np.uint64))
-        common = shuffle[_common_places(ctx, star, ids.take(shuffle))]
-        table = table.take(common[pc.sort_indices(ids.take(common)).to_numpy()])
+        shuffle = _order(os.urandom(32), rows)
+        places = _match(ctx, star, ids.take(shuffle), hide_order=count_only)
+        if not (star.is_guest or tell_hosts):
+            print("Only the guest learns the result.")
+            return
+        if count_only:
+            count = len(places[GUEST]) if star.is_guest else 0
+            count = star.announce("count", count) if tell_hosts else count
+        else:
+            for host in star.hosts if star.is_guest and tell_hosts else ():
+                star.send("common_places", places[host], host)
+            common = shuffle[places[GUEST] if star.is_guest else star.recv("common_places", GUEST)]
+            table, count = table.take(common[pc.sort_indices(ids.take(common)).to_numpy()]), len(common)
+    print(f"{count} of this party's {rows} ids are common to all.")
+    ctx.metric("intersection_rows", count)
+    ctx.summary({"intersection_rows": count})
     if only_ids:
         table = tables.with_marks(table.select([id_name]), {tables.LABEL: None})
-    print(f"{table.num_rows} of this party's {rows} ids are common to all.")
-    ctx.metric("intersection_rows", table.num_rows)
-    ctx.summary({"rows": rows, "intersection_rows": table.num_rows})
-    ctx.output("data", tables.with_marks(table, {tables.ID: id_name}))
+    if not count_only:
+        ctx.output("data", tables.with_marks(table, {tables.ID: id_name}))
+
+
+def _order(seed: bytes, count: int) -> NDArray[np.int64]:
+    return np.argsort(np.frombuffer(shake_256(seed).digest(8 * count), "<u8"), kind="stable")
 
 
 def _refuse_repeats(ids: pa.ChunkedArray, name: str) -> None:
@@ -55,13 +76,20 @@ def _refuse_repeats(ids: pa.ChunkedArray, name: str) -> None:
         )
 
 
-def _common_places(ctx: Context, star: Star, ids: pa.ChunkedArray) -> NDArray[np.int64]:
+def _match(ctx: Context, star: Star, ids: pa.ChunkedArray, hide_order: bool) -> dict[int, NDArray[np.int64]]:
+    """At the guest, the places of the common ids in each member's list. At a host, nothing.
+
+    With `hide_order` the hosts shuffle the guest's list, so that its places tell the guest only their number.
+    """
+    seed = _seed_of_hosts(star) if hide_order else b""
     tags = _tag_partners(ctx, star, ids)
     if not star.is_guest:
-        for chunk in tags[GUEST]:
-            star.send("tags", chunk, GUEST)
-        places: NDArray[np.int64] = star.recv("common_places", GUEST)
-        return places
+        listed = np.frombuffer(b"".join(tags[GUEST]), np.uint8).reshape(-1, blinding.TAG_BYTES)
+        if hide_order:
+            listed = listed[_order(seed, len(listed))]
+        for start in range(0, len(listed), CHUNK_IDS):
+            star.send("tags", listed[start : start + CHUNK_IDS].tobytes(), GUEST)
+        return {}
 
     # For each host, where each of the guest's ids is in that host's list, or -1.
     matches = {}
@@ -70,9 +98,24 @@ def _common_places(ctx: Context, star: Star, ids: pa.ChunkedArray) -> NDArray[np
         found = pc.index_in(_as_array(own), value_set=_as_array(tags[host]))
         matches[host] = found.fill_null(-1).to_numpy()
     common = np.flatnonzero(np.all([match >= 0 for match in matches.values()], axis=0))
-    for host in star.hosts:
-        star.send("common_places", np.sort(matches[host][common]), host)
-    return common
+    return {GUEST: common} | {host: np.sort(matches[host][common]) for host in star.hosts}
+
+
+def _seed_of_hosts(star: Star) -> bytes:
+    """The first host's seed, which it sends to each other host under a Diffie-Hellman key. The guest gets none."""
+    secret, seed, first = blinding.new_secret(), os.urandom(blinding.TAG_BYTES), star.hosts[0]
+    points = star.share("seed_point", blinding.blind(secret, [b"seed"]))
+
+    def masked(value: bytes, partner: int) -> bytes:
+        return bytes(a ^ b for a, b in zip(value, blinding.tag(secret, points[partner]), strict=True))
+
+    sent = {
+        other: masked(seed, other) if star.me == first and other != GUEST else None for other in star.others
+    }
+    received = star.exchange("seed", sent)
+    if star.is_guest:
+        return b""
+    return seed if star.me == first else masked(received[first], first)
 
 
 def _tag_partners(ctx: Context, star: Star, ids: pa.ChunkedArray) -> dict[int, list[bytes]]:

@@ -49,7 +49,10 @@ def replay(
     def trains(name: str) -> bool:
         return not model_sources(spec.steps[name]) or "train_data" in spec.steps[name].inputs
 
-    candidates = [name for name in trained.order if name in fitted]
+    # Nor is one that a prediction leaves out, such as statistics.
+    left_out = {name for name, info in components.items() if not info.in_prediction}
+    saved = [name for name in trained.order if name in fitted]
+    candidates = [name for name in saved if spec.steps[name].uses not in left_out] or saved
     ends = [
         name
         for name in candidates

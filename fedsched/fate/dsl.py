@@ -95,7 +95,10 @@ class Dsl(Reading):
         step, items = self.steps[name], self.items(path, listed)
         if not items or not self.name(path, slot, "an input"):
             return
-        if (module := SUPPORTED.get(step.module)) and slot not in module.inputs:
+        if (module := SUPPORTED.get(step.module)) and slot in module.spare_inputs:
+            self.note(path, f"The input {slot!r} has no effect: the step does that work itself.")
+            return
+        if module and slot not in module.inputs:
             message = f"The input {slot!r} of {step.module} (step {name!r}) is not supported."
             self.fault(path, message, suggest(slot, module.inputs, "supported inputs"))
             return

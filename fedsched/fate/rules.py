@@ -66,6 +66,12 @@ class Given:
     def flag(self, key: str) -> bool:
         return bool(self.conf.boolean(self.paths.get(key, ()), self[key] or False))
 
+    def unused(self, reason: str, *keys: str) -> None:
+        """Notes those of the parameters that are set, although the others leave them no effect."""
+        for key in keys:
+            if self[key] not in (self.module.rules[key].default, None, [], {}):
+                self.conf.note(self.paths[key], f"{key} has no effect: {reason}.")
+
     def _leaves(self, prefix: str, path: KeyPath, group: Any) -> Iterator[tuple[str, KeyPath, Any]]:
         known = self.module.groups[prefix]
         for name, value in self.conf.mapping(path, group, "a group of parameters").items():
@@ -110,6 +116,7 @@ class Module:
     # Makes the component's parameters that depend on several of FATE's.
     combine: Callable[[Given], dict[str, Any]] = lambda given: {}
     outputs: tuple[str, ...] = ("data",)  # In the order of FATE's data outputs.
+    spare_inputs: tuple[str, ...] = ()  # Those that only save FATE work, and are passed over with a note.
     note: str = ""  # Said once in a job that uses the module.
 
     @cached_property

@@ -153,7 +153,7 @@ class _Translation:
                     effective = Given(module, inherited, self.conf)
                     self._note_overruled(given, effective, fitter)
                 need_run = {NEED_RUN: given.values[NEED_RUN]} if NEED_RUN in given.values else {}
-                done[key] = effective.translate() | need_run
+                done[key] = need_run | effective.translate()
             by_seat[":".join(seat)] = done[key]
         first = next(iter(by_seat.values()), {})
         common = {

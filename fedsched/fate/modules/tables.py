@@ -38,22 +38,68 @@ READER = Module(
 )
 
 
-def _label_and_filling(given: Given) -> dict[str, Any]:
-    native: dict[str, Any] = {}
+# What FATE takes for a missing value unless it is told otherwise.
+_BLANKS = ("", "none", "null", "na", "None", "NULL", "NA")
+
+
+def _transforming(given: Given) -> dict[str, Any]:
+    native = _layout(given)
+    dense = "input_format" not in native
     if given.flag("with_label"):
         kind = given["label_type"]
         if kind in ("int64", "long", "float64"):
             kind = "float" if kind == "float64" else "int"
-        native |= {"label": given["label_name"], "label_type": kind}
-        if given["label_name"] is None:
+        native |= {"label": given["label_name"] if dense else "label", "label_type": kind}
+        if native["label"] is None:
             message = "with_label is true, but label_name is null."
             given.conf.fault(given.paths["label_name"], message, "Name the label's column.")
     if given.flag("missing_fill"):
-        method = given["missing_fill_method"] or "designated"
-        native["missing_fill"] = method.lower() if isinstance(method, str) else method
-        if native["missing_fill"] == "designated":
-            native["default_value"] = given["default_value"] or 0
+        native |= _filling(
+            given["missing_fill_method"], given["default_value"], "missing_fill", "default_value"
+        )
+    else:
+        given.unused("it is for missing_fill", "missing_fill_method", "default_value")
+    if not dense:
+        given.unused("it is for dense input", "label_name", "missing_impute", "outlier_replace")
+    elif given["missing_impute"]:
+        native["missing_values"] = given["missing_impute"]
+    if dense and given.flag("outlier_replace"):
+        listed = given["outlier_impute"] or [""]
+        # An upload has already made these words missing values.
+        blank = isinstance(listed, list) and "" not in listed and any(value in _BLANKS for value in listed)
+        native["outlier_values"] = [*listed, ""] if blank else listed
+        native |= _filling(
+            given["outlier_replace_method"], given["outlier_replace_value"], "outlier_fill", "outlier_default"
+        )
+    else:
+        keys = ("outlier_replace_method", "outlier_impute", "outlier_replace_value")
+        given.unused("it is for outlier_replace", *keys)
     return native
+
+
+def _layout(given: Given) -> dict[str, Any]:
+    written = given["input_format"]
+    match str(written).lower():
+        case "tag":
+            kind = "tag_value" if given.flag("tag_with_value") else "tag"
+            value_separator = given["tag_value_delimitor"]
+            return {"input_format": kind, "separator": given["delimitor"], "value_separator": value_separator}
+        case "sparse" | "svmlight":
+            given.unused("it is for tag input", "tag_with_value", "tag_value_delimitor")
+            return {"input_format": "sparse", "separator": given["delimitor"]}
+        case "dense":
+            given.unused("it is for tag input", "tag_with_value", "tag_value_delimitor")
+            given.unused("a dense table is split into columns when it is uploaded", "delimitor")
+        case _:
+            given.conf.expected(given.paths["input_format"], written, "'dense', 'sparse' or 'tag'")
+    return {}
+
+
+def _filling(method: Any, value: Any, method_name: str, value_name: str) -> dict[str, Any]:
+    method = method.lower() if isinstance(method, str) else method
+    if method in (None, "", "designated"):
+        return {method_name: "designated", value_name: value or 0}
+    return {method_name: method}
 
 
 DATA_TRANSFORM = Module(
@@ -68,25 +114,23 @@ DATA_TRANSFORM = Module(
         "missing_fill": Combined(False),
         "missing_fill_method": Combined(None, "missing_fill"),
         "default_value": Combined(0, "default_value"),
-        "missing_impute": Fixed(None),
-        "input_format": Fixed("dense"),
-        "data_type": Fixed("float64", ("float",)),
+        "missing_impute": Combined(None, "missing_values"),
+        "outlier_replace": Combined(False),
+        "outlier_replace_method": Combined(None, "outlier_fill"),
+        "outlier_impute": Combined(None, "outlier_values"),
+        "outlier_replace_value": Combined(0, "outlier_default"),
+        "input_format": Combined("dense", "input_format"),
+        "delimitor": Combined(",", "separator"),
+        "tag_with_value": Combined(False),
+        "tag_value_delimitor": Combined(":", "value_separator"),
+        # FATE reads only whole numbers under the integer types, and those are the same as floats.
+        "data_type": Fixed("float64", ("float", "int", "int64", "long")),
         "exclusive_data_type": Fixed(None),
-        "outlier_replace": Fixed(False),
         "with_match_id": Fixed(False),
-        **noted("", "a table is split into columns when it is uploaded", delimitor=","),
         **noted("", "it only chooses how FATE stores rows", output_format="dense"),
-        **noted("", "it is for tag input", tag_with_value=False, tag_value_delimitor=":"),
         **noted("", "it is for with_match_id", match_id_name="", match_id_index=0),
-        **noted(
-            "",
-            "it is for outlier_replace",
-            outlier_replace_method=None,
-            outlier_impute=None,
-            outlier_replace_value=0,
-        ),
     },
-    combine=_label_and_filling,
+    combine=_transforming,
 )
 
 
