@@ -1,0 +1,2 @@
+class PeerError(Exception):
+    """A peer could not be installed, isolated or measured."""
