@@ -21,7 +21,19 @@ from fedsched.api import (
     user_gate,
 )
 from fedsched.api.node import Node, body_chunks, node
-from fedsched.api.v1 import audit, events, jobs, models, peers, pipelines, results, setup, tables, tokens
+from fedsched.api.v1 import (
+    audit,
+    events,
+    jobs,
+    models,
+    peers,
+    pipelines,
+    results,
+    setup,
+    tables,
+    tokens,
+    traces,
+)
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
@@ -60,6 +72,7 @@ def create_app(served: Node) -> Flask:
         app.register_api(user_routes.blueprint)
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)
+    app.register_api(traces.blueprint)
     app.register_blueprint(reference.blueprint)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)

@@ -225,6 +225,11 @@ class GetOutputs(TrackerCommand):
     route = f"/tracker{_STEP}/output/table"
 
 
+class GetSpans(Command):
+    route = f"/tracker{_JOB}/spans"
+    most: Count = 100_000
+
+
 class Message(TaskCommand):
     """From one of a step's tasks to another. Its fields travel in the query, since the body is the value."""
 
@@ -242,5 +247,5 @@ COMMANDS: tuple[type[Command], ...] = (
     *(Validate, CheckRerun, Create, UpdateParameters, Align, CheckDependence, CheckInheritance),
     *(ApplyResources, ReturnResources, Start, Update, SetStatus, SaveModel, Stop, Clean),
     *(CreateTask, StartTask, CollectTask, UpdateTask, SetTaskStatus, StopTask, CleanTask),
-    *(ReportTask, ReportStanding, RequestStop, RequestRerun, GetMetrics, GetSummary, GetOutputs),
+    *(ReportTask, ReportStanding, RequestStop, RequestRerun, GetMetrics, GetSummary, GetOutputs, GetSpans),
 )

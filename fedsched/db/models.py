@@ -163,6 +163,9 @@ class Job(Row):
     insists = BooleanField(default=False)
     overtaken = IntegerField(default=0)
 
+    opened_ms = BigIntegerField(null=True)  # When a rerun began.
+    waits = TextField(null=True)  # See `core.tracing.timings.mark_waits`.
+
     class Meta:
         indexes = (
             (("hold", "initiator", "id"), False),
@@ -216,6 +219,7 @@ class Task(Row):
     reused_from = BigIntegerField(null=True)  # The id of the earlier task.
     outputs = JsonField(null=True)
     summary = JsonField(null=True)
+    spans = TextField(null=True)  # JSON, parsed only for a trace: rows of `core.tracing.timings.Timed`.
 
     class Meta:
         indexes = ((("job_id", "step", "role", "party_id", "version"), True),)
@@ -237,6 +241,15 @@ class Metric(Row):
 
     class Meta:
         indexes = ((("job_id", "step", "role", "version"), False),)
+
+
+class TracePart(Row):
+    """JSON: some rows of `core.tracing.timings.Exchange`, or the finished trace of one run."""
+
+    id = BigAutoField()
+    job_id = CharField(64, index=True)
+    whole_run = IntegerField(null=True)
+    text = TextField()
 
 
 class SavedModel(Row):
@@ -310,4 +323,5 @@ MODELS: tuple[type[Row], ...] = (
     Pipeline,
     Webhook,
     Token,
+    TracePart,
 )

@@ -3,7 +3,7 @@
 Within a transaction each row is loaded once and written once, at the end, however many commands touch it.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -13,9 +13,11 @@ from fedsched.core.plan import Plan
 from fedsched.core.reports import Consent, Hold, TaskFact
 from fedsched.core.status import JOB_MOVES, TASK_MOVES, Reason, Status
 from fedsched.core.tasks import Seat, TaskKey
-from fedsched.db.models import Job, Metric, Node, Spec, Task
+from fedsched.core.tracing.timings import mark_waits
+from fedsched.db.models import Job, Metric, Node, Spec, Task, TracePart
 from fedsched.db.queries import Prepared, insert, save
 from fedsched.operation import webhooks
+from fedsched.operation.exchanges import Exchanges
 from fedsched.operation.store import Store
 
 PLANS_KEPT = 256
@@ -44,11 +46,13 @@ class _Loaded:
     tasks: dict[TaskKey, Task] = field(default_factory=dict)
     with_live_tasks: set[str] = field(default_factory=set)
     changed: set[str] = field(default_factory=set)
+    waits_before: dict[str, str] = field(default_factory=dict)
 
 
 class JobSaver:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.exchanges = Exchanges(store, self.get)
         self.parse = lru_cache(PLANS_KEPT)(Plan)
         self._plan = lru_cache(PLANS_KEPT)(self._load_plan)
 
@@ -145,7 +149,7 @@ class JobSaver:
             return job
         # Its old node may still have commands of the last run to deliver, and those must go first.
         owner_lives = Node.select().where(Node.id == job.owner).exists()
-        self.change(job, owner=job.owner if owner_lives else store.node, **fresh)
+        self.change(job, owner=job.owner if owner_lives else store.node, opened_ms=store.now_ms(), **fresh)
         for task in self.tasks(job):
             if task.step in redo or task.step not in spec.steps:
                 task.superseded = True
@@ -157,6 +161,22 @@ class JobSaver:
                 setattr(job, name, value)
                 if name in _VISIBLE:
                     self.announce(job)
+        if ("consent" in fields or "hold" in fields) and job.initiator != self._store.party_id:
+            self.note_waits(job, [(self._store.party_id, job.consent, job.hold, False)])
+
+    def note_waits(self, job: Job, members: Iterable[tuple[str, str, str, bool]]) -> None:
+        """For the trace: each party's consent and hold, and whether it is unreachable. The initiator notes all.
+
+        A wait that ends in the transaction that began it leaves no mark.
+        """
+        waits = ",".join(
+            f"{'unreachable' if down else 'approval' if consent == Consent.HELD else 'cores'}:{party}"
+            for party, consent, hold, down in (members if job.ended_ms is None else ())
+            if down or consent == Consent.HELD or hold == Hold.QUEUED
+        )
+        if waits or job.waits:
+            before = self._loaded.waits_before.setdefault(job.job_id, job.waits or "")
+            self.change(job, waits=mark_waits(before, waits, self._store.now_ms()) or None)
 
     def set_status(self, job: Job, status: Status, reason: Reason | None = None) -> None:
         before, now_ms = Status(job.status), self._store.now_ms()
@@ -168,6 +188,8 @@ class JobSaver:
             job.started_ms = now_ms
         if status.ended and job.ended_ms is None:
             self.change(job, ended_ms=now_ms, wake_ms=None, cut_off=None)
+            self.note_waits(job, ())
+            self.exchanges.save(job.job_id)
         if status.ended and status is not before:
             webhooks.notify(self._store, "job.ended", job)
 
@@ -198,10 +220,12 @@ class JobSaver:
             "user": "",
             "findings": None,
             "coordination": None,
+            "waits": None,
             "model": None,
         }
         self.change(job, deleted=True, idempotency_key=None, ended_ms=None, wake_ms=None, **blank)
         self.flush()
+        TracePart.delete().where(TracePart.job_id == job.job_id).execute()
         Spec.delete().where(Spec.job_id == job.job_id).execute()
         return (
             Task.delete().where(Task.job_id == job.job_id).execute(),

@@ -18,13 +18,14 @@ def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job 
     # An outsider gets the same answer whether or not the job exists.
     if job is None or not any(sender in parties for parties in job.parties.values()):
         raise NotFound(f"Party {me} has no such job with party {sender}.")
+    asks = command.route.startswith("/tracker")
     if is_for_initiator(command):
         if job.initiator != me:
             raise Forbidden(f"Party {me} is not the job's initiator.")
         if command.party_id != sender:
             raise Forbidden("A member speaks only for itself.")
     else:
-        if sender != job.initiator and not isinstance(command, commands.TrackerCommand | commands.Message):
+        if sender != job.initiator and not asks and not isinstance(command, commands.Message):
             raise Forbidden("Only the job's initiator may command it.")
         if command.party_id != me:
             raise Forbidden(f"This is party {me}, not {command.party_id}.")
@@ -32,7 +33,7 @@ def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job 
         raise Forbidden(f"Party {command.party_id} does not have the role {command.role} in the job.")
     if job.deleted:
         raise NotFound(f"Party {me} has deleted the job.")
-    if command.run > job.run and not isinstance(command, commands.TrackerCommand):
+    if command.run > job.run and not asks:
         # Runs are opened in order, so this party has been restored from a backup. Waiting would not help.
         raise NotFound(f"Party {me} knows nothing of this run of the job.", "Submit it as a new job.")
     if command.run != job.run:

@@ -70,6 +70,9 @@ class Coordinator:
             job, coordination=state.model_dump_json(exclude_defaults=True), progress=decision.progress
         )
         jobs.set_status(job, state.status, state.reason)
+        jobs.note_waits(
+            job, ((p, m.consent, m.hold, m.down_since_ms is not None) for p, m in state.members.items())
+        )
         jobs.wake_at(job, decision.wake_ms)
         for command in decision.commands:
             if isinstance(command, commands.CreateTask) and command.party_id != store.party_id:

@@ -127,6 +127,7 @@ class Courier:
             for letter, reply in answered:
                 if (job := self._jobs.get(letter.job_id)) and not job.deleted:
                     self._on_reply(job, peer, decode(letter.request), reply)
+                    self._jobs.exchanges.save_if_many(job.job_id)
         if link.problem is not None:
             log.info("Party %s can be reached again.", peer)
         link.failures, link.problem = 0, None

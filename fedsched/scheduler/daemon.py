@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
 from fedsched.operation import outbox, webhooks
@@ -80,6 +81,8 @@ class Daemon:
         deadline = time.monotonic() + LAST_DELIVERIES_S
         for sender in list(self._senders.values()):
             sender.idle.wait(max(0.0, deadline - time.monotonic()))
+        with suppress(Unavailable):
+            self._party.jobs.exchanges.save_all()
         self._closed = True
         self._alarm.set()
         if self._lease.shared:
@@ -164,7 +167,9 @@ class _Sender:
                 del letters[1:]
                 replies = [webhook_calls.call(self._party.store, peer, letters[0].request)]
             else:
-                replies = self._party.transport.send(peer, [letter.request for letter in letters])
+                requests, start_ns = [letter.request for letter in letters], time.time_ns()
+                replies = self._party.transport.send(peer, requests)
+                self._party.jobs.exchanges.note(True, peer, requests, replies, start_ns)
         except LinkError as error:
             courier.fail(peer, error)
             return False

@@ -1,6 +1,7 @@
 """Where every command arrives: from a batch, from its own route, or from this party itself."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -51,6 +52,7 @@ class Inbox:
 
         Raises `Unavailable` if this party cannot serve now; the sender then tries them all again.
         """
+        start_ns = time.time_ns()
         replies: dict[int, Reply] = {}
         changes: dict[int, tuple[str, Callable[[], Reply]]] = {}
         broken: set[str] = set()
@@ -81,6 +83,9 @@ class Inbox:
         for index, (job_id, change) in changes.items():
             if index not in replies:
                 replies[index] = self._guarded(job_id, broken, partial(self._commit_one, change))
+        if changes:
+            noted = [requests[index] for index in changes], [replies[index] for index in changes]
+            self._jobs.exchanges.note(False, sender, *noted, start_ns)
         return [replies[index] for index in range(len(requests))]
 
     def _commit(self, changes: list[Callable[[], Reply]]) -> list[Reply]:

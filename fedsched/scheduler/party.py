@@ -36,6 +36,7 @@ from fedsched.scheduler.rerun import Reruns
 from fedsched.scheduler.runner import Runner
 from fedsched.scheduler.submission import Submission
 from fedsched.scheduler.tasks import TaskController
+from fedsched.scheduler.traces import Traces
 from fedsched.scheduler.tracker import Tracker
 from fedsched.scheduler.upkeep import Upkeep
 from fedsched.worker.engine import Engine
@@ -83,6 +84,7 @@ class Party:
         self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
         self.consents = Consents(store, jobs, self.grants, self.tables, examiner, membership, self.controls)
         self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
+        self.traces = Traces(store, jobs, federated, self.tracker.check_shown)
         self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)
         self.inbox = Inbox(store, jobs, examiner, membership, self._changes(), self._questions())
 
@@ -125,6 +127,7 @@ class Party:
             commands.GetMetrics: self.tracker.on_metrics,
             commands.GetSummary: self.tracker.on_summary,
             commands.GetOutputs: self.tracker.on_outputs,
+            commands.GetSpans: self.traces.on_spans,
         }
 
     def _run_here(self, job: Job, command: Command) -> None:

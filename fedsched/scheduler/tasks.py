@@ -1,5 +1,6 @@
 """This party's own tasks, from the initiator's `create` to the report of their end."""
 
+import json
 import logging
 from dataclasses import asdict
 from functools import partial
@@ -20,6 +21,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.quotas import Quotas
 from fedsched.operation.results import add_metrics, metrics_of
 from fedsched.operation.store import Store
+from fedsched.operation.timings import journal_of
 from fedsched.scheduler.cores import Cores
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.orders import Orders
@@ -257,6 +259,9 @@ class TaskController:
         if job is None or task is None or task.status != Status.RUNNING:
             return
         add_metrics(key, [(metric.name, metric.value, metric.iteration) for metric in outcome.metrics])
+        rows = [span.row() for span in outcome.spans]
+        spans = json.dumps(rows, separators=(",", ":")) if rows else journal_of(self._store, key)
+        self._jobs.change_task(job, task, spans=spans)
         if task.stopping:
             self._end(job, task, Status(task.stopping))
         elif outcome.error is not None:

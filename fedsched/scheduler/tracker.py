@@ -56,6 +56,15 @@ class Tracker:
         job = job_for(self._store, self._jobs, sender, command)
         if job is None or command.step not in self._jobs.plan(job).spec.steps:
             return None
+        self.check_shown(sender, job, what)
+        if (task := self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
+            audit.record(
+                self._store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
+            )
+        return task
+
+    def check_shown(self, sender: str, job: Job, what: Shown) -> None:
+        me = self._store.party_id
         grants = [grant for grant in self._grants.in_force([sender]) if what in grant.show]
         # A grant that names no table and no component has no other use than to show every job.
         if all(grant.tables or grant.components for grant in grants) and not covers(
@@ -63,11 +72,6 @@ class Tracker:
         ):
             hint = f"Party {me} can agree with `fedsched grant add {sender} --show {what}`."
             raise Forbidden(f"Party {me} has not agreed to show party {sender} the {what} of this job.", hint)
-        if (task := self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
-            audit.record(
-                self._store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
-            )
-        return task
 
     def _footprint(self, job: Job) -> Footprint:
         """A component may have been changed or removed since, so the tables that were noted then count too."""

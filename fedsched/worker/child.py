@@ -115,7 +115,7 @@ class Child:
             "error": reason,
             "outputs": {} if reason else {name: vars(output) for name, output in results.outputs.items()},
             "summary": results.summary,
-            "spans": [vars(span) for span in results.spans],
+            "spans": [vars(span) for span in results.spans.ended],
         }
 
 

@@ -4,11 +4,11 @@ import itertools
 import json
 import math
 import operator
+import sys
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,12 +22,12 @@ from fedsched.core.errors import StepError, suggest
 from fedsched.core.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat
 from fedsched.worker import codec, store
-from fedsched.worker.engine import Metric, Output, Span, TaskOrder
+from fedsched.worker.engine import Metric, Output, TaskOrder
 from fedsched.worker.link import Link
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
 from fedsched.worker.pool import Pool, Reference
+from fedsched.worker.spans import Spans
 
-SPANS_MAX = 10_000
 SUMMARY_BYTES_MAX = 4 << 20
 
 Address = str | tuple[str, str]
@@ -39,19 +39,7 @@ class Results:
 
     outputs: dict[str, Output] = field(default_factory=dict)
     summary: dict[str, Any] | None = None
-    spans: list[Span] = field(default_factory=list)
-
-    @contextmanager
-    def span(self, name: str) -> Iterator[None]:
-        start_ns, clock_ns = time.time_ns(), time.monotonic_ns()
-        try:
-            yield
-        finally:
-            self.spans.append(Span(name, start_ns, time.monotonic_ns() - clock_ns))
-
-    def add_span(self, span: Span) -> None:
-        if len(self.spans) < SPANS_MAX:
-            self.spans.append(span)
+    spans: Spans = field(default_factory=Spans)
 
     def sync(self, folder: Path) -> None:
         if self.outputs:
@@ -156,12 +144,13 @@ class Context:
             self._fraction = fraction
             self._link.progress(fraction)
 
-    @contextmanager
-    def span(self, name: str) -> Iterator[None]:
-        """Times a `with` block, for the job's trace."""
-        results = self._results if len(self._results.spans) < SPANS_MAX else Results()
-        with results.span(_name("span", name)):
-            yield
+    def span(self, name: str) -> AbstractContextManager[None]:
+        """Times a `with` block, for the job's trace.
+
+        Partners see the name only if it is written out in the calling code, since any other could hold data.
+        """
+        literal = _name("span", name) in sys._getframe(1).f_code.co_consts
+        return self._results.spans.timing(name, "span" if literal else "private", live=True)
 
     def checkpoint(self, n: int, value: Any) -> None:
         """Saves a value that outlives retries and restarts."""
@@ -219,7 +208,9 @@ class Context:
         first, *copies = (outgoing_file(self._order.mailbox, serial) for _, serial in files)
         first.parent.mkdir(parents=True, exist_ok=True)
         try:
-            codec.dump(value, first)
+            messages = [(*seat, self._sent[seat, name], name) for seat, _ in files]
+            with self._results.spans.timing(f"send:{name}", "send", messages):
+                codec.dump(value, first)
         except BaseException:
             first.unlink(missing_ok=True)
             raise
@@ -234,7 +225,9 @@ class Context:
         """The next message from every party in a role, or from one (role, party_id), by party id."""
         _name("message", name)
         seats = self._seats(source)
-        with self._mail:
+        messages = [(*seat, self._received[seat, name], name) for seat in seats]
+        blocks = not all(self._next(seat, name).exists() for seat in seats)
+        with self._results.spans.timing(f"recv:{name}", "recv", messages, live=blocks), self._mail:
             while missing := [seat for seat in seats if not self._next(seat, name).exists()]:
                 if gone := next((seat for seat in missing if seat in self._ended), None):
                     raise StepError(

@@ -45,7 +45,14 @@ class Metric:
 class Span:
     name: str
     start_ns: int  # Since the epoch.
-    duration_ns: int
+    duration_ns: int | None  # None while it is open.
+    kind: str = "remote"
+    worker: str | None = None
+    messages: Sequence[Sequence[Any]] = ()
+
+    def row(self) -> tuple[Any, ...]:
+        """As it is stored: see `core.tracing.timings.Timed`."""
+        return self.name, self.kind, self.start_ns, self.duration_ns, self.worker, self.messages
 
 
 @dataclass(frozen=True)

@@ -41,20 +41,21 @@ def execute(
 
     def first_use() -> Pool:
         _pass_by_value(component)
-        return (order.make_pool or make_pool)(order.cores, results.add_span)
+        return (order.make_pool or make_pool)(order.cores, results.spans.add)
 
     pool = _LazyPool(first_use)
-    with results.span("get_arguments"):
+    results.spans.journal = order.mailbox / "spans"
+    with results.spans.timing("get_arguments", "phase"):
         component = load()
         arguments = component.bind(order.parameters)
         context = Context(order, component.declared, link, results, pool)
-    with results.span("execute"), closing(pool):
+    with results.spans.timing("execute", "phase"), closing(pool):
         try:
             component.function(context, **arguments)
         except SystemExit as ending:
             if ending.code not in (None, 0):
                 raise
-    with results.span("store_outputs"):
+    with results.spans.timing("store_outputs", "phase"):
         results.sync(order.folder)
 
 

@@ -190,7 +190,7 @@ class LocalPool:
             error = _refusal(cause, f"The call {call.name} could not be run")
         else:
             failed, start_ns, duration_ns = header
-            self._on_span(Span(call.name, start_ns, duration_ns))
+            self._on_span(Span(call.name, start_ns, duration_ns, worker=worker.name))
             return failed, results
         return True, [Stored.of(error)]
 
@@ -201,6 +201,7 @@ class _Worker:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._killed = False
+        self.name = ""
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def ask(self, header: Any, given: Sequence[Stored]) -> tuple[Any, list[Stored]]:
@@ -209,7 +210,8 @@ class _Worker:
         with self._lock:
             if self._killed:
                 raise EOFError
-            _, connection = self._running = self._running or _start()
+            process, connection = self._running = self._running or _start()
+        self.name = f"pid {process.pid}"
         objects.send(connection, header, given)
         return objects.receive(connection)
 

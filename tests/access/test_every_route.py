@@ -75,6 +75,9 @@ ROUTES = {
     "GET /api/v1/jobs/<job>/why": VIEWER,
     "GET /api/v1/jobs/<job>/metrics": VIEWER,
     "GET /api/v1/jobs/<job>/summaries": VIEWER,
+    "GET /api/v1/jobs/<job>/trace": VIEWER,
+    "GET /api/v1/jobs/<job>/profile": VIEWER,
+    "POST /api/v1/traces": VIEWER,
     "GET /api/v1/jobs/<job>/logs": SUBMITTER,
     "GET /api/v1/jobs/<job>/logs/<step>/<role>/<version>": SUBMITTER,
     "GET /api/v1/jobs/<job>/output/<step>": SUBMITTER,
@@ -117,7 +120,7 @@ COMMANDS = {
     **dict.fromkeys((c.SaveModel, c.Stop, c.Clean, c.CreateTask, c.StartTask, c.CollectTask), INITIATOR),
     **dict.fromkeys((c.UpdateTask, c.SetTaskStatus, c.StopTask, c.CleanTask), INITIATOR),
     **dict.fromkeys((c.ReportTask, c.ReportStanding, c.RequestStop, c.RequestRerun), MEMBER),
-    **dict.fromkeys((c.GetMetrics, c.GetSummary, c.GetOutputs, c.Message), MEMBERS),
+    **dict.fromkeys((c.GetMetrics, c.GetSummary, c.GetOutputs, c.GetSpans, c.Message), MEMBERS),
 }
 
 

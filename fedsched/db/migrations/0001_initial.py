@@ -101,6 +101,8 @@ def up(migrator: Any, db: pw.Database) -> None:
         rank = pw.IntegerField()
         insists = pw.BooleanField()
         overtaken = pw.IntegerField()
+        opened_ms = pw.BigIntegerField(null=True)
+        waits = pw.TextField(null=True)
 
         class Meta:
             indexes = (
@@ -146,6 +148,7 @@ def up(migrator: Any, db: pw.Database) -> None:
         reused_from = pw.BigIntegerField(null=True)
         outputs = pw.TextField(null=True)
         summary = pw.TextField(null=True)
+        spans = pw.TextField(null=True)
 
         class Meta:
             indexes = ((("job_id", "step", "role", "party_id", "version"), True),)
@@ -162,6 +165,12 @@ def up(migrator: Any, db: pw.Database) -> None:
 
         class Meta:
             indexes = ((("job_id", "step", "role", "version"), False),)
+
+    class TracePart(Row):
+        id = pw.BigAutoField()
+        job_id = pw.CharField(64, index=True)
+        whole_run = pw.IntegerField(null=True)
+        text = pw.TextField()
 
     class SavedModel(Row):
         version = pw.CharField(80, primary_key=True)
@@ -242,6 +251,7 @@ def up(migrator: Any, db: pw.Database) -> None:
             Spec,
             Task,
             Metric,
+            TracePart,
             SavedModel,
             Outbox,
             AuditEntry,

@@ -218,7 +218,8 @@ def _call(
                     raise StepError(f"A remote call returned {len(results)} values, not {count}.")
         except BaseException as error:
             results = [_Failure(error)] * count
-        span = Span(span_name(function), start_ns, time.monotonic_ns() - clock_ns)
+        worker = f"pid {os.getpid()} on {os.uname().nodename}"
+        span = Span(span_name(function), start_ns, time.monotonic_ns() - clock_ns, worker=worker)
         sink.seek(max(0, sink.seek(0, os.SEEK_END) - PRINTED_BYTES_MAX))
         return [(span, b"" if log else sink.read()), *results]
 

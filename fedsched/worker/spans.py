@@ -1,0 +1,63 @@
+"""Timing the parts of one task."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fedsched.worker.engine import Span
+
+SPANS_MAX = 10_000
+
+
+class Spans:
+    """The spans go to the server with the task's end. So that they can be seen before that, and outlive a kill,
+    a task that waits for a message or marks a span of its own also appends them to a journal.
+
+    A line of the journal holds those that have ended since the line before, and all that are open.
+    """
+
+    def __init__(self) -> None:
+        self.ended: list[Span] = []
+        self.journal: Path | None = None
+        self._open: dict[object, Span] = {}
+        self._written = 0
+        self._lock = threading.Lock()
+
+    def add(self, span: Span) -> None:
+        if len(self.ended) < SPANS_MAX:
+            self.ended.append(span)
+
+    @contextmanager
+    def timing(
+        self, name: str, kind: str, messages: Sequence[tuple[str, str, int, str]] = (), live: bool = False
+    ) -> Iterator[None]:
+        if len(self.ended) >= SPANS_MAX and kind != "phase":
+            yield
+            return
+        # One clock for both ends, or a span could seem to outlast the one that it lies in.
+        token, start_ns = object(), time.time_ns()
+        self._open[token] = Span(name, start_ns, None, kind, None, messages)
+        if live:
+            self._note()
+        try:
+            yield
+        finally:
+            self.ended.append(Span(name, start_ns, max(0, time.time_ns() - start_ns), kind, None, messages))
+            del self._open[token]
+            if live:
+                self._note()
+
+    def _note(self) -> None:
+        if self.journal is None:
+            return
+        with self._lock, suppress(OSError):
+            if not self._written:
+                self.journal.parent.mkdir(parents=True, exist_ok=True)
+            news, still_open = self.ended[self._written :], list(self._open.values())
+            line = json.dumps([[span.row() for span in news], [span.row() for span in still_open]])
+            with self.journal.open("ab", buffering=0) as file:
+                file.write(f"{line}\n".encode())
+            self._written += len(news)

@@ -1,0 +1,211 @@
+"""Traces and profiles of real jobs."""
+
+import json
+import os
+
+import pytest
+
+from tests.network import EVERYTHING, THREE, TWO, chain, eventually, running
+
+SECOND = 10**9
+COMPONENTS = """
+    import os, time
+    from fedsched import component
+
+    def square(n):
+        return n * n
+
+    @component("relay")
+    def relay(ctx, nap: float = 0, calls: int = 0, gate: str = ""):
+        with ctx.span("nap"), ctx.span(f"customer {4000 + 711}"):
+            time.sleep(nap)
+            while gate and not os.path.exists(gate):
+                time.sleep(0.02)
+        if calls:
+            ctx.get([ctx.remote(square, n) for n in range(calls)])
+        if ctx.role == "guest":
+            ctx.recv("part", source="host")
+            ctx.send("sum", 1, to="host")
+        elif ctx.role == "host":
+            ctx.send("part", 1, to="guest")
+            ctx.recv("sum", source="guest")
+            if "arbiter" in ctx.parties:
+                ctx.send("between us", 1, to="arbiter")
+        else:
+            ctx.recv("between us", source="host")
+"""
+FAST_CLOCK = """
+import time
+_ns = time.time_ns
+time.time_ns = lambda: _ns() + 60 * 10**9
+time.time = lambda: time.time_ns() / 1e9
+"""
+
+
+@pytest.fixture
+def net(net):
+    if not (net[9999].home.components / "relay.py").exists():
+        net.install("relay", COMPONENTS)
+    return net
+
+
+def slow_at(party, parties=THREE):
+    return chain(parties, "relay", first={}, slow={"at": {party: {"nap": 2}}}, last={})
+
+
+def trace_of(party, job_id):
+    trace = party.get(f"/jobs/{job_id}/trace")
+    for link in trace["links"]:
+        assert link["sent"] <= link["received"]
+        for span, at in ((link["source"], link["sent"]), (link["target"], link["received"])):
+            assert trace["spans"][span]["ts"] <= at <= end(trace["spans"][span])
+    return trace
+
+
+def end(span):
+    return span["ts"] + span["dur"]
+
+
+def spans(trace, **wanted):
+    return [span for span in trace["spans"] if wanted.items() <= span.items()]
+
+
+def profile_of(party, job_id):
+    profile = party.get(f"/jobs/{job_id}/profile")
+    path = profile["critical_path"]
+    assert [each["ts"] for each in path] == [profile["ts"], *map(end, path[:-1])]
+    assert sum(profile["division"].values()) == profile["dur"] == end(path[-1]) - profile["ts"]
+    return profile
+
+
+def blamed(party, job_id):
+    blame = profile_of(party, job_id)["blame"]
+    return blame["party_id"], blame["step"], blame["category"]
+
+
+@pytest.fixture
+def shows_nothing(net):
+    """Party 10000 lets 9999's jobs run, and no more."""
+
+    def grant(**granted):
+        for old in net[10000].get("/grants"):
+            if old["peer"] == "9999":
+                net[10000].request("DELETE", f"/grants/{old['id']}").raise_for_status()
+        if granted:
+            net[10000].post("/grants", peer="9999", **granted)
+
+    grant(**{**EVERYTHING, "show": ["metrics"]})
+    yield grant
+    grant(**EVERYTHING)
+
+
+def test_a_trace_holds_every_party_and_tells_partners_only_timings(net):
+    guest, host = net[9999], net[10000]
+    job_id = guest.run(chain(THREE, "relay", only={"at": {"host": {"calls": 2}}}))["job_id"]
+    net.agreed(job_id)
+    trace = trace_of(guest, job_id)
+    assert trace["missing"] == []
+    assert set(trace["clock_offsets"].values()) == {0}
+    for task in spans(trace, kind="task"):
+        phases = spans(trace, task=task["id"], kind="phase")
+        assert [each["name"] for each in phases] == ["get_arguments", "execute", "store_outputs"]
+        assert task["ts"] <= phases[0]["ts"] and end(phases[-1]) <= end(task)
+    assert len(spans(trace, kind="task")) == 3
+    assert spans(trace, kind="command", name="task/start", party_id="9999", peer="10000", step="only")
+    assert spans(trace, kind="handle", name="task/start", party_id="10000", peer="9999")
+    assert {link["kind"] for link in trace["links"]} == {"message", "request", "reply"}
+    messages = [link for link in trace["links"] if link["kind"] == "message"]
+    assert [[trace["spans"][m[side]]["role"] for side in ("source", "target")] for m in messages] in (
+        [["host", "guest"], ["guest", "host"], ["host", "arbiter"]],
+        [["guest", "host"], ["host", "guest"], ["host", "arbiter"]],
+    )
+    assert [each["worker"] for each in spans(trace, name="remote:square")] == ["worker 1"] * 2
+
+    def names(trace):
+        return {span["name"] for span in spans(trace, party_id="10000", step="only") if span["task"]}
+
+    shared = {"get_arguments", "execute", "store_outputs", "nap", "remote:square", "send:part", "recv:sum"}
+    assert names(trace) == {*shared, "span", "send"}
+    assert "between us" not in json.dumps(trace)
+    assert names(trace_of(host, job_id)) == {*shared, "customer 4711", "send:between us"}
+    assert len(host.get("/audit", job=job_id, action="spans.read")) == 1
+
+
+@pytest.mark.slow
+def test_the_slow_host_is_blamed_with_its_clock_a_minute_off(net, tmp_path):
+    guest, host = net[9999], net[10000]
+    (tmp_path / "sitecustomize.py").write_text(FAST_CLOCK)
+    host.stop()
+    try:
+        host.start(PYTHONPATH=os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]))
+        job_id = guest.run(slow_at("host"))["job_id"]
+        net.agreed(job_id)
+        for party in net:
+            assert blamed(party, job_id) == ("10000", "slow", "computing")
+            trace = trace_of(party, job_id)
+            offsets = trace["clock_offsets"]
+            assert offsets["10000"] - offsets["9999"] == pytest.approx(60 * SECOND, abs=SECOND / 2)
+            assert all(0 <= task["ts"] - trace["ts"] < trace["dur"] for task in spans(trace, kind="task"))
+        assert "computing at party 10000 in step slow" in guest.cli("job", "profile", job_id).stdout
+        host.stop()
+        assert trace_of(guest, job_id)["missing"] == [], "a finished trace is kept"
+    finally:
+        host.stop()
+
+
+@pytest.mark.parametrize(("slow", "category"), [("10000", "waiting"), ("9999", "computing")])
+def test_a_partner_that_shows_nothing_gives_a_partial_trace(net, shows_nothing, slow, category):
+    guest = net[9999]
+    job_id = guest.run(slow_at(slow, TWO))["job_id"]
+    trace = trace_of(guest, job_id)
+    (missing,) = trace["missing"]
+    assert missing["party_id"] == "10000" and "--show spans" in missing["reason"]
+    assert {span["kind"] for span in spans(trace, party_id="10000")} == {"task"}
+    assert blamed(guest, job_id) == (slow, "slow", category)
+    shows_nothing(**EVERYTHING)
+    assert trace_of(guest, job_id)["missing"] == []
+    assert blamed(guest, job_id) == (slow, "slow", "computing")
+
+
+def test_a_wait_for_approval_is_seen_while_it_lasts_and_after(net, shows_nothing):
+    shows_nothing()
+    guest = net[9999]
+    job_id = guest.submit(chain(TWO, "noop", only={}))
+    eventually(lambda: blamed(guest, job_id) == ("10000", None, "waiting"))
+    assert spans(trace_of(guest, job_id), name="wait:approval", party_id="10000", status="running")
+    net[10000].post(f"/jobs/{job_id}/approve")
+    net.agreed(job_id)
+    for party in (guest, net[10000]):
+        assert len(spans(trace_of(party, job_id), name="wait:approval", party_id="10000", status=None)) == 1
+
+
+def test_running_queued_and_stopped_jobs_name_who_holds_them_up(net, tmp_path):
+    guest = net[9999]
+    stuck = guest.submit(chain(TWO, "relay", stuck={"cores": 4, "at": {"host": {"gate": str(tmp_path / "no")}}}))
+    guest.until(stuck, running("stuck"))
+    queued = guest.submit(chain(TWO, "noop", only={}))
+    eventually(lambda: spans(trace_of(guest, stuck), name="recv:part", status="running"))
+    eventually(lambda: spans(trace_of(guest, stuck), name="nap", party_id="10000", status="running"))
+    eventually(lambda: blamed(guest, stuck) == ("10000", "stuck", "computing"))
+    eventually(lambda: blamed(guest, queued) == ("9999", None, "queueing"))
+    guest.post(f"/jobs/{stuck}/stop")
+    guest.ended(queued)
+    net.quiet()
+    assert spans(trace_of(guest, stuck), name="recv:part", status=None)
+    assert blamed(guest, stuck) == ("10000", "stuck", "computing")
+    assert profile_of(guest, queued)["division"]["queueing"] > 0
+
+
+def test_a_rerun_is_traced_anew_and_deletion_leaves_nothing(net):
+    guest = net[9999]
+    job_id = guest.run(chain(TWO, "noop", only={}))["job_id"]
+    net.agreed(job_id)
+    first = trace_of(guest, job_id)
+    guest.post(f"/jobs/{job_id}/rerun", from_step="only")
+    net.agreed(job_id)
+    second = trace_of(guest, job_id)
+    assert sorted(task["version"] for task in spans(second, kind="task")) == [0, 0, 1, 1]
+    assert profile_of(guest, job_id)["ts"] >= end(first)
+    guest.api("DELETE", f"/jobs/{job_id}")
+    assert guest.request("GET", f"/jobs/{job_id}/trace").status_code == 404
+    assert "has deleted" in guest.post("/traces", jobs=[job_id])[0]["error"]
