@@ -2,9 +2,10 @@
 
 import json
 import time
+from typing import Any
 
 from fedsched.core.tasks import TaskKey
-from fedsched.core.tracing.timings import Timings, read_waits
+from fedsched.core.tracing.timings import MILLIS_MAX, Timings, read_waits
 from fedsched.db.models import Job, Outbox, Task, TracePart
 from fedsched.db.queries import Prepared, insert
 from fedsched.operation.job_saver import JobSaver
@@ -42,7 +43,8 @@ def timings_of(store: Store, jobs: JobSaver, job: Job) -> Timings:
         live |= running
         if running:
             task["spans"] = journal_of(store, TaskKey(job.job_id, *row[:4]))
-        if task["started_ms"] is not None:
+        # A partner may have reported any time at all.
+        if task["started_ms"] is not None and max(task["started_ms"], task["ended_ms"] or 0) < MILLIS_MAX:
             tasks.append({**task, "spans": _read_spans(task["spans"] or "[]")})
     owed = any(peer in parties for (peer,) in _OWED.tuples(job.job_id) for parties in job.parties.values())
     return Timings.model_validate(

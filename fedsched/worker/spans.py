@@ -44,6 +44,9 @@ class Spans:
             self._note()
         try:
             yield
+        except BaseException:
+            messages = [(role, party, number, "") for role, party, number, _ in messages]  # None got through.
+            raise
         finally:
             self.ended.append(Span(name, start_ns, max(0, time.time_ns() - start_ns), kind, None, messages))
             del self._open[token]

@@ -115,10 +115,8 @@ def test_a_trace_holds_every_party_and_tells_partners_only_timings(net):
     assert spans(trace, kind="handle", name="task/start", party_id="10000", peer="9999")
     assert {link["kind"] for link in trace["links"]} == {"message", "request", "reply"}
     messages = [link for link in trace["links"] if link["kind"] == "message"]
-    assert [[trace["spans"][m[side]]["role"] for side in ("source", "target")] for m in messages] in (
-        [["host", "guest"], ["guest", "host"], ["host", "arbiter"]],
-        [["guest", "host"], ["host", "guest"], ["host", "arbiter"]],
-    )
+    ends = sorted([trace["spans"][link[side]]["role"] for side in ("source", "target")] for link in messages)
+    assert ends == [["guest", "host"], ["host", "arbiter"], ["host", "guest"]]
     assert [each["worker"] for each in spans(trace, name="remote:square")] == ["worker 1"] * 2
 
     def names(trace):
@@ -181,7 +179,9 @@ def test_a_wait_for_approval_is_seen_while_it_lasts_and_after(net, shows_nothing
 
 def test_running_queued_and_stopped_jobs_name_who_holds_them_up(net, tmp_path):
     guest = net[9999]
-    stuck = guest.submit(chain(TWO, "relay", stuck={"cores": 4, "at": {"host": {"gate": str(tmp_path / "no")}}}))
+    stuck = guest.submit(
+        chain(TWO, "relay", stuck={"cores": 4, "at": {"host": {"gate": str(tmp_path / "no")}}})
+    )
     guest.until(stuck, running("stuck"))
     queued = guest.submit(chain(TWO, "noop", only={}))
     eventually(lambda: spans(trace_of(guest, stuck), name="recv:part", status="running"))

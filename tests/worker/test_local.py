@@ -80,7 +80,9 @@ def test_two_tasks_talk_and_read_messages_are_deleted(rig, run_code):
     ]
     assert [rig.outcome(key).error for key in keys] == [None, None]
     assert not [
-        path for path in rig.data.leftovers("job").rglob("*") if "talk" in str(path) and path.is_file()
+        path
+        for path in rig.data.leftovers("job").rglob("*")
+        if "talk" in str(path) and path.is_file() and path.name != "spans"
     ]
 
 

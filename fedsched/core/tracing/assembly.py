@@ -136,7 +136,8 @@ class _Parts:
                 span["peer"] = ",".join(dict.fromkeys(message[1] for message in messages))
                 for role, other, number, label in messages if duration is not None else ():
                     pair = (seat, (role, other)) if kind == "send" else ((role, other), seat)
-                    self._messages[kind][task.step, task.version, pair, label, number] = span
+                    if label:
+                        self._messages[kind][task.step, task.version, pair, label, number] = span
         return whole
 
     def links(self) -> list[tuple[str, Row, Row, int, int]]:

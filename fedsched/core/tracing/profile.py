@@ -9,6 +9,8 @@ from fedsched.core.tracing.timings import MS
 
 # A step that began this much later than it could have, just after another ended, needed that one's cores.
 CROWDED_OUT_NS = 100 * MS
+# A shorter recv may well have found its message there already.
+BLOCKED_NS = 20 * MS
 
 _WAITS: dict[str, tuple[Category, str]] = {
     "wait:approval": ("waiting", "approval"),
@@ -203,17 +205,20 @@ class _Walk:
                 and task.party_id in (span.peer or "").split(",")
                 and _end(span) > task.ts
             ]
-        blocks = []
-        for recv in (span for span in self._inside[task.id] if span.kind == "recv"):
-            peers, send = (recv.peer or task.party_id).split(","), self._sends.get(recv.id)
-            senders = [partner for partner in partners if partner.party_id in peers]
-            if send is not None and send.task is not None and not self._hidden.intersection(peers):
-                blocks.append(
-                    _Block(recv.ts, _end(recv), send.party_id, self._trace.spans[send.task], _end(send))
-                )
-            else:
-                sender = max(senders, key=lambda t: (t.party_id in self._hidden, _end(t)), default=None)
-                blocks.append(
-                    _Block(recv.ts, _end(recv), sender.party_id if sender else peers[0], sender, None)
-                )
-        return blocks
+        return [self._block(span, partners) for span in self._inside[task.id] if span.kind == "recv"]
+
+    def _block(self, recv: Span, partners: list[Span]) -> _Block:
+        peers, send = (recv.peer or recv.party_id).split(","), self._sends.get(recv.id)
+        if hidden := [peer for peer in peers if peer in self._hidden]:
+            return _Block(recv.ts, _end(recv), ",".join(hidden), None, None)
+        if send is not None and send.task is not None:
+            return _Block(recv.ts, _end(recv), send.party_id, self._trace.spans[send.task], _end(send))
+
+        # The message has not been sent, or its sender runs still and has not noted it.
+        def busy(task: Span) -> tuple[bool, int]:
+            waits = (span for span in self._inside[task.id] if span.kind == "recv")
+            return _end(task) > recv.ts and not any(w.ts < _end(recv) <= _end(w) for w in waits), _end(task)
+
+        sender = max((task for task in partners if task.party_id in peers), key=busy, default=None)
+        peer = sender.party_id if sender else peers[0]
+        return _Block(recv.ts, _end(recv), peer, sender if recv.dur > BLOCKED_NS else None, None)

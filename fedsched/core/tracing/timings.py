@@ -10,12 +10,13 @@ from fedsched.core.reports import Count
 from fedsched.core.status import Status
 
 MS = 1_000_000
+MILLIS_MAX = 2**62 // MS
 JOB_SPANS_MAX = 100_000  # Of one party.
 WAIT_MARKS_MAX = 200
 
 # Bounded, so that no sum of a partner's figures overflows a 64-bit column.
 Nanos = Annotated[int, Field(ge=0, lt=2**62)]
-Millis = Annotated[int, Field(ge=0, lt=2**62 // MS)]
+Millis = Annotated[int, Field(ge=0, lt=MILLIS_MAX)]
 Length = Annotated[int, Field(ge=0, lt=2**58)]
 Label = Annotated[str, Field(max_length=300)]
 
@@ -28,7 +29,7 @@ class Timed(NamedTuple):
     start_ns: Nanos
     duration_ns: Length | None  # None if it has not ended.
     worker: Label | None
-    # The role and party at the other end, and the message's number and name.
+    # The role and party at the other end, and the message's number and name. No name: it got nowhere.
     messages: list[tuple[Name, Id, Count, Label]]
 
 
@@ -101,7 +102,8 @@ def _shown(task: TaskTimes, asker: str) -> TaskTimes:
     names: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for span in task.spans:
         for role, party, _, name in span.messages if span.duration_ns is not None else ():
-            names[span.kind, role, party].add(name)
+            if name:
+                names[span.kind, role, party].add(name)
     ranks = {
         (*end, name): f"#{rank}/{len(used)}"
         for end, used in names.items()
@@ -120,7 +122,7 @@ def _shown(task: TaskTimes, asker: str) -> TaskTimes:
                 (role, party, n, name if party == known else ranks.get((span.kind, role, party, name), ""))
                 for role, party, n, name in span.messages
             ]
-            name = span.name if any(message[1] == known for message in messages) else span.kind
+            name = span.name if any(message[1] == known and message[3] for message in messages) else span.kind
             spans.append(span._replace(name=name, messages=messages))
         else:
             spans.append(span)
