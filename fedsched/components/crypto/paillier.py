@@ -110,7 +110,7 @@ def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[Any]) -> 
 
 def pack(n: int, ciphertexts: Sequence[int], slot_bits: int) -> list[int]:
     """Puts many small plaintexts side by side in few ciphertexts. Each must be under 2^(slot_bits − 1)."""
-    square, slots = mpz(n) ** 2, _slots(n, slot_bits)
+    square, slots = mpz(n) ** 2, slots_in(n, slot_bits)
     packed = []
     for start in range(0, len(ciphertexts), slots):
         value = mpz(1)
@@ -122,7 +122,7 @@ def pack(n: int, ciphertexts: Sequence[int], slot_bits: int) -> list[int]:
 
 def pack_plain(n: int, values: Sequence[int], slot_bits: int) -> list[int]:
     """What `pack` does, to plaintexts."""
-    slots = _slots(n, slot_bits)
+    slots = slots_in(n, slot_bits)
     return [
         sum(value << (index * slot_bits) for index, value in enumerate(values[start : start + slots]))
         for start in range(0, len(values), slots)
@@ -135,7 +135,7 @@ def unpack(n: int, plaintexts: Iterable[int], slot_bits: int, count: int) -> lis
     values = []
     for plaintext in plaintexts:
         rest = (plaintext + n // 2) % n - n // 2
-        for _ in range(_slots(n, slot_bits)):
+        for _ in range(slots_in(n, slot_bits)):
             rest, slot = divmod(rest + half, 2 * half)
             values.append(slot - half)
     return values[:count]
@@ -172,7 +172,7 @@ def _product_of_powers(bases: Sequence[Big], exponents: NDArray[Any], modulus: B
     return result
 
 
-def _slots(n: int, slot_bits: int) -> int:
+def slots_in(n: int, slot_bits: int) -> int:
     return (n.bit_length() - 2) // slot_bits  # Two spare bits keep a signed value within ±n/2.
 
 

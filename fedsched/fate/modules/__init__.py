@@ -3,14 +3,26 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from fedsched.fate.modules import evaluation, features, intersection, linear, tables
+from fedsched.fate.modules import (
+    binning,
+    boosting,
+    evaluation,
+    features,
+    intersection,
+    linear,
+    selection,
+    tables,
+)
 from fedsched.fate.rules import Module
 
 _FAMILIES = (
     tables,
     features,
     intersection,
+    binning,
+    selection,
     linear,
+    boosting,
     evaluation,
 )
 

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees on columns that stay with their parties."""
