@@ -81,7 +81,7 @@ class Runner:
         if file.exists() and self.uploaded.get(place) != table:
             with self.net[table["party_id"]].client as client:
                 # FATE takes the first line for the header when told to, whatever it looks like.
-                header = {"skip_lines": 0} if table["head"] else {"no_header": True}
+                header = {"skip_lines": 0} if table["head"] else {"ragged": True}
                 client.upload_table(file, table["table"], replace=True, **header)
             self.uploaded[place] = table
 

@@ -84,6 +84,9 @@ def table() -> None:
 @_name_argument
 @_storing_options
 @click.option("--no-header", is_flag=True, help="The first line is data.")
+@click.option(
+    "--ragged", is_flag=True, help="Rows list tags or pairs, with no header, and may differ in width."
+)
 @click.option("--separator", metavar="CHAR", help="What stands between fields.  [default: detected]")
 @click.option("--encoding", metavar="NAME", help="The text's encoding, like gb18030.  [default: detected]")
 @click.option("--decimal", metavar="CHAR", help="The decimal mark.")

@@ -25,6 +25,7 @@ class Upload(Query):
     id_column: str | None = None
     no_id: bool = False
     no_header: bool = False
+    ragged: bool = Field(default=False, description="No header, and rows may differ in width.")
     separator: str | None = None
     encoding: str | None = None
     decimal: str | None = None

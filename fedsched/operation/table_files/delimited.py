@@ -158,5 +158,6 @@ class Delimited:
                 f"Rows differ in width: {where}. {counted(total, 'line')} "
                 f"{'is' if total == 1 else 'are'} bad in all.",
                 f"Mend them, quoting any value that holds {self._layout.separator!r}. If that is not the "
-                "separator, use --separator; if a title stands above the header, use --skip-lines.",
+                "separator, use --separator; if a title stands above the header, use --skip-lines. "
+                "For rows that list tags, use --ragged.",
             )

@@ -45,7 +45,7 @@ def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
     # The csv module has only this process-wide limit, whose default is below ours. It is never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES_MAX))
     lines, start, declared = _sample(path, options.skip_lines or 0)
-    named = _named_separator(options.separator) if options.separator is not None else declared
+    named = named_separator(options.separator) if options.separator is not None else declared
     if options.skip_lines:
         notes.append(f"Skipped the first {counted(options.skip_lines, 'line')}, as --skip-lines asked.")
     readings = {sep: _records(lines, sep, start) for sep in ([named] if named else SEPARATORS)}
@@ -91,7 +91,7 @@ def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
     return Layout(separator, header, end, end_bytes, spaced)
 
 
-def _named_separator(text: str) -> str:
+def named_separator(text: str) -> str:
     separator = SEPARATOR_WORDS.get(text.lower(), text)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise Invalid(f"--separator {shown(text)} cannot part columns.", "Give one ASCII character, or tab.")
@@ -110,7 +110,7 @@ def _sample(path: Path, skip_lines: int) -> tuple[list[str], Record, str | None]
             if number == 1:
                 skipped_bytes = 3 * (len(line) - len(line := line.lstrip("\ufeff")))
                 if match := SEP_LINE.fullmatch(line):
-                    declared = _named_separator(match[1])
+                    declared = named_separator(match[1])
             if number <= skip_lines or (number == 1 and declared) or not (lines or line.strip()):
                 skipped, skipped_bytes = number, skipped_bytes + len(line.encode())
                 continue

@@ -13,6 +13,7 @@ class ReadOptions:
     id_column: str | None = None
     no_id: bool = False
     no_header: bool = False
+    ragged: bool = False
     separator: str | None = None
     encoding: str | None = None
     decimal: str | None = None

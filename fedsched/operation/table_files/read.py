@@ -18,6 +18,7 @@ from fedsched.operation.table_files.delimited import BATCH_BYTES, Delimited
 from fedsched.operation.table_files.encoding import CHUNK_BYTES, as_utf8
 from fedsched.operation.table_files.layout import find_layout
 from fedsched.operation.table_files.options import MAX_BYTES, ReadOptions, Understood
+from fedsched.operation.table_files.ragged import squared
 from fedsched.operation.table_files.wording import shown, too_large
 
 GZIP = b"\x1f\x8b"
@@ -36,9 +37,9 @@ OTHER_FORMATS = (
     (b"[{", "JSON"),
 )
 UNUSED_OPTIONS = {
-    "parquet": ("no_header", "separator", "encoding", "decimal", "sheet", "skip_lines"),
-    "arrow": ("no_header", "separator", "encoding", "decimal", "sheet", "skip_lines"),
-    "xlsx": ("separator", "encoding"),
+    "parquet": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "arrow": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "xlsx": ("ragged", "separator", "encoding"),
     "csv": ("sheet",),
 }
 
@@ -116,6 +117,8 @@ def _store_text(
         options = replace(options, separator=",")
     else:
         source, encoding = as_utf8(source, options.encoding, folder, notes)
+        if options.ragged:
+            source, options = squared(source, options, folder, notes)
     layout = find_layout(source, options, notes)
     text = Delimited(source, layout, is_sheet=is_sheet)
     columns = survey_columns(text, layout, options, notes)
