@@ -1,6 +1,7 @@
 """Splits a table's rows into training, validation and test sets."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Annotated, Any
 
 import numpy as np
@@ -146,6 +147,9 @@ def _assign(
 ) -> NDArray[np.uint8]:
     """For each row, its place in OUTPUTS."""
     left = _counts(rows, sizes)
+    if seed is not None and strata is not None:
+        # A host may know the seed. If it knew the order too, where each stratum is cut would show it labels.
+        seed += int.from_bytes(sha256(strata.astype("<i8").tobytes()).digest())
     order = np.random.default_rng(seed).permutation(rows) if shuffle else np.arange(rows)
     if strata is None:
         groups = [order]

@@ -92,3 +92,44 @@ def test_the_guest_does_not_learn_where_a_hosts_rows_stand():
     intersect(table(range(20)), host, on_message=lambda _, __, name, value: seen.update({name: value}))
     assert len(seen["common_places"]) == 20
     assert seen["common_places"].tolist() != list(range(20))
+
+
+def among_three(on_message=None, **parameters):
+    sets = {"0": range(300), "1": range(0, 400, 2), "2": range(30, 500, 3)}
+    inputs = {party: {"data": table(numbers)} for party, numbers in sets.items()}
+    parties = {"guest": ["0"], "host": ["1", "2"]}
+    results = run(module.intersection, parties, inputs=inputs, parameters=parameters, on_message=on_message)
+    return list(results.values())
+
+
+@pytest.mark.parametrize("count_only", [True, False])
+@pytest.mark.parametrize("tell_hosts", [True, False])
+def test_who_gets_the_rows_and_who_the_count(count_only, tell_hosts, monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_IDS", 64)
+    to_hosts = set()
+
+    def note(sender, receiver, name, value):
+        to_hosts.update([name] if receiver.role == "host" else [])
+
+    results = among_three(note, count_only=count_only, tell_hosts=tell_hosts)
+    for result, told in zip(results, (True, tell_hosts, tell_hosts), strict=True):
+        assert result.summary.get("intersection_rows") == (45 if told else None)
+        assert [len(output) for output in result.outputs.values()] == (
+            [45] if told and not count_only else []
+        )
+    assert bool(to_hosts & {"count", "common_places"}) == tell_hosts
+
+
+@pytest.mark.parametrize("count_only", [True, False])
+def test_a_count_does_not_show_the_guest_which_ids_matched(count_only, monkeypatch):
+    """With every secret known, the tags that come back can be put beside the points that went out."""
+    secret, seen = blinding.new_secret(), {}
+    monkeypatch.setattr(blinding, "new_secret", lambda: secret)
+    among_three(lambda *message: seen.update({message[:3]: message[3]}), count_only=count_only)
+    guest, host = ("guest", "0"), ("host", "1")
+    in_order, returned = (
+        module._as_array([tags]).to_pylist()
+        for tags in (blinding.tag(secret, seen[guest, host, "points"]), seen[host, guest, "tags"])
+    )
+    assert sorted(in_order) == sorted(returned)
+    assert (in_order != returned) == count_only
