@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test test-slow lint install conf simulate fate-examples
+.PHONY: demo test test-slow lint install conf simulate fate-examples fate-modules
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -28,6 +28,9 @@ simulate: $(STAMP)
 
 fate-examples: $(STAMP)
 	$(BIN)/python -m tests.fate_examples $(ARGS)
+
+fate-modules: $(STAMP)
+	$(BIN)/python -m tests.jobfiles.test_fate_modules
 
 install: $(STAMP)
 

@@ -154,20 +154,6 @@ def test_fates_defaults_are_accepted_in_silence(dsl, conf):
     assert (full.spec, full.faults, len(full.notes)) == (plain.spec, [], 1)
 
 
-def test_every_example_translates_or_is_refused_for_something_unsupported(shared):
-    translated = 0
-    for line in (shared / "fate" / "examples.jsonl").read_text().splitlines():
-        example = json.loads(line)
-        if example["conf"].get("job_parameters", {}).get("common", {}).get("job_type") == "predict":
-            continue
-        if faults := faults_of(example["dsl"], example["conf"]):
-            assert any("not supported" in fault.message for fault in faults), example["name"]
-        else:
-            assert check_graph(translate(example["dsl"], example["conf"]).spec) == []
-            translated += 1
-    assert translated >= 8
-
-
 def test_a_predict_conf(text, conf):
     assert read_prediction(conf, "conf") is None
     prediction = read_prediction(text("hetero_lr_predict_conf"), "conf")
