@@ -43,6 +43,10 @@ class Home:
     def components(self) -> Path:
         return self.root / "components"
 
+    @property
+    def exports(self) -> Path:
+        return self.root / "exports"
+
     def written_settings(self) -> dict[str, object]:
         try:
             return tomllib.loads(self.settings_file.read_text(encoding="utf-8-sig"))

@@ -273,6 +273,7 @@ def _node(home: Home, settings: Settings) -> Node:
         transport,
         PeerChecker(settings.party_id, peers, transport),
         _token(home),
+        home.exports,
     )
 
 

@@ -48,6 +48,7 @@ _NEEDED = MappingProxyType(
         "models.export_model": Role.SUBMITTER,
         "models.delete_model": Role.SUBMITTER,
         "models.predict": Role.SUBMITTER,
+        "fate_clients.serve": Role.SUBMITTER,
     }
 )
 

@@ -20,10 +20,13 @@ from fedsched.api import (
     tracker,
     user_gate,
 )
+from fedsched.api.flow import gate as flow_gate
+from fedsched.api.flow import routes as flow_routes
 from fedsched.api.node import Node, body_chunks, node
 from fedsched.api.v1 import (
     audit,
     events,
+    flow,
     jobs,
     models,
     peers,
@@ -73,6 +76,8 @@ def create_app(served: Node) -> Flask:
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)
     app.register_api(traces.blueprint)
+    app.register_api(flow.blueprint)
+    app.register_blueprint(flow_routes.blueprint)
     app.register_blueprint(reference.blueprint)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
@@ -89,6 +94,8 @@ def _admit() -> None:
         peer_gate.admit()
     elif task.is_from_task():
         task.admit()
+    elif flow_gate.is_from_client():
+        flow_gate.admit()
     elif request.path not in ("/healthz", "/readyz") and request.blueprint != reference.blueprint.name:
         user_gate.admit()
 
@@ -145,9 +152,8 @@ def _on_error(error: Exception) -> Response:
             FedschedError(message, "This is a bug; its log has the details.", code="internal"),
             500,
         )
-    response: Response = (peer_gate if peer_gate.is_from_peer() else user_gate).respond_to_error(
-        known, status
-    )
+    gate = peer_gate if peer_gate.is_from_peer() else flow_gate if flow_gate.is_from_client() else user_gate
+    response: Response = gate.respond_to_error(known, status)
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(allowed)
     return response

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from flask import current_app, request
 
@@ -30,6 +31,7 @@ class Node:
     transport: HttpTransport
     checker: PeerChecker
     home_token: str
+    exports: Path
     rates: RateLimit = field(default_factory=RateLimit)
     _waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(WAITERS_MAX))
 

@@ -7,6 +7,7 @@ import click
 
 from fedsched.cli import output
 from fedsched.cli.completion import job_ids
+from fedsched.cli.fate import convert
 from fedsched.cli.frame import Command, Group, connect, duration, source
 from fedsched.cli.outcome import F, conclude, watch_options
 from fedsched.cli.progress import took
@@ -104,6 +105,9 @@ def validate(**options: Any) -> None:
     verdict = connect().validate(**request)
     output.say_notes(verdict.get("notes"))
     output.result(verdict, "The job is valid.")
+
+
+job.add_command(convert)
 
 
 @job.command(epilog="fedsched job get last --watch")

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, Self
+from urllib.parse import urlsplit
 
 from fedsched.client.builder import JobBuilder
 from fedsched.client.connection import TRANSFER_SECONDS, Connection, route
@@ -363,6 +364,18 @@ class Client:
         return dict(self._get("peers", party_id, "catalog"))
 
     # Users
+
+    def enable_flow(self) -> Record:
+        """Serves FATE's own clients, and returns what their `init` needs. Asked again, it gives the same key."""
+        address = urlsplit(self._connection.url)
+        port = address.port or (443 if address.scheme == "https" else 80)
+        return {**self._connection.call("PUT", "/flow"), "ip": address.hostname, "port": port}
+
+    def disable_flow(self) -> None:
+        self._connection.call("DELETE", "/flow")
+
+    def flow_status(self) -> Record:
+        return dict(self._get("flow"))
 
     def create_token(self, name: str, role: str) -> Record:
         """The role is viewer, submitter or admin. The record's `token` cannot be had again."""

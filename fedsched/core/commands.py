@@ -202,6 +202,7 @@ class RequestStop(Command):
 class RequestRerun(Command):
     route = f"/initiator{_JOB}/rerun"
     from_step: str | None = None
+    afresh: bool = False  # From every step.
     params: dict[str, JsonValue] = {}
     assignments: list[str] = []
 

@@ -306,6 +306,39 @@ class Webhook(Row):
     created_ms = BigIntegerField()
 
 
+class FlowKey(Row):
+    """One row while FATE's clients are served. Their signature is an HMAC, so the secret itself is needed."""
+
+    app_key = CharField(32, primary_key=True)
+    secret = CharField(64)
+    created_ms = BigIntegerField()
+    created_by = CharField(64)
+
+
+class FlowNonce(Row):
+    """A request of FATE's clients, until it is too old to be accepted again."""
+
+    digest = CharField(64, primary_key=True)
+    expires_ms = BigIntegerField(index=True)
+
+
+class FateFiles(Row):
+    """The DSL and conf that FATE's client submitted a job with. They go with the job."""
+
+    job_id = CharField(64, primary_key=True)
+    dsl = JsonField()
+    conf = JsonField()
+
+
+class Deployment(Row):
+    """FATE's name for a model together with a DSL to predict by. It goes with the model."""
+
+    version = CharField(32, primary_key=True)
+    model_version = CharField(80, index=True)
+    dsl = JsonField()
+    created_ms = BigIntegerField()
+
+
 class AuditEntry(Row):
     number = BigIntegerField(primary_key=True)  # From 1, without gaps.
     at_ms = BigIntegerField()
@@ -324,4 +357,5 @@ MODELS: tuple[type[Row], ...] = (
     Webhook,
     Token,
     TracePart,
+    *(FlowKey, FlowNonce, FateFiles, Deployment),
 )

@@ -1,6 +1,6 @@
 """FATE's predict conf, and its way of naming models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,15 @@ class Prediction:
     tables: dict[str, dict[str, str]]  # Step to ROLE:PARTY to NAMESPACE/NAME.
     users: dict[str, str] = field(default_factory=dict)
     notes: list[Fault] = field(default_factory=list)
+    # By step, the notes on its other parameters, which count only in a step that the model did not fit.
+    overruled: dict[str, list[Fault]] = field(default_factory=dict)
+    conf: Mapping[str, Any] = field(default_factory=dict)
+    conf_file: str = "conf"
+
+    def notes_but_for(self, steps: Collection[str]) -> list[Fault]:
+        return self.notes + [
+            note for step, notes in self.overruled.items() if step not in steps for note in notes
+        ]
 
 
 def model_id(parties: Mapping[str, Sequence[str]]) -> str:
@@ -51,17 +60,30 @@ def read_prediction(conf: str | Mapping[str, Any], conf_file: str = "conf") -> P
     tables = {step: found for step, layers in reading.steps.items() if (found := _tables(reading, layers))}
     if reading.faults or not (model and version and reading.initiator):
         raise refusal(reading.faults)
-    return Prediction(model, version, reading.role, reading.initiator, tables, reading.users, reading.notes)
+    overruled = {
+        step: notes for step, layers in reading.steps.items() if (notes := _overruled(reading, layers))
+    }
+    return Prediction(
+        model,
+        version,
+        reading.role,
+        reading.initiator,
+        tables,
+        reading.users,
+        reading.notes,
+        overruled,
+        document.value,
+        conf_file,
+    )
+
+
+def _overruled(conf: Conf, layers: list[Layer]) -> list[Fault]:
+    message = "This has no effect: a prediction uses the parameters that the model was fitted with."
+    paths = [(*layer.path, key) for layer in layers for key in layer.values if key != "table"]
+    return [conf.document.fault(path, message) for path in paths[:20]]
 
 
 def _tables(conf: Conf, layers: list[Layer]) -> dict[str, str]:
-    for layer in layers:
-        for key in layer.values:
-            if key != "table":
-                message = (
-                    "This has no effect: a prediction uses the parameters that the model was fitted with."
-                )
-                conf.note((*layer.path, key), message)
     naming = [Layer(x.path, x.seats, {"table": x.values["table"]}) for x in layers if "table" in x.values]
     tables = {}
     for seat in conf.seats if naming else ():

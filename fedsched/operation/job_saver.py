@@ -14,7 +14,7 @@ from fedsched.core.reports import Consent, Hold, TaskFact
 from fedsched.core.status import JOB_MOVES, TASK_MOVES, Reason, Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.tracing.timings import mark_waits
-from fedsched.db.models import Job, Metric, Node, Spec, Task, TracePart
+from fedsched.db.models import FateFiles, Job, Metric, Node, Spec, Task, TracePart
 from fedsched.db.queries import Prepared, insert, save
 from fedsched.operation import webhooks
 from fedsched.operation.exchanges import Exchanges
@@ -227,6 +227,7 @@ class JobSaver:
         self.flush()
         TracePart.delete().where(TracePart.job_id == job.job_id).execute()
         Spec.delete().where(Spec.job_id == job.job_id).execute()
+        FateFiles.delete().where(FateFiles.job_id == job.job_id).execute()
         return (
             Task.delete().where(Task.job_id == job.job_id).execute(),
             Metric.delete().where(Metric.job_id == job.job_id).execute(),

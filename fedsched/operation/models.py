@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pydantic import BaseModel
 
@@ -18,7 +18,7 @@ from fedsched.core.plan import Plan
 from fedsched.core.prediction import model_sources
 from fedsched.core.reports import Count
 from fedsched.core.spec import MODEL_OUTPUT, ModelRef
-from fedsched.db.models import Job, SavedModel
+from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
 from fedsched.operation import audit
 from fedsched.operation.files import share, sync
@@ -155,8 +155,31 @@ class Models:
 
     def delete(self, row: SavedModel) -> None:
         row.delete_instance()
+        Deployment.delete().where(Deployment.model_version == row.version).execute()
         audit.record(self._store, "model.delete", version=row.version)
         self._store.remove_after_commit(self._store.data.model(row.version))
+
+    def deploy(self, row: SavedModel, dsl: dict[str, Any]) -> Deployment:
+        """It is this party's alone: a prediction tells the others what to run."""
+        store = self._store
+        with store.db.write():
+            if self.get(row.version) is None:
+                raise NotFound(f"Party {store.party_id} has just deleted model {row.version}.")
+            made = Deployment.create(
+                version=store.new_id(), model_version=row.version, dsl=dsl, created_ms=store.now_ms()
+            )
+            audit.record(store, "model.deploy", version=row.version, deployed=made.version)
+        return made
+
+    def find_deployed(self, reference: str, expected_id: str | None) -> tuple[SavedModel, Deployment | None]:
+        """By a deployment's version, or as `find` does."""
+        with self._store.db.read():
+            deployment = Deployment.get_or_none(Deployment.version == reference)
+            if deployment is None:
+                return self.find(reference, expected_id), None
+            # A later run of the job must not take the place of the model that was deployed.
+            row = SavedModel.get(SavedModel.version == deployment.model_version)
+            return self.find(f"{row.job_id}.{row.run}", expected_id), deployment
 
     def export(self, row: SavedModel, target: IO[bytes]) -> None:
         manifest = _Manifest(

@@ -87,20 +87,24 @@ class Drafter:
         )
 
     def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
-        model = self._models.find(wanted.model_version, wanted.model_id)
+        model, deployment = self._models.find_deployed(wanted.model_version, wanted.model_id)
         spec = self._replay(model)
         if any(set(parties) != set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()):
             raise Invalid(
                 f"Model {model.version} was trained by other parties.",
                 f"A prediction needs the same: {model.model_id}.",
             )
+        draft = Draft(spec, notes=wanted.notes_but_for(()), initiator=wanted.initiator)
+        if deployment is not None:
+            trained = self._jobs.parse(model.spec).spec
+            draft = fate.deployed_job(deployment.dsl, wanted, trained, model.fitted)
+            spec = spec.model_copy(update={"steps": draft.spec.steps})
         for step, tables in wanted.tables.items():
             if step not in spec.steps:
                 raise Invalid(
-                    f"A prediction with model {model.version} has no step {step}.",
+                    f"A prediction with model {wanted.model_version} has no step {step}.",
                     suggest(step, spec.steps, "steps"),
                 )
             for scope, table in tables.items():
                 spec = prediction.with_table(spec, step, Seat(*scope.split(":")), "table", table)
-        spec = spec.model_copy(update={"users": wanted.users})
-        return Draft(spec, notes=wanted.notes, initiator=wanted.initiator)
+        return replace(draft, spec=spec.model_copy(update={"users": wanted.users}))

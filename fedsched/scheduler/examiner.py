@@ -167,10 +167,14 @@ class Examiner:
                 hint = f"Party {me} can bring its share back with `fedsched model import`."
                 yield Fault(message=f"Party {me} has no model {wanted.version} for these parties.", hint=hint)
             elif any(
-                name not in trained.steps or trained.steps[name].uses != s.uses
+                # A share goes to the step of its name. A step that the prediction adds gets none.
+                name in trained.steps and trained.steps[name].uses != s.uses
                 for name, s in plan.spec.steps.items()
             ):
-                yield Fault(message=f"The job's steps are not those of model {wanted.version}.")
+                yield Fault(
+                    message=f"The job's steps are not those of model {wanted.version}.",
+                    hint="Give an added step a name that the training did not use.",
+                )
 
     def _table_hint(self, table: str, plan: Plan, initiator: str) -> str:
         if (job_id := job_named(table)) is not None:

@@ -55,14 +55,19 @@ class Reruns:
         self._under_way: dict[str, threading.Semaphore] = {}
 
     def rerun(
-        self, reference: str, from_step: str | None, params: Mapping[str, Any], assignments: Sequence[str]
+        self,
+        reference: str,
+        from_step: str | None,
+        params: Mapping[str, Any],
+        assignments: Sequence[str],
+        afresh: bool = False,
     ) -> Job:
         """At any member. Returns the job as it was; a member hears of the new run a moment later."""
         me = self._store.party_id
         with self._store.db.read():
             job = self._jobs.find(reference)
             role = self._jobs.plan(job).role_of(me)
-        wishes = {"from_step": from_step, "params": params, "assignments": assignments}
+        wishes = {"from_step": from_step, "params": params, "assignments": assignments, "afresh": afresh}
         command = commands.RequestRerun(
             job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, **wishes
         )
@@ -142,7 +147,7 @@ class Reruns:
         chosen = (
             {step for each in findings for step in each.gone}
             | plan.changed_since(before)
-            | {command.from_step or ""}
+            | set(plan.order if command.afresh else [command.from_step or ""])
         )
         with store.db.write():
             if (job := job_for(store, jobs, sender, command)) is None:
@@ -163,7 +168,9 @@ class Reruns:
         redo = plan.with_downstream(step for step in plan.order if step in gone or not finished(step))
         if not redo and job.status == Status.SUCCESS:
             raise Conflict(
-                f"Job {job.job_id} has succeeded, and nothing in it has changed.", "Name a step with --from."
+                f"Job {job.job_id} has succeeded, and nothing in it has changed.",
+                "Name a step with --from.",
+                code="unchanged",
             )
         redo = redo or {plan.order[-1]}  # It was stopped just as its last step finished.
         versions = {

@@ -27,6 +27,7 @@ CALLERS = ("nobody", "unknown party", *PAIRED, "task", *USERS)
 ANYONE, TASK = set(CALLERS), {"task"}
 VIEWER, SUBMITTER, ADMIN = (set(USERS[n:]) for n in range(3))
 PEER, MEMBERS, MEMBER, INITIATOR = set(PAIRED), {"member", "initiator"}, {"member"}, {"initiator"}
+FLOW = {"holder of the key for FATE's clients"}
 FETCHER = {"peer with no inbound port"}
 
 ROUTES = {
@@ -61,6 +62,11 @@ ROUTES = {
     "GET /api/v1/tokens": ADMIN,
     "POST /api/v1/tokens": ADMIN,
     "DELETE /api/v1/tokens/<name>": ADMIN,
+    "GET /api/v1/flow": ADMIN,
+    "PUT /api/v1/flow": ADMIN,
+    "DELETE /api/v1/flow": ADMIN,
+    "GET /v1/<path:route>": FLOW,
+    "POST /v1/<path:route>": FLOW,
     "GET /api/v1/audit": ADMIN,
     "GET /api/v1/audit/verification": ADMIN,
     "POST /api/v1/key/rotate": ADMIN,

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.fate_client import FateClient
 from tests.network import Network
 
 
@@ -32,3 +33,10 @@ def make_network(tmp_path, database):
     yield make
     for network in made:
         network.close()
+
+
+@pytest.fixture(scope="session")
+def fate_client(tmp_path_factory):
+    client = FateClient(tmp_path_factory.mktemp("fate-client"))
+    yield client
+    client.close()

@@ -231,6 +231,27 @@ def up(migrator: Any, db: pw.Database) -> None:
         events = pw.TextField()
         created_ms = pw.BigIntegerField()
 
+    class FlowKey(Row):
+        app_key = pw.CharField(32, primary_key=True)
+        secret = pw.CharField(64)
+        created_ms = pw.BigIntegerField()
+        created_by = pw.CharField(64)
+
+    class FlowNonce(Row):
+        digest = pw.CharField(64, primary_key=True)
+        expires_ms = pw.BigIntegerField(index=True)
+
+    class FateFiles(Row):
+        job_id = pw.CharField(64, primary_key=True)
+        dsl = pw.TextField()
+        conf = pw.TextField()
+
+    class Deployment(Row):
+        version = pw.CharField(32, primary_key=True)
+        model_version = pw.CharField(80, index=True)
+        dsl = pw.TextField()
+        created_ms = pw.BigIntegerField()
+
     class Token(Row):
         name = pw.CharField(64, primary_key=True)
         role = pw.CharField(16)
@@ -257,6 +278,10 @@ def up(migrator: Any, db: pw.Database) -> None:
             AuditEntry,
             PeerUsage,
             Pipeline,
+            FlowKey,
+            FlowNonce,
+            FateFiles,
+            Deployment,
             Webhook,
             Token,
         ],

@@ -97,14 +97,14 @@ def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], raw: bool) -> Ite
 
 
 def _lines(columns: list[pa.Array], raw: bool) -> bytes:
-    lines = pc.binary_join_element_wise(*(_cells(column, raw).fill_null("") for column in columns), ",")
+    lines = pc.binary_join_element_wise(*(csv_cells(column, raw).fill_null("") for column in columns), ",")
     if len(columns) == 1:  # Readers skip an empty line.
         lines = pc.if_else(pc.equal(lines, ""), '""', lines)
     text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
     return bytes(text[0].as_buffer()) + b"\n"
 
 
-def _cells(column: pa.Array, raw: bool) -> pa.Array:
+def csv_cells(column: pa.Array, raw: bool) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     kind = column.type
