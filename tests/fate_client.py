@@ -17,7 +17,8 @@ _PACKAGES = ("flow_client", "flow_sdk", "pipeline")
 # Runs the code of each line, and answers with what it printed or raised.
 _LOOP = """
 import contextlib, io, json, sys, traceback
-from flow_client.flow import flow_cli
+with contextlib.redirect_stdout(sys.stderr):
+    from flow_client.flow import flow_cli
 scope = {"flow_cli": flow_cli, "json": json}
 for line in sys.stdin:
     printed, error = io.StringIO(), None

@@ -57,7 +57,7 @@ def convert(dsl: str, conf: str) -> None:
     from fedsched.worker.discovery import built_in
 
     files = source(dsl), source(conf)
-    components = {name: found.declared for name, found in built_in().components.items()}
+    components = {name: found.describe("") for name, found in built_in().components.items()}
     job, notes = job_file(read_text(files[0]), read_text(files[1]), components, *map(name_of, files))
     output.say_notes(notes)
     output.result(job, as_yaml(job).rstrip())

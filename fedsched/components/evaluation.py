@@ -36,6 +36,9 @@ def evaluation(ctx: Context, eval_type: Literal["binary"] = "binary", pos_label:
     for source, table in scored.items():
         for row_type, rows in _labelled_rows(source, table):
             groups[f"{source.partition('.')[0]}_{row_type}" if row_type in groups else row_type] = rows
+    if not groups and ctx.predicting:
+        print("No scored row has a label, so there is nothing to evaluate.")
+        return
     if not groups:
         raise StepError("No scored row has a label, so there is nothing to evaluate. Score labelled rows.")
 

@@ -88,7 +88,7 @@ def test_a_request_is_signed_whole_fresh_and_good_once(net, key):
     assert [sent(party, once)["retcode"] for _ in range(2)] == [0, 109]
 
     underscored = signed(party, key, "job/query")
-    underscored.headers |= {"SCRIPT_NAME": "/v1", "CONTENT_LENGTH": "0"}
+    underscored.headers.update({"SCRIPT_NAME": "/v1", "CONTENT_LENGTH": "0"})
     assert sent(party, underscored)["retcode"] == 0
 
 

@@ -15,7 +15,7 @@ from fedsched.worker.discovery import built_in
 
 @pytest.fixture(scope="module")
 def components():
-    return {name: found.declared for name, found in built_in().components.items()}
+    return {name: found.describe("") for name, found in built_in().components.items()}
 
 
 def meaning(spec, components):
