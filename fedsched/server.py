@@ -311,6 +311,7 @@ class _Gunicorn(BaseApplication):
             "timeout": 0,  # A node that is only slow must not be killed with its tasks.
             "graceful_timeout": int(self._settings.stop_grace) + 5,
             "control_socket_disable": True,
+            "forwarder_headers": "",  # Else the header SCRIPT_NAME could change the path of a local request.
             "logger_class": _GunicornLog,
             "worker_exit": lambda arbiter, worker: self._close(),
         }

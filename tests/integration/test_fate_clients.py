@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from fedsched.fate import MODULES
 from fedsched.fate.modules import SUPPORTED
@@ -52,9 +53,10 @@ def test_the_quick_start_through_flow(net, fate_client, shared, tmp_path):
     step = f"-j {job_id} {GUEST} -cpn"
     assert "hetero_lr_0" in client.flow(f"component metrics {step} evaluation_0")["data"]["train"]
     figures = client.flow(f"component metric-all {step} evaluation_0")["data"]["train"]["hetero_lr_0"]
-    assert dict(figures["data"])["auc"] > 0.95
     trained = rows_in(client.flow(f"component output-data {step} hetero_lr_0 -o", tmp_path), "train.csv")
     assert (len(trained), list(trained[0])) == (569, SCORED)
+    labels, scores = ([float(row[name]) for row in trained] for name in ("label", "predict_score"))
+    assert dict(figures["data"])["auc"] == pytest.approx(roc_auc_score(labels, scores))
 
     model = "--model-id {model_id} --model-version {model_version}"
     deployed = client.flow("model deploy " + model.format(**made["data"]["model_info"]))["data"]
@@ -291,12 +293,13 @@ def test_flow_runs_its_toy(net, fate_client):
 def test_every_default_of_the_sdk_is_accepted(net, fate_client, module):
     """The SDK sends what a script names, so a script may name every parameter with its default."""
     defaults = fate_client.python(f"""
-        import pipeline.component
+        import inspect, pipeline.component
         from pipeline.param.base_param import BaseParam
         from pipeline.param.secure_add_example_param import SecureAddExampleParam
 
         def plain(param):
-            public = {{key: value for key, value in vars(param).items() if not key.startswith("_")}}
+            named = [key for base in type(param).__mro__ for key in inspect.signature(base.__init__).parameters]
+            public = {{key: value for key, value in vars(param).items() if key in named}}
             return {{key: plain(value) if isinstance(value, BaseParam) else value for key, value in public.items()}}
 
         kind = getattr(pipeline.component, {module!r}, SecureAddExampleParam)

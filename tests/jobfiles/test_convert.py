@@ -31,6 +31,7 @@ def meaning(spec, components):
     return json.loads(json.dumps([list(called.items()), rest]))
 
 
+@pytest.mark.slow
 def test_each_of_fates_examples_converts_to_the_same_job_or_is_refused(shared, components):
     converted = 0
     for line in (shared / "fate/examples.jsonl").read_text().splitlines():
