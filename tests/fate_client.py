@@ -50,7 +50,10 @@ def environment():
 def _installation(folder):
     python = shutil.which("python3.11", path=os.defpath) or shutil.which("python3.11")
     if uv := shutil.which("uv"):
-        return [[uv, "venv", "-p", python or "3.11", folder], [uv, "pip", "install", "-p", folder, *REQUIREMENTS]]
+        return [
+            [uv, "venv", "-p", python or "3.11", folder],
+            [uv, "pip", "install", "-p", folder, *REQUIREMENTS],
+        ]
     if python is None:
         pytest.skip("fate-client needs Python 3.11, and neither that nor uv is here")
     return [[python, "-m", "venv", folder], [folder / "bin/pip", "install", *REQUIREMENTS]]

@@ -82,7 +82,9 @@ def small_tables(client, net, namespace):
     for name, text in files.items():
         (client.folder / f"{name}.csv").write_text(text)
     client.at(net[10000])
-    client.flow("data upload -c", client.file({"file": "host.csv", "namespace": namespace, "table_name": "host"}))
+    client.flow(
+        "data upload -c", client.file({"file": "host.csv", "namespace": namespace, "table_name": "host"})
+    )
     return client.at(net[9999])
 
 
@@ -145,7 +147,10 @@ def test_the_pipeline_sdk_trains_deploys_and_predicts(net, fate_client, tmp_path
     assert summaries["lr"]["coef"] == seen["fitted"]["weight"]
     assert (seen["fitted"]["header"], seen["fitted"]["iters"]) == (["a"], 2)
     assert list(first) == SCORED
-    assert first["predict_detail"] == {"0": 1 - float(first["predict_score"]), "1": float(first["predict_score"])}
+    assert first["predict_detail"] == {
+        "0": 1 - float(first["predict_score"]),
+        "1": float(first["predict_score"]),
+    }
     assert seen["predicted"] == [row | {"type": "predict"} for row in seen["trained"]]
     trained, added = summaries["judge"]["lr"]["train"], seen["added"]["lr"]["predict"]
     assert added["auc"] == pytest.approx(trained["auc"])
@@ -162,7 +167,11 @@ def check_what_flow_reads(client, seen, tmp_path):
     step = f"-j {job_id} {GUEST} -cpn"
     assert client.flow(f"component list -j {job_id}")["data"]["components"] == list(seen["summaries"])
     given = client.flow(f"component parameters {step} lr")["data"]
-    assert (given["module"], given["ComponentParam"]["max_iter"], given["ComponentParam"]["alpha"]) == ("HeteroLR", 2, 1)
+    assert (given["module"], given["ComponentParam"]["max_iter"], given["ComponentParam"]["alpha"]) == (
+        "HeteroLR",
+        2,
+        1,
+    )
     assert client.flow(f"component parameters {step} prepare")["data"]["ComponentParam"]["with_label"] is True
     loss = client.flow(f"component metric-all {step} lr")["data"]["train"]["loss"]
     assert ([point[0] for point in loss["data"]], loss["meta"]["metric_type"]) == ([0, 1], "LOSS")
@@ -170,13 +179,20 @@ def check_what_flow_reads(client, seen, tmp_path):
     client.flow(f"component get-summary {step} align -o", tmp_path / "summary")
     assert only_file(tmp_path / "summary") == seen["summaries"]["align"]
     assert len(rows_in(client.flow(f"component output-data {step} align -l 5 -o", tmp_path), "data.csv")) == 5
-    assert "Did you mean 'align'" in client.flow(f"component output-data {step} alig -o", tmp_path, retcode=102)["retmsg"]
+    assert (
+        "Did you mean 'align'"
+        in client.flow(f"component output-data {step} alig -o", tmp_path, retcode=102)["retmsg"]
+    )
 
     [table] = client.flow(f"component output-data-table {step} align")["data"]
     assert table == seen["table"] | {"data_name": "data"}
     info = client.flow("table info -n {table_namespace} -t {table_name}".format(**table))["data"]
     assert (info["count"], info["schema"]["header"]) == (36, "y,a")
-    wanted = {"namespace": table["table_namespace"], "table_name": table["table_name"], "output_path": "out.csv"}
+    wanted = {
+        "namespace": table["table_namespace"],
+        "table_name": table["table_name"],
+        "output_path": "out.csv",
+    }
     saved = client.flow("data download -c", client.file(wanted))["data"]["output_path"]
     assert len(Path(saved).read_text().splitlines()) == 37
 
@@ -215,8 +231,13 @@ def test_flow_keeps_tables(net, fate_client):
     client.at(net[9999])
     assert client.flow("server versions")["data"]["API"] == "v1"
     (client.folder / "plain.txt").write_text("ann;1;2\nbo;3;4\n")
-    conf = client.file({"file": "plain.txt", "namespace": "flow", "table_name": "t+1", "head": 0, "id_delimiter": ";"})
-    assert client.flow("job query -j", client.flow("data upload -c", conf)["jobId"])["data"][0]["f_status"] == "success"
+    conf = client.file(
+        {"file": "plain.txt", "namespace": "flow", "table_name": "t+1", "head": 0, "id_delimiter": ";"}
+    )
+    assert (
+        client.flow("job query -j", client.flow("data upload -c", conf)["jobId"])["data"][0]["f_status"]
+        == "success"
+    )
     assert "--drop" in client.flow("data upload -c", conf, retcode=100)["retmsg"]
     client.flow("data upload --drop -c", conf)
     info = client.flow("table info -n flow -t t+1")["data"]
@@ -266,7 +287,12 @@ def test_flow_stops_and_reruns_a_job(net, fate_client, tmp_path):
     assert status_of(client, job_id) == "canceled"
 
     gate.touch()
-    for options, versions in (("", (0, 1)), ("", (0, 1)), ("--force -cpn second", (0, 2)), ("--force", (1, 3))):
+    for options, versions in (
+        ("", (0, 1)),
+        ("", (0, 1)),
+        ("--force -cpn second", (0, 2)),
+        ("--force", (1, 3)),
+    ):
         client.flow(f"job rerun -j {job_id} {options}")
         succeeds(net, client, job_id)
         assert tuple(tasks().values()) == versions
@@ -275,7 +301,10 @@ def test_flow_stops_and_reruns_a_job(net, fate_client, tmp_path):
     assert (newest["job_id"], newest["party_id"], newest["partners"]) == (job_id, 9999, [10000])
     assert len(client.flow("task list -l 3")["data"]["tasks"]) == 3
     saved = Path(client.flow(f"job config -j {job_id} {GUEST} -o", tmp_path)["directory"])
-    assert [json.loads((saved / f"{name}.json").read_text()) for name in ("dsl", "runtime_conf")] == [dsl, conf]
+    assert [json.loads((saved / f"{name}.json").read_text()) for name in ("dsl", "runtime_conf")] == [
+        dsl,
+        conf,
+    ]
     logs = Path(client.flow(f"job log -j {job_id} -o", tmp_path)["directory"])
     assert (logs / "guest/9999/first/INFO.log").read_text().count("waiting for it") == 2
     assert not (logs / "host").exists()
@@ -314,14 +343,20 @@ def test_every_default_of_the_sdk_is_accepted(net, fate_client, module):
         inputs["isometric_model"] = ["bin.model"]
     steps = {
         "read": {"module": "Reader", "output": {"data": ["data"]}},
-        "bin": {"module": "HeteroFeatureBinning", "input": {"data": {"data": ["read.data"]}}, "output": {"model": ["model"]}},
+        "bin": {
+            "module": "HeteroFeatureBinning",
+            "input": {"data": {"data": ["read.data"]}},
+            "output": {"model": ["model"]},
+        },
         "step": {"module": module, "input": inputs},
     }
     conf = {
         "dsl_version": 2,
         "initiator": {"role": "guest", "party_id": 9999},
         "role": {"guest": [9999], "host": [10000], "arbiter": [10001]},
-        "component_parameters": {"common": {"read": table, "step": defaults | (table if module == "Reader" else {})}},
+        "component_parameters": {
+            "common": {"read": table, "step": defaults | (table if module == "Reader" else {})}
+        },
     }
     assert defaults
     assert net[9999].post("/jobs/validate", dsl={"components": steps}, conf=conf)["valid"]

@@ -55,7 +55,11 @@ def test_it_is_served_only_between_enable_and_disable(net):
     assert (off["retcode"], "fedsched flow enable" in off["retmsg"]) == (109, True)
 
     key = party.cli("flow", "enable", "-o", "json").json
-    assert (list(key), key["ip"], key["port"]) == (["app_key", "secret_key", "ip", "port"], "127.0.0.1", party.port)
+    assert (list(key), key["ip"], key["port"]) == (
+        ["app_key", "secret_key", "ip", "port"],
+        "127.0.0.1",
+        party.port,
+    )
     assert sent(party, signed(party, key, "version/get"))["data"]["API"] == "v1"
     assert party.api("PUT", "/flow")["secret_key"] == key["secret_key"]
     assert key["secret_key"] not in json.dumps([party.get("/flow"), party.get("/audit"), party.log])
@@ -78,7 +82,12 @@ def test_a_request_is_signed_whole_fresh_and_good_once(net, key):
         (signed(party, key, "job/query", query, content_type="multipart/form-data"), "not signed with"),
         (signed(party, key, "job/query", at=time.time() - 90), "clocks"),
         (signed(party, key, "job/query", at=time.time() + 90), "clocks"),
-        (requests.Request("POST", f"{party.url}/v1/job/query", {"Authorization": f"Bearer {party.token}"}).prepare(), "needs a signed"),
+        (
+            requests.Request(
+                "POST", f"{party.url}/v1/job/query", {"Authorization": f"Bearer {party.token}"}
+            ).prepare(),
+            "needs a signed",
+        ),
     ):
         reply = sent(party, refused)
         assert (reply["retcode"], said in reply["retmsg"]) == (109, True), reply
@@ -141,7 +150,11 @@ def test_other_routes_and_bad_requests_are_answered_in_the_envelope(net, key, ca
         ("nothing", "fedsched --help"),
     ):
         reply = call(route)
-        assert (reply["retcode"], "is not supported" in reply["retmsg"], instead in reply["retmsg"]) == (100, True, True)
+        assert (reply["retcode"], "is not supported" in reply["retmsg"], instead in reply["retmsg"]) == (
+            100,
+            True,
+            True,
+        )
     for body in (b"[]", b"{", b'{"job_id": {}}', b'{"job_id": "\\ud800"}'):
         assert sent(net[9999], signed(net[9999], key, "job/stop", body))["retcode"] == 101
     assert call("job/stop", job_id="none")["retcode"] == 102

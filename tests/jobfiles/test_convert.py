@@ -42,7 +42,9 @@ def test_each_of_fates_examples_converts_to_the_same_job_or_is_refused(shared, c
             continue
         draft = load_job(as_yaml(job))
         assert draft.faults == []
-        assert meaning(draft.spec, components) == meaning(translate(example["dsl"], example["conf"]).spec, components)
+        assert meaning(draft.spec, components) == meaning(
+            translate(example["dsl"], example["conf"]).spec, components
+        )
         converted += 1
     assert converted >= 50
 
@@ -61,7 +63,16 @@ def test_the_file_says_only_what_differs_from_the_defaults(shared):
 
 
 def test_text_stays_text(components):
-    values = {"a": "007", "b": "true", "c": "1e3", "d": "x: y, #z\n", "e": None, "f": 1e-7, "g": ["null"], "h": "2020-01-01"}
+    values = {
+        "a": "007",
+        "b": "true",
+        "c": "1e3",
+        "d": "x: y, #z\n",
+        "e": None,
+        "f": 1e-7,
+        "g": ["null"],
+        "h": "2020-01-01",
+    }
     conf = {
         "dsl_version": 2,
         "initiator": {"role": "guest", "party_id": "007"},
