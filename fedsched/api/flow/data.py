@@ -56,9 +56,14 @@ def upload() -> Response:
         wanted = asked(Upload, _upload_settings())
         if wanted.with_meta:
             raise Invalid("with_meta is not supported.", "Leave it out, and set the label in DataTransform.")
-        # A comma is FATE's default, and so says nothing about a file that is not CSV.
-        separator = None if wanted.id_delimiter == "," else wanted.id_delimiter
-        options = ReadOptions(no_id=wanted.extend_sid, no_header=not wanted.head, separator=separator)
+        options = ReadOptions(
+            no_id=wanted.extend_sid,
+            # FATE takes the first line for the header whatever it looks like, and without one any rows at all.
+            skip_lines=0 if wanted.head else None,
+            ragged=not wanted.head,
+            # The SDK sends a comma unasked, so it says nothing about the file.
+            separator=None if wanted.id_delimiter == "," else wanted.id_delimiter,
+        )
         stored = party().tables.upload(str(wanted), _file_part(chunks), options, wanted.drop)
     except Conflict as error:
         return reply(None, f"{error.message} To replace it, add --drop, or drop=1 in the SDK.", EXCEPTION)
