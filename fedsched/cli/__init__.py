@@ -22,6 +22,7 @@ from fedsched.cli import (
     pipelines,
     tables,
     tokens,
+    traces,
     webhooks,
 )
 from fedsched.cli.frame import Group
@@ -53,6 +54,7 @@ from fedsched.core.versions import RELEASE
         tables.table,
         webhooks.webhook,
         tokens.token,
+        traces.trace,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="fedsched demo\nfedsched network up net\nfedsched --home net/9999 job submit -f job.yaml --watch",

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from fedsched.cli import output
+from fedsched.cli import output, traces
 from fedsched.cli.completion import job_ids
 from fedsched.cli.fate import convert
 from fedsched.cli.frame import Command, Group, connect, duration, source
@@ -174,6 +174,9 @@ def why(job_id: str) -> None:
     """Say why a job waits or ended, and what to do."""
     answer = connect().job(job_id).why()
     output.result(answer, output.fields(answer, "status reason party_id step remedy"))
+
+
+job.add_command(traces.profile)
 
 
 @job.command(epilog="fedsched job stop last")

@@ -1,6 +1,7 @@
 """One job, as a party's user sees it."""
 
 import codecs
+import json
 import math
 import sys
 import time
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from fedsched.client.connection import Connection, route
 from fedsched.client.display import as_html, as_line
-from fedsched.client.files import File, table_format
+from fedsched.client.files import File, table_format, writing
 from fedsched.core.errors import FedschedError, Unavailable
 
 if TYPE_CHECKING:
@@ -148,6 +149,24 @@ class Job:
 
     def summaries(self, step: str | None = None, *, party: str | None = None) -> list[Record]:
         return list(self._get("summaries", step=step, party=party))
+
+    def trace(self) -> Record:
+        """The `spans` of every party that shows them, on this party's clock, and the `links` between them."""
+        return dict(self._get("trace"))
+
+    def profile(self) -> Record:
+        """The `critical_path`, its `division`, and the party and step to `blame`."""
+        return dict(self._get("profile"))
+
+    def export_trace(self, file: File) -> list[Record]:
+        """Writes a file that Perfetto's UI opens. Returns the parties whose spans are missing from it, and why."""
+        from fedsched.core.tracing.chrome import to_chrome
+        from fedsched.core.tracing.model import Trace
+
+        document = to_chrome(Trace.model_validate(trace := self.trace()))
+        with writing(file) as stream:
+            stream.write(json.dumps(document, separators=(",", ":")).encode())
+        return list(trace["missing"])
 
     def logs(
         self, step: str | None = None, *, attempt: int | None = None, all_attempts: bool = False

@@ -5,7 +5,9 @@ import os
 
 import pytest
 
+from fedsched.traces import BatchTraces
 from tests.network import EVERYTHING, THREE, TWO, chain, eventually, running
+from tests.traces.perfetto import assert_perfetto_can_draw
 
 SECOND = 10**9
 COMPONENTS = """
@@ -209,3 +211,47 @@ def test_a_rerun_is_traced_anew_and_deletion_leaves_nothing(net):
     guest.api("DELETE", f"/jobs/{job_id}")
     assert guest.request("GET", f"/jobs/{job_id}/trace").status_code == 404
     assert "has deleted" in guest.post("/traces", jobs=[job_id])[0]["error"]
+
+
+def test_traces_are_queried_alike_from_the_server_and_from_exports(net, tmp_path):
+    guest, experiment = net[9999], f"traced-{tmp_path.name}"
+    job = {**chain(TWO, "relay", one={"at": {"host": {"calls": 2}}}, two={}), "experiment": experiment}
+    ids = [net.agreed(guest.submit(job))["job_id"] for _ in range(2)]
+    sql = "SELECT step, count(*) AS n FROM spans WHERE name = 'execute' GROUP BY step ORDER BY step"
+    rows = [{"job_id": job_id, "step": step, "n": 2} for job_id in ids[::-1] for step in ("one", "two")]
+    assert guest.cli("trace", "query", sql, "--experiment", experiment, "-o", "json").json == rows
+
+    guest.cli("trace", "export", ids[0], file := tmp_path / "trace.json")
+    exported = json.loads(file.read_text())
+    assert_perfetto_can_draw(exported)
+    tracks = {event["args"]["name"] for event in exported["traceEvents"] if event["name"].endswith("_name")}
+    assert {"party 9999", "party 10000", "tasks as host", "one as host: worker 1", "critical path"} <= tracks
+    rows = guest.cli("trace", "metric", "step_durations", "--file", file, "-o", "json").json
+    assert [(row["job_id"], row["step"], row["tasks"]) for row in rows] == [
+        (ids[0], "one", 2),
+        (ids[0], "two", 2),
+    ]
+
+    client = guest.client
+    with BatchTraces(
+        [ids[0], file, "nosuchjob", client.job(ids[1])], client=client, on_load_failure="count"
+    ) as batch:
+        served, read, _ = batch.query("FROM spans")
+        assert served.equals(read)
+        assert batch.execute(lambda trace: trace.profile())[1] == client.job(ids[0]).profile()
+        assert [about["job_id"] for about in batch.metadata] == [ids[0], *ids]
+        assert "has no job 'nosuchjob'" in str(batch.stats().failures[0].error)
+    assert "By party and step" in guest.cli("job", "profile", ids[0]).stdout
+
+
+@pytest.mark.slow
+def test_command_timings_outlive_a_restart_and_a_partner_that_is_down_is_named(net):
+    guest, host = net[9999], net[10000]
+    job_id = net.agreed(guest.submit(chain(TWO, "noop", only={})))["job_id"]
+    eventually(lambda: spans(trace_of(host, job_id), kind="command", name="clean"))
+    host.stop()
+    trace = trace_of(guest, job_id)
+    assert [each["party_id"] for each in trace["missing"] if "unreachable" in each["reason"]] == ["10000"]
+    assert len(spans(trace, kind="task")) == 2
+    host.start()
+    assert spans(trace_of(guest, job_id), party_id="10000", kind="handle", name="clean")

@@ -1,0 +1,128 @@
+"""Clocks, the critical path and exports, on made-up timings."""
+
+import random
+
+import pytest
+
+from fedsched.core.tracing.assembly import assemble
+from fedsched.core.tracing.chrome import to_chrome
+from fedsched.core.tracing.clocks import Clocks, Order
+from fedsched.core.tracing.profile import profile
+from fedsched.core.tracing.timings import MS, Timings, mark_waits, read_waits
+from tests.traces.made_up import about, task, timings, trace_of
+from tests.traces.perfetto import assert_perfetto_can_draw
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_arrives_before_it_leaves_whatever_clocks_do(seed):
+    chance = random.Random(seed)
+    drifting = seed % 2
+    skews = {party: chance.randint(-(10**11), 10**11) for party in "abcd"}
+    rates = {party: 1 + drifting * chance.uniform(-0.01, 0.01) for party in skews}
+
+    def local(party, time):
+        jump = 10**10 if drifting and party == "b" and time > 5 * 10**10 else 0
+        return int(time * rates[party]) + skews[party] + jump
+
+    orders = []
+    for _ in range(300):
+        (source, target), at = chance.sample("abcd", 2), chance.randrange(10**11)
+        orders.append(
+            Order(source, local(source, at), target, local(target, at + chance.randint(MS, 50 * MS)))
+        )
+    clocks = Clocks("a", {}, orders)
+    assert all(clocks.at(o.source, o.sent) <= clocks.at(o.target, o.received) for o in orders)
+    if not drifting:
+        assert clocks.offsets == pytest.approx(
+            {p: skew - skews["a"] for p, skew in skews.items()}, abs=10 * MS
+        )
+
+
+def test_a_clock_set_back_in_the_middle_of_a_request_still_gives_a_trace():
+    clocks = Clocks("a", {}, [Order("a", 100, "b", 110), Order("b", 120, "a", 50)])
+    assert clocks.at("a", 100) <= clocks.at("b", 110) or clocks.at("b", 120) <= clocks.at("a", 50)
+
+
+def path_of(trace):
+    return [(s.category, s.party_id, s.step, s.dur // MS) for s in profile(trace).critical_path]
+
+
+def test_a_slow_link_is_waiting_and_not_computing():
+    trace = trace_of(
+        1000,
+        task("talk", "host", 0, 110, ("send", 90, 100, "guest")),
+        task("talk", "guest", 0, 1000, ("recv", 10, 900, "host")),
+    )
+    assert path_of(trace) == [
+        ("computing", "host", "talk", 100),
+        ("waiting", "host", "talk", 800),
+        ("computing", "guest", "talk", 100),
+    ]
+
+
+def test_a_message_that_came_early_leads_nowhere():
+    trace = trace_of(
+        1000,
+        task("talk", "host", 0, 110, ("send", 90, 100, "guest")),
+        task("talk", "guest", 0, 1000, ("recv", 900, 900, "host")),
+    )
+    assert {step[:2] for step in path_of(trace)} == {("computing", "guest")}
+
+
+def test_the_path_takes_the_longer_branch_and_one_that_held_the_cores():
+    tasks = [task("long", "host", 0, 500), task("aside", "guest", 0, 505), task("join", "guest", 510, 600)]
+    steps = {"long": [], "aside": [], "join": ["long"]}
+    assert [each[2] for each in path_of(trace_of(600, *tasks, steps=steps))] == ["long", "join", "join"]
+    tasks[0] = task("long", "host", 0, 50)
+    assert [each[2] for each in path_of(trace_of(600, *tasks, steps=steps))] == ["aside", "join", "join"]
+
+
+def test_tasks_that_wait_for_each_other_for_ever_are_waiting():
+    trace = trace_of(
+        1000,
+        task("talk", "host", 0, None, ("recv", 10, None, "guest")),
+        task("talk", "guest", 0, None, ("recv", 10, None, "host")),
+    )
+    assert profile(trace).division["waiting"] == 990 * MS
+
+
+def test_the_initiator_passes_on_nothing_about_third_parties():
+    own = timings(100, task("s", "guest", 0, 9), task("s", "other", 0, 9))
+    own = Timings.model_validate(
+        {
+            **own.model_dump(),
+            "waits": [("approval", "other", 1, 2)],
+            "exchanges": [(True, peer, 1, 1, 1, []) for peer in ("host", "other")],
+        }
+    )
+    assert "other" not in own.shown("guest", "host").model_dump_json()
+
+
+def test_a_large_job_keeps_its_phases_and_counts_what_is_cut():
+    own = timings(100, *(task(step, "guest", 0, 50, *[("span", 1, 2, None)] * 10) for step in "ab"))
+    own.cut_to(5)
+    assert [len(each.spans) for each in own.tasks] == [6, 1] and own.dropped == 15
+    assert len(assemble(about({}), {"guest": own}, {}).spans) == 10
+
+
+def test_waits_are_read_back_from_their_marks():
+    marks = ""
+    for at, waits in enumerate(["approval:a,approval:b", "approval:b", "approval:b", "", "cores:a"]):
+        marks = mark_waits(marks, waits, at)
+    assert read_waits(marks) == [("approval", "a", 0, 1), ("approval", "b", 0, 3), ("cores", "a", 4, None)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overlapping_spans_are_exported_on_lanes_of_their_own(seed):
+    chance = random.Random(seed)
+
+    def times(low, high):
+        return sorted(chance.randint(low, high) for _ in range(2))
+
+    tasks = []
+    for step in "abcde":
+        start, end = times(0, 100)
+        tasks.append(
+            task(step, "guest", start, end, *(("span", *times(start, end), None) for _ in range(20)))
+        )
+    assert_perfetto_can_draw(to_chrome(trace_of(100, *tasks)))
