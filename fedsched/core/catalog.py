@@ -32,6 +32,8 @@ class ComponentInfo:
     required_roles: tuple[str, ...] = ()
     # False for a step that only shapes or judges training, which a prediction leaves out.
     in_prediction: bool = True
+    # Roles whose values are revealed only as their sum, which hides nothing between two parties.
+    sums_over: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

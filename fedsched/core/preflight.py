@@ -151,6 +151,18 @@ def _disagreements(plan: Plan, name: str, info: ComponentInfo) -> Iterator[Fault
             )
 
 
+def bare_sums(plan: Plan, name: str, info: ComponentInfo) -> Iterator[Fault]:
+    """A warning if a step's secure sum has so few contributors that it hides nothing."""
+    parties = sorted({seat.party_id for seat in plan.working_seats[name] if seat.role in info.sums_over})
+    if len(parties) == 2 and plan.spec.model is None:
+        yield Fault(
+            message=f"Step {name} adds up the updates of only two contributors, parties {' and '.join(parties)}, "
+            "so each can work out the other's update from the sum.",
+            hint="Secure aggregation hides an update only among three or more.",
+            path=("steps", name),
+        )
+
+
 def partners(plan: Plan, step: str, seat: Seat, info: ComponentInfo) -> list[str]:
     """The other parties that a task exchanges messages with, or may if its component does not say."""
 

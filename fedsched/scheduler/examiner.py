@@ -123,6 +123,7 @@ class Examiner:
             work = self._installed_work(plan)
             for step in dict.fromkeys(step for step, _ in work):
                 faults += preflight.check_step(plan, step, self.catalog.components)
+                notes += preflight.bare_sums(plan, step, self.catalog.components[plan.spec.steps[step].uses])
             for step, seat in work:
                 self._check_links(plan, step, seat, faults, notes)
                 notes += self._raised_keys(plan, step, seat)

@@ -150,6 +150,7 @@ def component(
     agree: Sequence[str] = (),
     talks: Sequence[Sequence[str]] | None = None,
     in_prediction: bool = True,
+    sums_over: Sequence[str] = (),
     check: Check | None = None,
 ) -> Callable[[Callable[..., Any]], Component]:
     """Makes a function a component. It takes a Context, and its keyword arguments are its parameters.
@@ -171,6 +172,7 @@ def component(
         required_inputs=_names("required_inputs", required_inputs),
         required_roles=_names("required_roles", required_roles),
         in_prediction=in_prediction,
+        sums_over=_names("sums_over", sums_over),
     )
     if MODEL_OUTPUT in declared.outputs:
         raise ValueError(f"Component {name!r} need not declare the output 'model': ctx.save_model makes it.")

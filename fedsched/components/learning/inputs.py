@@ -53,3 +53,16 @@ def aligned_tables(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.Ta
             "in common: check that all use the same kind of id, written the same way."
         )
     return data
+
+
+def alike_tables(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.Table]:
+    """`own_tables`, where every member has rows of its own. Either all of them train, or none does."""
+    data = own_tables(ctx, has_model)
+    if not ctx.predicting and star.announce("training", "train" in data) != ("train" in data):
+        raise StepError(
+            "Of the guest and this host, only one has the input 'train_data'. "
+            "Run the step that makes it at both roles."
+        )
+    if "train" in data and data["train"].num_rows == 0:
+        raise StepError(f"The {ctx.role} has no rows to train on. Give it some, or take it out of the job.")
+    return data

@@ -1,7 +1,7 @@
 """Measuring a model while it trains, and stopping once it no longer improves."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field
@@ -48,6 +48,15 @@ class Validator:
         self.best_iteration: int | None = None
         self._best: dict[str, float] = {}
         self._stale: dict[str, int] = {}
+
+    @property
+    def memory(self) -> list[Any]:
+        """What a checkpoint must hold."""
+        return [self.best_iteration, self._best, self._stale]
+
+    @memory.setter
+    def memory(self, saved: list[Any]) -> None:
+        self.best_iteration, self._best, self._stale = saved
 
     def record(self, iteration: int, scored: Mapping[str, pa.Table]) -> bool:
         """Reports the metrics of tables from `scored_rows`, by row type. Returns whether to stop."""

@@ -1,1 +1,1 @@
-"""What linear models share: their optimizers, and training where each party holds some of the columns."""
+"""What linear models share: their optimizers, and training on data that is split by columns or by rows."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,12 @@ Penalty = Literal["L2", "L1"] | None
 InitMethod = Literal["zeros", "ones", "random_uniform", "random_normal"]
 
 
-def initial_weights(method: InitMethod, count: int, random: np.random.Generator) -> Vector:
+def initial_weights(method: InitMethod, shape: tuple[int, int], random: np.random.Generator) -> Vector:
     if method == "random_uniform":
-        return random.random(count)
+        return random.random(shape)
     if method == "random_normal":
-        return random.standard_normal(count)
-    return np.full(count, 1.0 if method == "ones" else 0.0)
+        return random.standard_normal(shape)
+    return np.full(shape, 1.0 if method == "ones" else 0.0)
 
 
 @dataclass
@@ -33,10 +33,20 @@ class Optimizer:
     _momentum: Vector | float = field(default=0.0, init=False)
     _squares: Vector | float = field(default=0.0, init=False)
 
-    def penalty_loss(self, weights: Vector) -> float:
+    @property
+    def memory(self) -> list[Any]:
+        """What a checkpoint must hold."""
+        return [self._steps, self._momentum, self._squares]
+
+    @memory.setter
+    def memory(self, saved: list[Any]) -> None:
+        self._steps, self._momentum, self._squares = saved
+
+    def penalty_loss(self, weights: Vector) -> Vector | float:
+        """For each row of the weights."""
         if self.penalty is None:
             return 0.0
-        return float(self.alphas @ (weights**2 / 2 if self.penalty == "L2" else np.abs(weights)))
+        return (weights**2 / 2 if self.penalty == "L2" else np.abs(weights)) @ self.alphas
 
     def step(self, weights: Vector, gradient: Vector, iteration: int) -> Vector:
         """The next weights, from the gradient of the loss without its penalty."""

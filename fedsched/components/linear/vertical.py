@@ -1,23 +1,28 @@
 """Gradient descent on a quadratic loss, where each party holds some of the columns of the same rows.
 
 A row's residual is d = curvature·Σ Xw − target, summed over the parties. A party's gradient is Xᵀd / rows.
-As d is linear in the weights, the rows are needed under encryption only once, and not in every iteration.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedsched import Context, StepError
-from fedsched.components.crypto import paillier, products, spreading
-from fedsched.components.linear.optimizers import Optimizer, Vector
-from fedsched.components.linear.stopping import Stopping
+from fedsched.components import tables
+from fedsched.components.crypto import spreading
+from fedsched.components.learning import labels
+from fedsched.components.linear.cross_products import Batch, Keys
+from fedsched.components.linear.descent import Flags, Outcome, Round
+from fedsched.components.linear.model import Model, score_count
+from fedsched.components.linear.optimizers import Optimizer, Vector, initial_weights
+from fedsched.components.linear.settings import Settings
 from fedsched.components.star import Star
-
-Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -26,126 +31,92 @@ class Objective:
 
     curvature: float
     offset: float
-    features: NDArray[np.float64]
-    targets: Vector | None  # Only the guest has them.
+    classifies: bool
 
 
-@dataclass(frozen=True)
-class Keys:
-    own: paillier.PrivateKey
-    moduli: dict[int, int]  # Each partner's public key.
-
-    @classmethod
-    def exchange(cls, star: Star, key_length: int) -> "Keys":
-        own = paillier.PrivateKey.generate(key_length)
-        return cls(own, {member: key["n"] for member, key in star.share("public_key", {"n": own.n}).items()})
+# To second order, log(1 + exp(−s·z)) is log 2 − ½ + 2·(z/4 − s/2)², for a label s of ±1.
+LOGISTIC = Objective(0.25, math.log(2) - 0.5, classifies=True)
+SQUARED = Objective(1.0, 0.0, classifies=False)
 
 
-class Batch:
-    """This party's columns of some rows, and its share of their product with each partner's columns."""
+class Vertical:
+    def __init__(self, ctx: Context, settings: Settings, objective: Objective, key_length: int) -> None:
+        self.star = Star(ctx)
+        self._ctx, self._settings, self._objective, self._key_length = ctx, settings, objective, key_length
 
-    def __init__(
-        self, star: Star, keys: Keys, columns: NDArray[np.float64], spread: spreading.Spread
-    ) -> None:
-        self.rows = len(columns)
-        self._star, self._keys, self._columns, self._spread = star, keys, columns, spread
-        self._matrix = matrix = products.Matrix.encode(columns)
-        self._shares: dict[int, products.Share] = {}
-        # Of each two members, the earlier encrypts and the later multiplies.
-        later = [member for member in star.others if member > star.me]
-        own = (
-            {"columns": columns.shape[1], "rows": products.encrypt_rows(keys.own, matrix, spread)}
-            if later
-            else None
-        )
-        offers = star.exchange("encrypted_rows", {m: own if m in later else None for m in star.others})
-        replies: dict[int, Any] = dict.fromkeys(star.others)
-        for member, offer in offers.items():
-            if offer is not None:
-                replies[member], self._shares[member] = products.split(
-                    keys.moduli[member], offer["rows"], offer["columns"], matrix, spread
-                )
-        replies = star.exchange("encrypted_share", replies)
-        self._shares |= {
-            member: products.open_share(keys.own, replies[member], matrix, spread) for member in later
-        }
+    @cached_property
+    def _keys(self) -> Keys:
+        return Keys.exchange(self.star, self._key_length)
 
-    def correlate(self, coefficients: Vector) -> Vector:
-        """Xᵀd, where d is the sum of every party's columns times its coefficients."""
-        star, keys, shares = self._star, self._keys, self._shares
-        try:
-            vector = self._matrix.scale(coefficients)
-        except OverflowError:
+    def start(self, table: pa.Table, given: Model | None) -> Model:
+        star, settings = self.star, self._settings
+        has_intercept = star.is_guest and settings.fit_intercept
+        if given:
+            done = given.iterations if settings.continue_count else 0
+            return replace(given.with_intercept(has_intercept), iterations=done)
+        classes = labels.classes_of(table) if star.is_guest and self._objective.classifies else None
+        names = tables.feature_names(table)
+        shape = star.announce("score_count", score_count(classes)), len(names) + has_intercept
+        random = np.random.default_rng(None if settings.seed is None else [settings.seed, star.me])
+        return Model(names, initial_weights(settings.init_method, shape, random), classes)
+
+    def prepare(self, table: pa.Table, model: Model) -> Round:
+        # The guest's targets ride along as more columns, of which one has the weight −1: its part of d is
+        # then a plain product like a host's, and Σd² is the sum of each party's coefficients times its Xᵀd.
+        columns, fixed = model.features(table), np.zeros((len(model.weights), 0))
+        if self.star.is_guest:
+            targets = model.targets(table) - (0.5 if self._objective.classifies else 0)
+            columns, fixed = np.column_stack([columns, targets]), -np.eye(len(model.weights))
+        batches = self._agree_batches(table.num_rows)
+        if self.star.others and min(map(len, batches)) <= columns.shape[1]:
             raise StepError(
-                "Training diverged. Lower `learning_rate`, or set `standardize` in data_transform."
-            ) from None
-        total = self._columns.T @ (self._columns @ coefficients)
-        if not star.others:
-            return total
-        requests, masks = {}, {}
-        for member, theirs in star.share("encrypted_weights", paillier.encrypt(keys.own, vector)).items():
-            requests[member], masks[member] = products.ask(
-                keys.moduli[member], theirs, shares[member], self._spread
+                f"A batch has so few rows that the {self._ctx.role} could solve its gradient for its partners' "
+                "values in each row. Raise `batch_size` well above its number of columns, or train on more rows."
             )
-        answers = {
-            member: products.answer(keys.own, request, vector, shares[member])
-            for member, request in star.exchange("masked_sums", requests).items()
-        }
-        for member, plaintexts in star.exchange("decrypted_sums", answers).items():
-            total += products.unmask(keys.moduli[member], plaintexts, masks[member], self._matrix)
-        return total
+        with self._ctx.span("encrypt rows"):
+            spread = spreading.over_cores(self._ctx)
+            prepared = [Batch(self.star, self._keys, columns[rows], spread) for rows in batches]
+        return partial(self._round, prepared, fixed)
 
+    def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+        scored = {}
+        for row_type, table in data.items():
+            if partials := self.star.gather("partial_scores", model.margins(table)):
+                margins = np.sum(partials, axis=0)
+                scored[row_type] = model.scored(table, row_type, margins, self._settings.threshold)
+        return scored
 
-def agree_batches(star: Star, rows: int, batch_size: int, random: np.random.Generator) -> list[Rows]:
-    """Batches of nearly equal size. They never change, since each new grouping would reveal more sums."""
-    if batch_size == -1 or batch_size >= rows:
-        return [np.arange(rows)]
-    return np.array_split(star.announce("row_order", random.permutation(rows)), math.ceil(rows / batch_size))
-
-
-def train(
-    ctx: Context,
-    star: Star,
-    objective: Objective,
-    weights: Vector,
-    batches: list[Rows],
-    optimizer: Optimizer,
-    stopping: Stopping,
-    max_iter: int,
-    key_length: int,
-) -> tuple[Vector, dict[str, Any]]:
-    """Returns this party's weights, and how the training went."""
-    # The guest's targets ride along as one more column, with the weight −1: its part of d is then a plain
-    # product like a host's, and Σd² is the sum of each party's coefficients times its own Xᵀd.
-    columns, fixed = objective.features, []
-    if objective.targets is not None:
-        columns, fixed = np.column_stack([columns, objective.targets]), [-1.0]
-    if star.others and min(map(len, batches)) <= columns.shape[1]:
-        raise StepError(
-            f"A batch has so few rows that the {ctx.role} could solve its gradient for its partners' values "
-            "in each row. Raise `batch_size` well above its number of columns, or train on more rows."
+    def _agree_batches(self, rows: int) -> list[NDArray[np.int64]]:
+        """Batches of nearly equal size. Each new grouping would reveal more sums, so even a retry keeps them."""
+        size, seed = self._settings.batch_size, self._settings.seed
+        if size == -1 or size >= rows:
+            return [np.arange(rows)]
+        random = np.random.default_rng(zlib.crc32(self._ctx.job_id.encode()) if seed is None else seed)
+        return np.array_split(
+            self.star.announce("row_order", random.permutation(rows)), math.ceil(rows / size)
         )
-    keys = Keys.exchange(star, key_length)
-    prepared = []
-    for rows in batches:
-        prepared.append(Batch(star, keys, columns[rows], spreading.over_cores(ctx)))
-        ctx.progress(len(prepared) / len(batches) / 2)
-    for iteration in range(max_iter):
-        before, loss_share = weights, 0.0
-        for batch in prepared:
-            coefficients = np.append(objective.curvature * weights, fixed)
-            means = batch.correlate(coefficients) / batch.rows
-            batch_loss = coefficients @ means / (2 * objective.curvature) + optimizer.penalty_loss(weights)
-            loss_share += float(batch_loss) * batch.rows / len(columns)
-            weights = optimizer.step(weights, means[: len(weights)], iteration)
-        ctx.progress((1 + (iteration + 1) / max_iter) / 2)
 
-        share = {"loss": loss_share, "squared_change": float(np.sum((weights - before) ** 2))}
-        converged = False
-        if shares := star.gather("loss_share", share):
-            loss = objective.offset + sum(share["loss"] for share in shares)
-            ctx.metric("loss", loss, iteration=iteration)
-            converged = stopping.converged(loss, math.sqrt(sum(share["squared_change"] for share in shares)))
-        if converged := star.announce("converged", converged):
-            break
-    return weights, {"iterations": iteration + 1, "converged": converged}
+    def _round(
+        self,
+        batches: list[Batch],
+        fixed: Vector,
+        weights: Vector,
+        active: Flags,
+        optimizer: Optimizer,
+        iterations: range,
+    ) -> Outcome:
+        [iteration], curvature = iterations, self._objective.curvature
+        before, loss, rows = weights, np.zeros(len(weights)), sum(batch.rows for batch in batches)
+        for batch in batches:
+            coefficients = np.column_stack([curvature * weights, fixed])
+            means = np.zeros_like(coefficients)
+            means[active] = batch.correlate(coefficients[active]) / batch.rows
+            batch_loss = (coefficients * means).sum(axis=1) / (2 * curvature) + optimizer.penalty_loss(
+                weights
+            )
+            loss += batch_loss * batch.rows / rows
+            stepped = optimizer.step(weights, means[:, : weights.shape[1]], iteration)
+            weights = np.where(active[:, None], stepped, weights)
+        share = np.array([loss * active, ((weights - before) ** 2).sum(axis=1)])
+        loss, squared_change = np.sum(self.star.gather("loss_share", share) or [share], axis=0)
+        return Outcome(weights, self._objective.offset + loss, np.sqrt(squared_change))

@@ -127,7 +127,8 @@ def _metrics(given: Given, key: str) -> list[str]:
         if name not in known:
             message = f"{given.module.name}'s {key} is not supported with {describe(name)}."
             given.conf.fault(given.paths[key], message, f"Choose among {', '.join(known)}.")
-    return [name for name in names if name in known]
+    # FATE's default for logistic regression, which is sent for any number of classes.
+    return [] if names == ["auc", "ks"] else [name for name in names if name in known]
 
 
 def _listed(value: Any) -> list[Any]:

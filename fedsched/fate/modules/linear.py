@@ -1,67 +1,36 @@
 """The linear models."""
 
-from fedsched.fate.rules import Carried, Fixed, Module, noted
+from typing import Any
 
-HETERO_LR = Module(
-    "HeteroLR",
-    "hetero_lr",
-    ("guest", "host", "arbiter"),
-    inputs=("train_data", "test_data", "model"),
-    rules={
+from fedsched.fate.modules import learning
+from fedsched.fate.rules import Carried, Fixed, Given, Module, Rule, noted
+
+_ROLES = ("guest", "host", "arbiter")
+
+
+def _descent(optimizer: str, max_iter: int) -> dict[str, Rule]:
+    return {
         "penalty": Carried("L2", "penalty", lambda text: None if text.lower() == "none" else text.upper()),
         "alpha": Carried(1.0, "alpha"),
-        "optimizer": Carried("rmsprop", "optimizer", str.lower),
+        "optimizer": Carried(optimizer, "optimizer", str.lower),
         "learning_rate": Carried(0.01, "learning_rate"),
         "decay": Carried(1, "decay"),
         "decay_sqrt": Carried(True, "decay_sqrt"),
-        "max_iter": Carried(100, "max_iter"),
+        "max_iter": Carried(max_iter, "max_iter"),
         "tol": Carried(0.0001, "tol"),
         "early_stop": Carried("diff", "early_stop", str.lower),
         "batch_size": Carried(-1, "batch_size"),
         "init_param.init_method": Carried("random_uniform", "init_method", str.lower),
         "init_param.random_seed": Carried(None, "seed"),
         "init_param.fit_intercept": Carried(True, "fit_intercept"),
-        "init_param.init_const": Fixed(1),
-        "predict_param.threshold": Carried(0.5, "threshold"),
-        # FATE's default of 1024 bits is too weak to inherit.
-        "encrypt_param.key_length": Carried(None, "key_length"),
-        "encrypt_param.method": Fixed("Paillier", ("paillier",)),
-        "shuffle": Fixed(True),
+        **noted("init_param", "init_const is for the init_method 'const'", init_const=1),
+        **learning.CROSS_VALIDATION,
+        **learning.CALLBACKS,
         "batch_strategy": Fixed("full"),
-        "multi_class": Fixed("ovr"),
-        "validation_freqs": Fixed(None),
-        "early_stopping_rounds": Fixed(None),
-        "cv_param.need_cv": Fixed(False),
         "stepwise_param.need_stepwise": Fixed(False),
-        "callback_param.callbacks": Fixed(None),
+        **noted("", "rows are always put into batches at random", shuffle=True),
         **noted("", "it is for the batch_strategy 'random'", masked_rate=5),
-        **noted("", "it is for validation", metrics=["auc", "ks"], use_first_metric_only=False),
         **noted("", "it only tunes FATE's encryption", floating_point_precision=23),
-        **noted(
-            "encrypted_mode_calculator_param",
-            "it only tunes FATE's encryption",
-            mode="strict",
-            re_encrypted_rate=1,
-        ),
-        **noted(
-            "sqn_param",
-            "it is for the optimizer 'sqn'",
-            update_interval_L=3,
-            memory_M=5,
-            sample_size=5000,
-            random_seed=None,
-        ),
-        **noted(
-            "cv_param",
-            "it is for cross-validation, which need_cv turns on",
-            n_splits=5,
-            mode="hetero",
-            role="guest",
-            shuffle=True,
-            random_seed=1,
-            output_fold_history=True,
-            history_value_type="score",
-        ),
         **noted(
             "stepwise_param",
             "it is for stepwise selection, which need_stepwise turns on",
@@ -73,17 +42,54 @@ HETERO_LR = Module(
             nvmin=2,
             nvmax=None,
         ),
+    }
+
+
+def _hetero() -> dict[str, Rule]:
+    quasi_newton = {"update_interval_L": 3, "memory_M": 5, "sample_size": 5000, "random_seed": None}
+    return {**learning.ENCRYPTION, **noted("sqn_param", "it is for the optimizer 'sqn'", **quasi_newton)}
+
+
+def _logistic() -> dict[str, Rule]:
+    return {**_descent("rmsprop", 100), **learning.PREDICTION, "multi_class": Fixed("ovr")}
+
+
+def _groups(given: Given) -> dict[str, Any]:
+    return learning.cross_validation(given) | learning.validation(given)
+
+
+def _hetero_groups(given: Given) -> dict[str, Any]:
+    # In a warm start, FATE's max_iter and decay count the given model's iterations too.
+    return _groups(given) | {"continue_count": True}
+
+
+HETERO_LR = Module("HeteroLR", "hetero_lr", _ROLES, learning.INPUTS, _logistic() | _hetero(), _hetero_groups)
+
+HETERO_LINR = Module(
+    "HeteroLinR",
+    "hetero_linr",
+    _ROLES,
+    learning.INPUTS,
+    rules=_descent("sgd", 20)
+    | _hetero()
+    | noted("predict_param", "a regression has no threshold", threshold=0.5),
+    combine=_hetero_groups,
+)
+
+HOMO_LR = Module(
+    "HomoLR",
+    "homo_lr",
+    _ROLES,
+    learning.INPUTS,
+    rules={
+        **_logistic(),
+        "aggregate_iters": Carried(1, "aggregate_iters"),
         **noted(
-            "callback_param",
-            "it is for callbacks",
-            validation_freqs=None,
-            early_stopping_rounds=None,
-            metrics=None,
-            use_first_metric_only=False,
-            save_freq=1,
+            "encrypt_param", "updates are hidden by masks, not encrypted", method="Paillier", key_length=1024
         ),
     },
+    combine=_groups,
 )
 
 
-MODULES = (HETERO_LR,)
+MODULES = (HETERO_LR, HETERO_LINR, HOMO_LR)

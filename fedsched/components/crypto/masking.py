@@ -1,0 +1,65 @@
+"""Secure aggregation with pairwise masks, as in Bonawitz et al. (2017), without their recovery of dropouts.
+
+Each two members agree on a key. From it, one adds a mask to its values and the other subtracts the same mask.
+Values are in fixed point modulo 2¹²⁸, so a masked one is uniform, and in the sum the masks cancel exactly.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from numpy.typing import NDArray
+
+VALUE_BYTES = 16
+MODULUS = 1 << 8 * VALUE_BYTES
+FRACTION_BITS = 48
+# Leaves room for a sign, and for the sum over 2¹⁵ members.
+VALUE_MAX = 2.0**64
+DOMAIN = b"fedsched.masking.1:"
+
+
+def new_key() -> X25519PrivateKey:
+    return X25519PrivateKey.generate()
+
+
+def public_bytes(key: X25519PrivateKey) -> bytes:
+    return key.public_key().public_bytes_raw()
+
+
+class Masks:
+    """One member's masks. Every member must call `hide` equally often, since no mask serves twice."""
+
+    def __init__(self, key: X25519PrivateKey, me: int, others: Mapping[int, bytes]) -> None:
+        self._uses = 0
+        self._streams = []
+        for member, public in others.items():
+            secret = key.exchange(X25519PublicKey.from_public_bytes(public))
+            pair = b"".join(sorted([public, public_bytes(key)]))
+            stream_key = HKDF(SHA256(), 32, salt=None, info=DOMAIN + pair).derive(secret)
+            self._streams.append((1 if me < member else -1, stream_key))
+
+    def hide(self, values: NDArray[np.float64]) -> bytes:
+        if not (np.abs(values) < VALUE_MAX).all():
+            raise OverflowError("a value is too large to add up, or is not a number")
+        masked = np.array([int(value) for value in np.rint(np.ldexp(values, FRACTION_BITS))], object)
+        nonce = bytes(8) + self._uses.to_bytes(8, "little")  # The first bytes count the stream's blocks.
+        self._uses += 1
+        for sign, key in self._streams:
+            stream = Cipher(algorithms.ChaCha20(key, nonce), mode=None).encryptor()
+            masked += sign * _integers(stream.update(bytes(VALUE_BYTES * len(values))))
+        return b"".join((value % MODULUS).to_bytes(VALUE_BYTES, "little") for value in masked)
+
+
+def add_up(masked: Sequence[bytes]) -> NDArray[np.float64]:
+    """The sum of the values, given what `hide` returned at every member."""
+    total = np.sum([_integers(part) for part in masked], axis=0)
+    signed = (total + MODULUS // 2) % MODULUS - MODULUS // 2
+    return np.asarray(np.ldexp(signed.astype(np.float64), -FRACTION_BITS))
+
+
+def _integers(data: bytes) -> NDArray[np.object_]:
+    starts = range(0, len(data), VALUE_BYTES)
+    return np.array([int.from_bytes(data[at : at + VALUE_BYTES], "little") for at in starts], object)
