@@ -158,7 +158,7 @@ def test_a_model_with_train_data_goes_on_training():
     assert weights_of(second) == pytest.approx(weights_of(learn(split(), **plain)))
 
 
-def test_only_masked_sums_reach_a_keys_owner_and_the_arbiter_sees_two_numbers():
+def test_only_masked_sums_reach_a_keys_owner_and_the_arbiter_sees_only_totals():
     seen = []
     learn(split(2), arbiter="1", max_iter=2, on_message=lambda *message: seen.append(message))
     keys = {sender: value["n"] for sender, _, name, value in seen if name == "public_key"}
@@ -167,7 +167,7 @@ def test_only_masked_sums_reach_a_keys_owner_and_the_arbiter_sees_two_numbers():
     for sender, receiver, name, value in seen:
         assert "guest" in (sender.role, receiver.role)
         if receiver.role == "arbiter":
-            assert value is None or set(value) == {"loss", "weight_change"}
+            assert value is None or set(value) == {"loss", "previous_loss", "weight_change"}
         elif name.endswith("encrypted_rows"):
             for offer in filter(None, value if isinstance(value, list) else [value]):
                 # The first to send a ciphertext made it.
@@ -175,7 +175,7 @@ def test_only_masked_sums_reach_a_keys_owner_and_the_arbiter_sees_two_numbers():
                 delivered += 1
         elif name == "decrypted_sums" and sender.role == "guest":
             # Unmasked, a few sums would leave the top of the plaintext empty, or full if negative.
-            assert all(2**980 < plaintext < keys[sender] - 2**980 for plaintext in value)
+            assert all(2**980 < plaintext < keys[sender] - 2**980 for plaintext in value[0])
     assert (len(owners), delivered) == (2 * ROWS, 4)
 
 
@@ -189,7 +189,9 @@ GUEST_TABLE, HOST_TABLE = split()
         ([GUEST_TABLE, HOST_TABLE.slice(1)], {}, "Add an intersection step"),
         ([GUEST_TABLE.slice(0, 0), HOST_TABLE.slice(0, 0)], {}, "no rows to train on"),
         ([GUEST_TABLE.drop_columns("y"), HOST_TABLE], {}, "has no label"),
-        (split(labels=np.arange(ROWS)), {}, "more than two values"),
+        (split(labels=np.zeros(ROWS)), {}, "only one value"),
+        (split(), {"validation": {"patience": 2}}, "needs the input 'validate_data'"),
+        (split(), {"cv": {"folds": 61}}, "too few rows for 61 folds"),
         (split(labels=[None, *Y[1:]]), {}, "'y' has missing values"),
         ([GUEST_TABLE, HOST_TABLE.append_column("z", pa.nulls(ROWS, pa.float64()))], {}, "missing_fill"),
         (split(), {"batch_size": 5}, "Raise `batch_size`"),

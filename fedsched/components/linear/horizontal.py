@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,6 @@ class Horizontal:
         self.star = Star(ctx)
         self._settings = settings
 
-    @cached_property
-    def _masks(self) -> masking.Masks:
-        key = masking.new_key()
-        return masking.Masks(key, self.star.me, self.star.share("public_key", masking.public_bytes(key)))
-
     def start(self, table: pa.Table, given: Model | None) -> Model:
         """Everyone starts from the guest's model."""
         star, settings = self.star, self._settings
@@ -51,7 +46,9 @@ class Horizontal:
         return model
 
     def prepare(self, table: pa.Table, model: Model) -> Round:
-        return partial(self._round, model.features(table), model.targets(table))
+        key = masking.new_key()
+        masks = masking.Masks(key, self.star.me, self.star.share("public_key", masking.public_bytes(key)))
+        return partial(self._round, masks, model.features(table), model.targets(table))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         return {
@@ -61,6 +58,7 @@ class Horizontal:
 
     def _round(
         self,
+        masks: masking.Masks,
         features: Vector,
         targets: Vector,
         weights: Vector,
@@ -78,7 +76,7 @@ class Horizontal:
                 loss += len(x) * (mean_loss + optimizer.penalty_loss(weights))
                 weights = optimizer.step(weights, (scores.sigmoid(margins) - y).T @ x / len(x), iteration)
         own = np.column_stack([rows * weights, loss, np.full(len(weights), rows)])
-        total = self._sum(own * active[:, None])[active]
+        total = self._sum(masks, own * active[:, None])[active]
         weights, loss = before.copy(), np.zeros(len(weights))
         weights[active], loss[active] = total[:, :-2] / total[:, -1:], total[:, -2] / total[:, -1]
         return Outcome(weights, loss, np.linalg.norm(weights - before, axis=1))
@@ -90,10 +88,10 @@ class Horizontal:
         random = np.random.default_rng(None if seed is None else [seed, self.star.me, iteration])
         return list(np.array_split(random.permutation(rows), math.ceil(rows / size)))
 
-    def _sum(self, values: Vector) -> Vector:
+    def _sum(self, masks: masking.Masks, values: Vector) -> Vector:
         """The sum over all members. The guest adds up their masked values, and the masks cancel."""
         try:
-            masked = self._masks.hide(values.ravel())
+            masked = masks.hide(values.ravel())
         except OverflowError:
             raise StepError("Training diverged. Lower `learning_rate`, or scale the features.") from None
         parts = self.star.gather("masked_update", masked)

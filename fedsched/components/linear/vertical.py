@@ -7,7 +7,7 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -43,10 +43,7 @@ class Vertical:
     def __init__(self, ctx: Context, settings: Settings, objective: Objective, key_length: int) -> None:
         self.star = Star(ctx)
         self._ctx, self._settings, self._objective, self._key_length = ctx, settings, objective, key_length
-
-    @cached_property
-    def _keys(self) -> Keys:
-        return Keys.exchange(self.star, self._key_length)
+        self._keys: Keys | None = None  # All folds use the same, and scoring needs none.
 
     def start(self, table: pa.Table, given: Model | None) -> Model:
         star, settings = self.star, self._settings
@@ -73,6 +70,7 @@ class Vertical:
                 f"A batch has so few rows that the {self._ctx.role} could solve its gradient for its partners' "
                 "values in each row. Raise `batch_size` well above its number of columns, or train on more rows."
             )
+        self._keys = self._keys or Keys.exchange(self.star, self._key_length)
         with self._ctx.span("encrypt rows"):
             spread = spreading.over_cores(self._ctx)
             prepared = [Batch(self.star, self._keys, columns[rows], spread) for rows in batches]
