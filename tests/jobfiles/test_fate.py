@@ -133,12 +133,12 @@ def test_outputs_match_by_position_and_custom_modules_pass_through(dsl, conf):
 
 
 def test_what_is_not_supported_is_refused_by_name(dsl, conf):
-    conf["component_parameters"]["common"]["hetero_lr_0"] |= {"cv_param": {"need_cv": True}, "max_itr": 1}
+    conf["component_parameters"]["common"]["hetero_lr_0"] |= {"batch_strategy": "random", "max_itr": 1}
     dsl["components"]["nn"] = {"module": "HeteroNN"}
     module, misspelt, unsupported = map(str, faults_of(dsl, conf))
     assert "HeteroNN" in module
     assert "Did you mean 'max_iter'?" in misspelt
-    assert "cv_param.need_cv is not supported" in unsupported
+    assert "batch_strategy is not supported" in unsupported
 
 
 def test_fates_defaults_are_accepted_in_silence(dsl, conf):
