@@ -38,13 +38,11 @@ def resolve(given: Any, metadata: Mapping[str, Any]) -> Iterator[Source]:
         name = os.path.expanduser(given)  # noqa: PTH111
         matches = [] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))  # noqa: PTH110, PTH207
         yield from (Source(Path(path), {"path": path, **metadata}) for path in matches or [name])
-    elif isinstance(given, Job | Mapping | bytes) or hasattr(given, "read"):
-        named = (
-            {"path": given.name}
-            if isinstance(getattr(given, "name", None), str) and hasattr(given, "read")
-            else {}
-        )
-        yield Source(given, {**named, **metadata})
+    elif isinstance(given, Job | Mapping | bytes):
+        yield Source(given, metadata)
+    elif hasattr(given, "read"):
+        path = getattr(given, "name", None)
+        yield Source(given, {"path": path, **metadata} if isinstance(path, str) else metadata)
     elif hasattr(given, "resolve") or callable(given):
         yield from resolve(getattr(given, "resolve", given)(), metadata)
     elif isinstance(given, Iterable):

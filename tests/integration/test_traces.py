@@ -226,10 +226,9 @@ def test_traces_are_queried_alike_from_the_server_and_from_exports(net, tmp_path
     assert_perfetto_can_draw(exported)
     tracks = {event["args"]["name"] for event in exported["traceEvents"] if event["name"].endswith("_name")}
     assert {"party 9999", "party 10000", "tasks as host", "one as host: worker 1", "critical path"} <= tracks
-    rows = guest.cli("trace", "metric", "step_durations", "--file", file, "-o", "json").json
+    rows = guest.cli("trace", "metric", "step_durations", "--job", ids[1], "--file", file, "-o", "json").json
     assert [(row["job_id"], row["step"], row["tasks"]) for row in rows] == [
-        (ids[0], "one", 2),
-        (ids[0], "two", 2),
+        (job_id, step, 2) for job_id in ids[::-1] for step in ("one", "two")
     ]
 
     client = guest.client
