@@ -87,7 +87,8 @@ SECURE_BOOST = Module(
         "tree_param.feature_importance_type": Carried("split", "importance", str.lower),
         # FATE batches its work by the first and rounds sums by the second. It takes the rest from the top.
         **noted("tree_param", max_split_nodes=65536, deterministic=False, n_iter_no_change=True, tol=0.001),
-        **noted("tree_param", use_missing=False, zero_as_missing=False),
+        **noted("tree_param", use_missing=False),
+        "tree_param.zero_as_missing": Fixed(False),
         "run_goss": Fixed(False),
         "boosting_strategy": Fixed("std"),
         "work_mode": Fixed(None, ("std",)),
@@ -98,7 +99,7 @@ SECURE_BOOST = Module(
         **learning.CROSS_VALIDATION,
         **learning.CALLBACKS,
         **noted("", "quantiles are exact here", binning_error=0.0001),
-        **noted("", "sums are always packed", cipher_compress=True, cipher_compress_error=None),
+        **noted("", "sums are always packed", cipher_compress=0, cipher_compress_error=None),
         **noted("", "it only tunes FATE's engines", sparse_optimization=False, new_ver=True),
         **noted("", "it is for run_goss", top_rate=0.2, other_rate=0.1),
         **noted("", "it is for another boosting_strategy", tree_num_per_party=1, guest_depth=2, host_depth=3),
