@@ -151,5 +151,4 @@ def test_information_values_agree_with_fate(shared):
     expected = results["hetero_feature_binning/hetero_binning_quantile_binning"]["iv"]
     guest, _ = together(hetero_feature_binning, {"data": fate_pair(shared, "breast")}, {"key_length": 1024})
     ivs = {name.replace("host_1", "host_10000"): iv for name, iv in guest.summary["iv"]}
-    print(sorted(abs(ivs[k] / expected[k] - 1) for k in ivs))
     assert ivs == pytest.approx(expected, rel=0.1)

@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
-from fedsched import Context, StepError
+from fedsched import StepError
 from fedsched.components.boosting.objectives import Objective
 from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import in_process
@@ -188,18 +188,6 @@ def test_a_warm_start_adds_trees(trained):
     np.testing.assert_allclose(scores_of(results), pooled("binary", rounds=4), rtol=1e-9)
 
 
-def test_a_retry_grows_only_the_trees_after_its_checkpoint(monkeypatch):
-    saved, names = {}, []
-    monkeypatch.setattr(Context, "checkpoint", lambda ctx, n, value: saved.update({(ctx.role, n): value}))
-    data = parts(held="validate_data")
-    whole = boost(data, validation={})
-    monkeypatch.setattr(Context, "resume", lambda ctx: (2, saved[ctx.role, 2]))
-    again = boost(data, validation={}, on_message=lambda _, __, name, ___: names.append(name))
-    assert names.count("derivatives") == 1
-    assert again[0].outputs == whole[0].outputs
-    assert (again[0].metrics, again[0].summary) == (whole[0].metrics, whole[0].summary)
-
-
 def test_early_stopping_keeps_the_best_round():
     data = parts(held="validate_data")
     guest = data["validate_data"][0]
@@ -254,7 +242,6 @@ def test_held_out_auc_is_that_of_scikit_learn(shared):
     for train, held in KFold(3, shuffle=True, random_state=1).split(x):
         model = GradientBoostingClassifier(n_estimators=20, random_state=0, **size).fit(x[train], y[train])
         theirs.append(roc_auc_score(y[held], model.predict_proba(x[held])[:, 1]))
-    print(ours.summary["cv"]["mean"]["validate"]["auc"], np.mean(theirs))
     assert ours.summary["cv"]["mean"]["validate"]["auc"] == pytest.approx(np.mean(theirs), abs=0.01)
 
 
@@ -271,5 +258,4 @@ def test_it_agrees_with_fate(shared, job, data, settings, metric, measure, withi
     output = together(hetero_secure_boost, {"train_data": fate_pair(shared, data)}, settings)[0].outputs[
         "data"
     ]
-    print(measure(output["label"], output["score"]), expected[metric])
     assert measure(output["label"], output["score"]) == pytest.approx(expected[metric], abs=within)

@@ -38,44 +38,51 @@ def _merge(counts: Integers, bin_num: int, settings: Optimal, adjustment: float)
     rows, totals = counts.sum(), np.maximum(counts.sum(axis=0), 1)
     least, most = math.ceil(settings.min_bin_pct * rows), math.floor(settings.max_bin_pct * rows)
     kept = list(range(len(counts) - 1))
+    bins = counts.T.astype(float, order="C")  # A row for each label, which makes the sums below quick.
+    costs = _costs(bins, settings.metric, totals, adjustment)
 
-    def join_while(faulty: Callable[[Integers], NDArray[np.bool_]], sides: int) -> None:
-        nonlocal counts
-        while len(counts) > 1:
-            faults, sizes = faulty(counts).astype(int), counts.sum(axis=1)
+    def join_while(faulty: Callable[[Floats], NDArray[np.bool_]], sides: int) -> None:
+        nonlocal bins, costs
+        while kept:
+            faults, sizes = faulty(bins).astype(int), bins[0] + bins[1]
             pairs = np.flatnonzero((faults[:-1] + faults[1:] >= sides) & (sizes[:-1] + sizes[1:] <= most))
             if not len(pairs):
                 return
-            costs = _costs(counts[pairs], counts[pairs + 1], settings.metric, totals, adjustment)
-            at = pairs[costs.argmin()]
-            counts = np.vstack([counts[:at], counts[at] + counts[at + 1], counts[at + 2 :]])
+            at = pairs[costs[pairs].argmin()]
+            bins[:, at + 1] += bins[:, at]
+            bins, costs, near = np.delete(bins, at, axis=1), np.delete(costs, at), max(at - 1, 0)
+            costs[near : at + 1] = _costs(bins[:, near : at + 2], settings.metric, totals, adjustment)
             del kept[at]
 
     for sides in (2, 1) if settings.mixture else ():
-        join_while(lambda bins: np.asarray(bins.min(axis=1) == 0), sides)
+        join_while(lambda each: each[0] * each[1] == 0, sides)
     for sides in (2, 1):
-        join_while(lambda bins: np.asarray(bins.sum(axis=1) < least), sides)
-    join_while(lambda bins: np.full(len(bins), len(bins) > bin_num), 1)
+        join_while(lambda each: each[0] + each[1] < least, sides)
+    join_while(lambda each: np.full(len(each[0]), len(each[0]) > bin_num), 1)
     return kept
 
 
-def _costs(left: Integers, right: Integers, metric: str, totals: Integers, adjustment: float) -> Floats:
-    def iv(bins: Integers) -> Any:
-        return evidence.weigh(bins[:, 0], bins[:, 1], totals, adjustment)[1] * bins.any(axis=1)
+def _costs(bins: Floats, metric: str, totals: Integers, adjustment: float) -> Floats:
+    """What is lost by joining each bin to the next."""
 
-    def gini(bins: Integers) -> Any:
-        return 2 * bins.prod(axis=1) / np.maximum(bins.sum(axis=1), 1) ** 2
+    def iv(each: Any) -> Any:
+        return evidence.weigh(each[0], each[1], totals, adjustment)[1] * (each[0] + each[1] > 0)
 
+    def gini(each: Any) -> Any:
+        return 2 * each[0] * each[1] / np.maximum(each[0] + each[1], 1) ** 2
+
+    left, right = bins[:, :-1], bins[:, 1:]
     both = left + right
-    if metric == "iv":
-        costs = iv(left) + iv(right) - iv(both)
-    elif metric == "gini":
-        costs = gini(both) - gini(left) - gini(right)  # Not weighted by size, as in FATE.
+    if metric == "chi_square":
+        margins = both[0] * both[1] * (left[0] + left[1]) * (right[0] + right[1])
+        determinant = left[0] * right[1] - left[1] * right[0]
+        costs = (both[0] + both[1]) * determinant**2 / np.maximum(margins, 1)
     else:
-        margins = both.prod(axis=1, dtype=float) * left.sum(axis=1) * right.sum(axis=1)
-        determinant = (left[:, 0] * right[:, 1] - left[:, 1] * right[:, 0]).astype(float)
-        costs = both.sum(axis=1) * determinant**2 / np.maximum(margins, 1)
-    return np.where(both.any(axis=1), costs, -np.inf)
+        # Gini impurity is not weighted by the bins' sizes, as in FATE.
+        worth, sign = (iv, 1) if metric == "iv" else (gini, -1)
+        alone = worth(bins)
+        costs = sign * (alone[:-1] + alone[1:] - worth(both))
+    return np.where(both[0] + both[1] > 0, costs, -np.inf)
 
 
 def _split(counts: Integers, bin_num: int, settings: Optimal) -> list[int]:

@@ -2,12 +2,13 @@
 
 import secrets
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from fedsched.components.binning.cuts import Floats, Integers
-from fedsched.components.boosting.columns import Binned, Features, Rows, Split
+from fedsched.components.boosting.columns import Binned, Features, Mask, Rows, Split
 from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import Spread
 from fedsched.components.star import GUEST, Star
@@ -66,6 +67,11 @@ def _layout(rows: int) -> sums.Layout:
     return sums.Layout.of(2, 1 << PRECISION_BITS, rows)
 
 
+def _dividing(sizes: Integers, rows: Rows) -> Mask:
+    """The candidates with rows on both sides. The guest knows the others' sums, so they are not sent."""
+    return (sizes > 0) & (sizes < len(rows))
+
+
 @dataclass(frozen=True)
 class GuestGrower:
     star: Star
@@ -112,9 +118,11 @@ class GuestGrower:
             for host in hosts:
                 assert self.key
                 reply = self.star.recv("left_sums", host)
-                layout, count = _layout(len(values)), len(reply["rows"])
-                opened = sums.unseal(self.key, reply["sums"], layout, count, self.spread)
-                each.left[host] = np.column_stack([opened, reply["rows"]])
+                sizes, dividing = reply["rows"], _dividing(reply["rows"], each.rows)
+                left = np.outer(sizes == len(each.rows), fields[:2].sum(axis=1))
+                layout, count = _layout(len(values)), int(dividing.sum())
+                left[dividing] = sums.unseal(self.key, reply["sums"], layout, count, self.spread)
+                each.left[host] = np.column_stack([left, sizes])
         for each in level:
             if sibling := each.smaller_sibling:
                 each.left = {member: left - sibling.left[member] for member, left in each.left.items()}
@@ -175,8 +183,10 @@ def grow_at_host(
             for column, histogram in zip(columns, histograms, strict=True):
                 left += column.encrypted_left_sums(histogram, n * n)
                 sizes += column.left_sums(rows, ones).tolist()
-            sealed = sums.seal(n, [left[index] for index in order], _layout(len(ciphertexts)), spread)
-            star.send("left_sums", {"sums": sealed, "rows": np.array(sizes, np.int64)[order]}, GUEST)
+            shuffled = np.array(sizes, np.int64)[order]
+            needed = [left[index] for index in compress(order, _dividing(shuffled, rows))]
+            sealed = sums.seal(n, needed, _layout(len(ciphertexts)), spread)
+            star.send("left_sums", {"sums": sealed, "rows": shuffled}, GUEST)
         answers = []
         for rows, tied in star.recv("choices", GUEST):
             # Taking the first in the host's own order keeps the shuffle from changing the model.
