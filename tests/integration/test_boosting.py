@@ -40,7 +40,11 @@ def upload(net, name, x, y=None):
 def job_with(steps):
     first = {
         "read": {"uses": "reader", "with": {"table": "boosting/old"}},
-        "prepare": {"uses": "data_transform", "inputs": {"data": "read.data"}, "at": {"guest": {"label": "y"}}},
+        "prepare": {
+            "uses": "data_transform",
+            "inputs": {"data": "read.data"},
+            "at": {"guest": {"label": "y"}},
+        },
     }
     return {"parties": {"guest": [GUEST], "host": [HOST]}, "steps": first | steps}
 
@@ -75,7 +79,9 @@ def test_a_prediction_bins_selects_and_scores_as_the_training_did(net):
     ended = net.agreed(predicted)
     assert ended["status"] == "success", ended["reason"]
     assert net[HOST].output(predicted, "select").splitlines()[0].replace('"', "") == "id,b"
-    np.testing.assert_allclose(column(net, predicted, "train", "score"), column(net, trained, "train", "score")[:9])
+    np.testing.assert_allclose(
+        column(net, predicted, "train", "score"), column(net, trained, "train", "score")[:9]
+    )
 
 
 @pytest.mark.slow
@@ -84,7 +90,11 @@ def test_a_retry_grows_only_the_trees_after_its_checkpoint(net):
     upload(net, "boosting/old", X, Y)
     inputs = {"train_data": "prepare.data", "validate_data": "prepare.data"}
     steps = {
-        "whole": {"uses": "hetero_secure_boost", "inputs": inputs, "with": SMALL | {"num_trees": 3, "validation": {}}},
+        "whole": {
+            "uses": "hetero_secure_boost",
+            "inputs": inputs,
+            "with": SMALL | {"num_trees": 3, "validation": {}},
+        },
         "again": {"uses": "interrupted", "inputs": inputs, "retries": 1, "retry_delay": 0},
     }
     job_id = net[GUEST].run(job_with(steps))["job_id"]

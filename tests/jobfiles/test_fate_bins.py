@@ -8,7 +8,11 @@ from fedsched.components.hetero_secure_boost import hetero_secure_boost
 from fedsched.fate import translate
 
 BINNING, SELECTION, BOOSTING = "HeteroFeatureBinning", "HeteroFeatureSelection", "HeteroSecureBoost"
-COMPONENTS = {BINNING: hetero_feature_binning, SELECTION: hetero_feature_selection, BOOSTING: hetero_secure_boost}
+COMPONENTS = {
+    BINNING: hetero_feature_binning,
+    SELECTION: hetero_feature_selection,
+    BOOSTING: hetero_secure_boost,
+}
 
 
 def draft_of(module, parameters):
@@ -92,7 +96,11 @@ def test_selection_makes_a_filter_of_each_metric_in_order():
         (BINNING, {"bin_indexes": "all"}, "bin_indexes"),
         (BINNING, {"split_points_by_col_name": {"age": []}}, "age"),
         (SELECTION, {"filter_methods": ["vif_filter"]}, "filter_methods"),
-        (SELECTION, {"manually_param": {"filter_out_indexes": [0], "left_col_indexes": [1]}}, "manually_param"),
+        (
+            SELECTION,
+            {"manually_param": {"filter_out_indexes": [0], "left_col_indexes": [1]}},
+            "manually_param",
+        ),
         (SELECTION, {"filter_methods": ["iv_filter"], "iv_param": {"filter_type": "best"}}, "filter_type"),
     ],
 )
