@@ -59,8 +59,8 @@ class Runner:
     def _run(self, example):
         conf = copy.deepcopy(example["conf"])
         initiator = self.net[conf["initiator"]["party_id"]]
-        outcome, detail, earlier = self.results[example["after"]] if example["after"] else ("ran", "", None)
-        if earlier and outcome == "ran":
+        outcome, _, earlier = self.results.get(example["after"], (None, None, None))
+        if outcome == "ran":
             model = initiator.get(f"/models/{earlier}")
             conf["job_parameters"]["common"] |= {"model_id": model["model_id"], "model_version": earlier}
         for table in example["tables"]:
@@ -71,8 +71,6 @@ class Runner:
         if not reply.ok:
             if reasons := named(reply.json().get("faults", [])):
                 return "refused", " ".join(dict.fromkeys(reasons)), None
-            if outcome == "refused":
-                return "refused", f"It needs the model of {example['after']}: {detail}", None
             return "failed", f"Refused with no module or parameter named: {reply.text}", None
         return self._wait(initiator, reply.json()["job_id"])
 

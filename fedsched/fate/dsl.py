@@ -1,11 +1,12 @@
 """FATE's DSL: the steps, and which outputs feed which inputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedsched.core.documents import Document, describe
+from fedsched.core.documents import Document, describe, read_document
 from fedsched.core.errors import suggest
-from fedsched.core.faults import KeyPath
+from fedsched.core.faults import Fault, KeyPath, refusal
 from fedsched.core.graph import check_size
 from fedsched.core.reading import Reading
 from fedsched.core.spec import MODEL_OUTPUT
@@ -28,6 +29,7 @@ class Dsl(Reading):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self.steps: dict[str, DslStep] = {}
+        self.unsupported: list[Fault] = []
         sections = self._sections()
         self.names = list(sections)
         inputs = {name: self._read_step(name, section) for name, section in sections.items()}
@@ -65,11 +67,9 @@ class Dsl(Reading):
             self.note((*path, "need_deploy"), "This has no effect: a model needs no deploying.")
         module = self.name((*path, "module"), section.get("module"), "a module")
         if module in UNSUPPORTED:
-            self.fault(
-                (*path, "module"),
-                f"Step {describe(name)} uses FATE's module {module!r}, which is not supported.",
-                f"The supported ones are {', '.join(SUPPORTED)}.",
-            )
+            message = f"Step {describe(name)} uses FATE's module {module!r}, which is not supported."
+            self.fault((*path, "module"), message, f"The supported ones are {', '.join(SUPPORTED)}.")
+            self.unsupported.append(self.faults[-1])
         here = (*path, "output")
         declared = self.mapping(here, section.get("output"), 'a mapping such as {"data": ["data"]}')
         outputs = {
@@ -128,3 +128,9 @@ class Dsl(Reading):
             self.fault(path, f"{source.module} (step {name!r}) does not make the {kind} output {output!r}.")
             position = 0
         return f"{name}.{module.outputs[position]}"
+
+
+def refuse_unsupported(dsl: str | Mapping[str, Any], file: str = "dsl") -> None:
+    """For a prediction's DSL, which is otherwise not read: a module that is missing explains a missing model."""
+    if faults := Dsl(read_document(dsl, file)).unsupported:
+        raise refusal(faults)

@@ -1,6 +1,6 @@
 """From what a user hands in to the draft of a job."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue
 from fedsched import fate
 from fedsched.core import prediction
 from fedsched.core.draft import Draft
-from fedsched.core.errors import Invalid, suggest
+from fedsched.core.errors import Invalid, NotFound, suggest
 from fedsched.core.jobfile import load_job
 from fedsched.core.overrides import apply_overrides
 from fedsched.core.spec import JobSpec, ModelRef
@@ -61,10 +61,7 @@ class Drafter:
         elif source.job is not None and len(given) == 1:
             draft = load_job(source.job, source.job_file, source.params, source.assignments)
         elif source.conf is not None and given <= {"dsl", "conf"}:
-            if (wanted := fate.read_prediction(source.conf, source.conf_file)) is not None:
-                draft = self._fate_prediction(wanted)
-            else:
-                draft = fate.translate(source.dsl, source.conf, source.dsl_file, source.conf_file)
+            draft = self._fate_job(source, source.conf)
             draft.spec = apply_overrides(draft.spec, source.params, source.assignments)
         else:
             raise Invalid("A job needs one source.", "Give a job file, a pipeline, or FATE's DSL and conf.")
@@ -85,6 +82,16 @@ class Drafter:
         return prediction.replay(
             self._jobs.parse(model.spec), model.fitted, self._examiner.refresh().components, reference
         )
+
+    def _fate_job(self, source: JobSource, conf: str | Mapping[str, Any]) -> Draft:
+        try:
+            if (wanted := fate.read_prediction(conf, source.conf_file)) is not None:
+                return self._fate_prediction(wanted)
+        except (Invalid, NotFound):
+            if source.dsl is not None:
+                fate.refuse_unsupported(source.dsl, source.dsl_file)
+            raise
+        return fate.translate(source.dsl, conf, source.dsl_file, source.conf_file)
 
     def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
         model, deployment = self._models.find_deployed(wanted.model_version, wanted.model_id)

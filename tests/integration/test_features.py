@@ -24,6 +24,7 @@ def test_the_runner_of_examples_tells_the_outcomes_apart(net, shared):
     assert runner.run(examples["data_split/homo_data_split_validate"])[0] == "ran"
     outcome, detail, _ = runner.run(examples["column_expand/column-expand"])
     assert (outcome, "'ColumnExpand'" in detail) == ("refused", True)
+    assert "'LocalBaseline'" in runner.run(examples["local_baseline/local_baseline-predict"])[1]
     no_table = json.dumps(examples["union/union-basic"]).replace('"experiment"', '"nowhere"')
     assert runner.run(json.loads(no_table))[0] == "failed"
 
