@@ -1,8 +1,8 @@
-"""Two real servers, and what they use."""
+"""Real servers, and what they use."""
 
 import re
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -11,12 +11,18 @@ from tests.network import Network
 
 
 @contextmanager
-def two_parties():
+def parties(count, **settings):
+    """Paired and running, with the ids 9999, 10000 and so on, and the settings that `fedsched init` gives."""
+    ids = [str(9999 + number) for number in range(count)]
     with (
         tempfile.TemporaryDirectory(prefix="fedsched-") as folder,
-        closing(Network(Path(folder), ids=("9999", "10000"))) as network,
+        closing(Network(Path(folder), ids=ids, min_key_length=2048, **settings)) as network,
     ):
         yield network.start()
+
+
+def two_parties():
+    return parties(2)
 
 
 def run(party, job):
@@ -25,10 +31,18 @@ def run(party, job):
     return ended.job_id
 
 
+def processes(party):
+    root = psutil.Process(party.process.pid)
+    return [root, *root.children(recursive=True)]
+
+
 def cpu_s(network):
     """Of the servers and all below them, ended tasks included."""
-    roots = [psutil.Process(party.process.pid) for party in network]
-    return sum(sum(one.cpu_times()[:4]) for root in roots for one in (root, *root.children(recursive=True)))
+    total_s = 0
+    for process in (process for party in network for process in processes(party)):
+        with suppress(psutil.NoSuchProcess):
+            total_s += sum(process.cpu_times()[:4])
+    return total_s
 
 
 class Growth:

@@ -227,7 +227,10 @@ def _listen(settings: Settings, setting: str, bind: str) -> socket.socket:
     )
     while True:
         try:
-            return socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+            listener = socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+            # gunicorn sets this too, but a connection that came before it did would lose 40 ms on every reply.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
         except OSError as error:
             if time.monotonic() > deadline:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

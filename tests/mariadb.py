@@ -21,7 +21,7 @@ def _program(name):
 
 
 class MariaDB:
-    def __init__(self, folder):
+    def __init__(self, folder, durable=False):
         self.port = free_port()
         self.process = None
         self._log = folder / "mariadb.log"
@@ -31,8 +31,8 @@ class MariaDB:
             f"--datadir={folder / 'data'}",
             f"--tmpdir={folder}",
             "--innodb-log-file-size=16M",
-            # The log still reaches the kernel at each commit, which is enough when only the process dies.
-            "--innodb-flush-log-at-trx-commit=2",
+            # At 2 the log still reaches the kernel at each commit, which is enough when only the process dies.
+            f"--innodb-flush-log-at-trx-commit={1 if durable else 2}",
             *(["--user=root"] if os.geteuid() == 0 else []),
         ]
         account = folder / "account.sql"

@@ -32,7 +32,7 @@ class Relay:
     def cut(self):
         self._cut = True
         while self._sockets:
-            _close(self._sockets.pop())
+            close_socket(self._sockets.pop())
 
     def mend(self):
         self._cut = False
@@ -43,7 +43,7 @@ class Relay:
                 near, _ = self._listener.accept()
                 self._sockets.append(near)
                 if self._cut:
-                    _close(near)
+                    close_socket(near)
                 elif self._port is not None:
                     self._connect(near)
 
@@ -54,7 +54,7 @@ class Relay:
         try:
             far = self._dial()
         except OSError:
-            _close(near)
+            close_socket(near)
             return
         self._sockets.append(far)
         self.streams.append(kept := (bytearray(), bytearray()))
@@ -68,13 +68,13 @@ class Relay:
                 record += chunk
                 if self._drop_after is not None and len(record) >= self._drop_after:
                     self._drop_after = None
-                    _close(source)
+                    close_socket(source)
                     break
                 target.sendall(chunk)
-        _close(target)
+        close_socket(target)
 
 
-def _close(connection):
+def close_socket(connection):
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
     connection.close()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy.ma  # NumPy and Arrow would each import it on first use, in every task.
 import numpy.random
-import pyarrow.compute  # Nearly every component needs it, so it is loaded before the fork.
+import pyarrow.compute  # noqa: F401  # Nearly every component needs it, so it is loaded before the fork.
 
 from fedsched.core.catalog import ParameterFault
 from fedsched.core.errors import StepError
@@ -62,7 +62,6 @@ class Child:
         self._description = _describe(self._built_in, "built in")
 
     def serve(self, connection: socket.socket) -> None:
-        numpy.random.seed()  # The `random` module reseeds itself after a fork.
         pid, wire = os.getpid(), Wire(connection)
         answer: Any
         match wire.read_request():
@@ -83,12 +82,15 @@ class Child:
             wire.send_event("done", answer)
 
     def _load(self, source: Source | None) -> discovery.Found:
-        return discovery.load(source) if source else self._built_in
+        """Each page that a child writes to is copied, so it does only what its kind of component needs."""
+        if source is None:
+            sys.meta_path.insert(0, _PandasHider())
+            return self._built_in
+        numpy.random.seed()  # The `random` module reseeds itself. Built-in components use no shared generator.
+        return discovery.load(source)
 
     def _run(self, source: Source | None, order: TaskOrder, wire: Wire) -> dict[str, Any]:
         def load() -> Component:
-            if source is None:
-                _spare_arrow_pandas()
             if found := self._load(source).components.get(order.component):
                 return found
             raise StepError(f"Component {order.component!r} is not installed.")
@@ -119,20 +121,12 @@ class Child:
         }
 
 
-def _spare_arrow_pandas() -> None:
+class _PandasHider:
     """Arrow imports pandas, if installed, to see whether its first list is a Series: half a second a task.
 
-    It looks only once, so it is made to look while pandas is hidden. Users' components are left alone, since
-    they may well hand Arrow a Series.
+    Users' components are left alone, since they may well hand Arrow a Series.
     """
-    sys.meta_path.insert(0, hider := _PandasHider())
-    try:
-        pyarrow.array([])
-    finally:
-        sys.meta_path.remove(hider)
 
-
-class _PandasHider:
     def find_spec(self, name: str, *_: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)

@@ -1,0 +1,1 @@
+"""What scheduling costs, beside its floor and its peers. `make bench` runs it."""

@@ -1,0 +1,53 @@
+"""No-op jobs, timed from the SDK's submit to its seeing success."""
+
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.network import chain, eventually
+
+SUBMITTERS = 16
+
+
+def job_of(network, steps, uses="noop", **step):
+    """A chain of steps. Every party has a task in each, and each task takes a core."""
+    guest, *hosts = (party.id for party in network)
+    return chain({"guest": [guest], "host": hosts}, uses, **{f"s{number}": step for number in range(steps)})
+
+
+def initiator(network):
+    return next(iter(network))
+
+
+def job_s(network, steps, repeats):
+    """The median, after one job that is not counted. Each job begins when the last has ended at every party."""
+    job, times_s = job_of(network, steps), []
+    with initiator(network).client as client:
+        for _ in range(repeats + 1):
+            began_s = time.perf_counter()
+            client.submit(job).wait(timeout=3600).raise_for_status()
+            times_s.append(time.perf_counter() - began_s)
+            eventually(lambda: not any(party.cores_used() for party in network))
+    return statistics.median(times_s[1:])
+
+
+def step_s(network, repeats=7):
+    """One more step in a chain of 50."""
+    return (job_s(network, 50, repeats) - job_s(network, 1, repeats)) / 49
+
+
+def submit_all(client, job, count):
+    with ThreadPoolExecutor(SUBMITTERS) as pool:
+        return list(pool.map(lambda _: client.submit(job), range(count)))
+
+
+def await_all(jobs):
+    for job in jobs:
+        job.wait(timeout=3600).raise_for_status()
+
+
+def jobs_per_s(network, count):
+    with initiator(network).client as client:
+        began_s = time.perf_counter()
+        await_all(submit_all(client, job_of(network, 1), count))
+        return count / (time.perf_counter() - began_s)
