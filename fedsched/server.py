@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import gc
 import logging
 import os
 import secrets
@@ -281,6 +282,9 @@ def _node(home: Home, settings: Settings) -> Node:
 
 
 class _Worker(ThreadWorker):
+    def notify(self) -> None:
+        """Nobody watches for a sign of life, since `timeout` is off, and each would cost a system call."""
+
     def handle_exit(self, sig: int, frame: Any) -> None:
         """Lets go of waiting requests and idle connections, which would hold the shutdown up."""
         super().handle_exit(sig, frame)
@@ -342,6 +346,7 @@ class _Gunicorn(BaseApplication):
         except FedschedError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.
+        gc.freeze()  # What was imported stays, so no collection need go through it again.
         log.info("Party %s is ready on %s.", self._settings.party_id, self._settings.bind)
         return app
 

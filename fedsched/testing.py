@@ -125,12 +125,14 @@ class _Step:
         self.waiting: set[Seat] = set()
         self.woken: set[Seat] = set()
         self.failures: list[BaseException] = []
+        self._known_threads: set[threading.Thread] = set()
 
     def run(self, component: Component) -> dict[tuple[str, str], Result]:
         threads = [
             threading.Thread(target=self._run_task, args=(component, seat), daemon=True)
             for seat in self.orders
         ]
+        self._known_threads = {*threads, *threading.enumerate()}
         for thread in threads:
             thread.start()
         with self.changed:
@@ -141,6 +143,11 @@ class _Step:
         if self.failures:
             raise self.failures[0]
         return dict(self.results.items())
+
+    def is_deadlocked(self) -> bool:
+        """A thread that a component started may yet send, so then it cannot be told."""
+        all_wait = self.waiting - self.woken == self.orders.keys() - self.ended
+        return all_wait and self._known_threads.issuperset(threading.enumerate())
 
     def _run_task(self, component: Component, seat: Seat) -> None:
         order, result, made = self.orders[seat], self.results[seat], Results()
@@ -190,7 +197,7 @@ class _ThreadLink:
                 while self.seat not in step.woken:
                     if step.failures:
                         raise StepError("Another task has failed.")
-                    if step.waiting - step.woken == step.orders.keys() - step.ended:
+                    if step.is_deadlocked():
                         raise StepError("Deadlock: every task that has not ended waits in recv.")
                     step.changed.wait()
             finally:

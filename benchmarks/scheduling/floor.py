@@ -66,9 +66,15 @@ def _median_s(act):
 def _bare_server():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        options = [f"--bind=fd://{listener.fileno()}", "--threads=2", "--no-control-socket", "--log-level=error"]
+        options = [
+            f"--bind=fd://{listener.fileno()}",
+            "--threads=2",
+            "--no-control-socket",
+            "--log-level=error",
+        ]
         with subprocess.Popen(
-            [sys.executable, "-m", "gunicorn", *options, f"{__name__}:bare_app()"], pass_fds=[listener.fileno()]
+            [sys.executable, "-m", "gunicorn", *options, f"{__name__}:bare_app()"],
+            pass_fds=[listener.fileno()],
         ) as server:
             try:
                 yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
@@ -81,7 +87,9 @@ def _post_s():
         session.trust_env = False
 
         def post():
-            session.post(url, BODY, headers={"Signature": KEY.sign(BODY).hex()}, timeout=30).raise_for_status()
+            session.post(
+                url, BODY, headers={"Signature": KEY.sign(BODY).hex()}, timeout=30
+            ).raise_for_status()
 
         return _median_s(post)
 
@@ -99,4 +107,6 @@ def _commit_s():
 
 def _fork_s():
     one_thread = {"OPENBLAS_NUM_THREADS": "1", "JE_ARROW_MALLOC_CONF": "background_thread:false"}
-    return float(subprocess.check_output([sys.executable, "-c", FORKS, str(REPEATS)], env=os.environ | one_thread))
+    return float(
+        subprocess.check_output([sys.executable, "-c", FORKS, str(REPEATS)], env=os.environ | one_thread)
+    )

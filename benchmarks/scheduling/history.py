@@ -57,12 +57,17 @@ def store_copies(party, job_id, count):
             rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
             [(last,)] = db.execute_sql(f"SELECT MAX({key}) FROM {table}").fetchall()
             copies = (
-                {**row, "job_id": f"{number * 2654435761 % 2**32:08x}-copy", key: last + 1 + number * len(rows) + i}
+                {
+                    **row,
+                    "job_id": f"{number * 2654435761 % 2**32:08x}-copy",
+                    key: last + 1 + number * len(rows) + i,
+                }
                 for number in range(count)
                 for i, row in enumerate(rows)
             )
             columns, places = ", ".join(f"`{name}`" for name in names), ", ".join([db.param] * len(names))
             with db.atomic():
                 db.cursor().executemany(
-                    f"INSERT INTO {table} ({columns}) VALUES ({places})", [list(row.values()) for row in copies]
+                    f"INSERT INTO {table} ({columns}) VALUES ({places})",
+                    [list(row.values()) for row in copies],
                 )

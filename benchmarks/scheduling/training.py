@@ -20,14 +20,17 @@ def figures():
         (few_s, _), (many_s, busy) = (
             _upload(network, "default_credit", rows) or _train(network) for rows in (7_500, 30_000)
         )
-    yield Figure(f"The same on 30,000 rows against 7,500: {many_s:.0f} s against {few_s:.1f}", many_s / few_s, "×", 4)
+    yield Figure(
+        f"The same on 30,000 rows against 7,500: {many_s:.0f} s against {few_s:.1f}", many_s / few_s, "×", 4
+    )
     yield Figure("Cores busy on 30,000 rows", busy, "cores", at_least=1.8)
 
 
 def _upload(network, data_set, rows=None):
     """The guest's first rows, and the host's rows with those ids, under the names that the job reads."""
     guest, host = (
-        (FATE / "data" / f"{data_set}_hetero_{role}.csv").read_text().splitlines() for role in ("guest", "host")
+        (FATE / "data" / f"{data_set}_hetero_{role}.csv").read_text().splitlines()
+        for role in ("guest", "host")
     )
     guest = guest[: rows and rows + 1]
     ids = {line.partition(",")[0] for line in guest}

@@ -43,6 +43,7 @@ class Database:
         self.guard: Callable[[], None] | None = None
         self._writer = target.connection(writer=True)
         self._write_lock = threading.Lock()
+        self._synced = True  # As every new connection is.
         self._readers: list[peewee.Database] = []
         self._current: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
 
@@ -57,14 +58,18 @@ class Database:
         return self._current.get() is not None
 
     @contextmanager
-    def write(self, guarded: bool = True) -> Iterator[Transaction]:
-        """Joins the transaction that the caller is in, if there is one."""
+    def write(self, guarded: bool = True, synced: bool = True) -> Iterator[Transaction]:
+        """Joins the transaction that the caller is in, if there is one.
+
+        Without `synced`, SQLite's commit reaches the disk with the next one that is, so a power cut can undo it.
+        That is only for a change on which nothing outside the database depends.
+        """
         if (current := self._current.get()) is not None:
             assert current.writable, "a read transaction cannot become a write transaction"
             yield current
             return
         with self._write_lock:
-            with self._open(self._writer, writable=True) as transaction:
+            with self._open(self._writer, writable=True, synced=synced) as transaction:
                 if guarded and self.guard is not None:
                     self.guard()
                 yield transaction
@@ -98,10 +103,14 @@ class Database:
                 _drop(reader)
 
     @contextmanager
-    def _open(self, connection: peewee.Database, writable: bool) -> Iterator[Transaction]:
+    def _open(
+        self, connection: peewee.Database, writable: bool, synced: bool = True
+    ) -> Iterator[Transaction]:
         transaction = Transaction(writable)
         bound, current = binding.connection.set(connection), self._current.set(transaction)
         try:
+            if writable and not self.target.is_mysql and not (synced and self._synced):
+                self._set_synced(synced)
             self._begin(connection, writable)
             yield transaction
             self._commit(connection, writable)
@@ -121,6 +130,12 @@ class Database:
         finally:
             self._current.reset(current)
             binding.connection.reset(bound)
+
+    def _set_synced(self, synced: bool) -> None:
+        self._writer.connect(reuse_if_open=True)
+        self._synced = False  # Should the statement fail.
+        self._writer.execute_sql(f"PRAGMA synchronous = {'full' if synced else 'normal'}")
+        self._synced = synced
 
     def _begin(self, connection: peewee.Database, writable: bool) -> None:
         statement = "BEGIN IMMEDIATE" if writable and not self.target.is_mysql else "BEGIN"

@@ -11,12 +11,13 @@ class Capacity:
 
     def __init__(self, setting: int) -> None:
         self._setting = setting
+        self._local = setting or max(LOCAL_CORES_MIN, os.cpu_count() or 1)
         self._peak = 0
         self.cluster_cpus: Callable[[], int] | None = None  # Set by the server, if tasks run on a cluster.
 
     def now(self) -> int:
         if self.cluster_cpus is None:
-            return self._setting or max(LOCAL_CORES_MIN, os.cpu_count() or 1)
+            return self._local
         cpus = self.cluster_cpus()
         self._peak = max(self._peak, cpus)
         return min(cpus, self._setting or cpus)

@@ -82,16 +82,16 @@ def supersede(job: Job) -> None:
     _SUPERSEDE.execute(job.job_id, job.run)
 
 
-def due(store: Store, peer: str, held_back: Collection[str]) -> list[Letter]:
-    """The next batch for a peer, in the order of commit, less the jobs that are held back."""
+def due(store: Store, peer: str, held_back: Collection[str]) -> tuple[list[Letter], bool]:
+    """The next batch for a peer, in the order of commit, less the jobs that are held back; and whether it is full."""
     letters: list[Letter] = []
     size = 0
     for id_, job_id, path, body, errors in _NEXT_BATCH.tuples(peer, store.node, list(held_back)):
         size += len(body)
         if letters and size > BATCH_BYTES_SOFT_MAX:
-            break
+            return letters, True
         letters.append(Letter(id_, job_id, Request(path=path, body=json.loads(body)), errors))
-    return letters
+    return letters, len(letters) == BATCH_COMMANDS_MAX
 
 
 def acknowledge(ids: Sequence[int]) -> None:
@@ -102,8 +102,11 @@ def count_error(id_: int) -> None:
     Outbox.update(errors=Outbox.errors + 1).where(Outbox.id == id_).execute()
 
 
-def mark(store: Store, peer: str, problem: str | None) -> list[str]:
-    """Notes the state of a link on its commands. Returns the jobs to which that is news."""
+def mark(store: Store, peer: str, problem: str | None, only: str | None = None) -> list[str]:
+    """Notes the state of a link on its commands, or on one job's. Returns the jobs to which that is news."""
+    if only is not None:
+        unmarked = (Outbox.peer == peer, Outbox.job_id == only, Outbox.problem.is_null())
+        return [only] if Outbox.update(problem=problem).where(*unmarked).execute() else []
     jobs = sorted({job_id for job_id, known in _PROBLEMS.tuples(peer, store.node) if known != problem})
     if jobs:
         _MARK.execute(peer, store.node, problem)

@@ -47,7 +47,9 @@ class Coordinator:
         if job.ended_ms is not None or job.deleted:
             return
         store, jobs = self._store, self._jobs
-        decision = advance(job.job_id, jobs.plan(job), self._rules, self.state(job), event, store.now_ms())
+        decision = advance(
+            job.job_id, jobs.plan(job), self._rules, str(job.coordination), event, store.now_ms()
+        )
         state = decision.state
         if decision.ended_now:
             outbox.supersede(job)

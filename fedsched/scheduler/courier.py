@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from fedsched.core import commands
 from fedsched.core.commands import Command
 from fedsched.core.errors import Unavailable
 from fedsched.core.status import Reason, Status
@@ -23,11 +24,19 @@ RETRY_FIRST_MS = 50
 RETRY_MAX_MS = 2000
 WEBHOOK_RETRY_MAX_MS = 60_000
 
+# Nothing follows from a plain yes to one of these.
+_NEEDING_NO_ANSWER = (
+    *(commands.CreateTask, commands.UpdateTask, commands.CleanTask, commands.ReportTask, commands.Update),
+    *(commands.Stop, commands.SaveModel, commands.SetStatus, commands.ReturnResources, commands.Clean),
+)
+
 
 @dataclass
 class Link:
     failures: int = 0
     marked: bool = False  # Some job has been told that the link is down.
+    answered: int = 0  # How many batches it has.
+    more: bool = False  # The last batch did not hold all that was due.
     problem: str | None = None
     round_trip_s: float | None = None
     held_back: dict[str, int] = field(
@@ -65,7 +74,10 @@ class Courier:
         link, now_ms = self.link(peer), self._store.now_ms()
         link.held_back = {job_id: until for job_id, until in link.held_back.items() if until > now_ms}
         with self._store.db.read():
-            return outbox.due(self._store, peer, link.held_back)
+            letters, link.more = outbox.due(self._store, peer, link.held_back)
+        if peer.startswith(webhooks.PEER_PREFIX):
+            letters, link.more = letters[:1], len(letters) > 1
+        return letters
 
     def pause_ms(self, peer: str) -> int | None:
         """How long to wait after a failure, or with nothing to send. None: until there is something."""
@@ -79,6 +91,7 @@ class Courier:
 
     def settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:
         """Acknowledging a command and acting on its reply are one commit, so a reply is never lost."""
+        self.link(peer).answered += 1
         try:
             self._settle(peer, letters, replies)
         except Unavailable:
@@ -108,8 +121,11 @@ class Courier:
                     )
 
     def _settle(self, peer: str, letters: Sequence[Letter], replies: Sequence[Reply]) -> None:
-        link = self.link(peer)
-        with self._store.db.write():
+        link, is_party = self.link(peer), not peer.startswith(webhooks.PEER_PREFIX)
+        sent = {letter.id: decode(letter.request) for letter in letters if is_party}
+        # If a power cut undoes a mere acknowledgement, the command is sent again, which changes nothing.
+        mere = is_party and not link.marked and all(map(_is_mere_acknowledgement, sent.values(), replies))
+        with self._store.db.write(synced=not mere):
             if link.marked:
                 self._tell(peer, None)
                 self._store.after_commit(lambda: setattr(link, "marked", False))
@@ -125,21 +141,17 @@ class Courier:
                     answered.append((letter, reply))
             outbox.acknowledge([letter.id for letter, _ in answered])
             for letter, reply in answered:
-                if (job := self._jobs.get(letter.job_id)) and not job.deleted:
-                    self._on_reply(job, peer, decode(letter.request), reply)
+                if is_party and (job := self._jobs.get(letter.job_id)) and not job.deleted:
+                    self._on_reply(job, peer, sent[letter.id], reply)
                     self._jobs.exchanges.save_if_many(job.job_id)
         if link.problem is not None:
             log.info("Party %s can be reached again.", peer)
         link.failures, link.problem = 0, None
 
     def fail(self, peer: str, error: LinkError) -> None:
-        link = self.link(peer)
-        link.failures += 1
-        self.stall(peer, error)
-
-    def stall(self, peer: str, error: LinkError) -> None:
         """Tells the jobs that wait on this link what is wrong with it."""
         link = self.link(peer)
+        link.failures += 1
         if link.problem != error.problem:
             log.warning("Party %s is unreachable: %s. %s", peer, error.problem, error.remedy)
         link.problem = error.problem
@@ -148,7 +160,19 @@ class Courier:
             self._on_peer_down(peer)
             self._tell(peer, error)
 
-    def _tell(self, peer: str, error: LinkError | None) -> None:
-        for job_id in outbox.mark(self._store, peer, error.problem if error else None):
+    def stall(self, peer: str, error: LinkError, job_id: str) -> None:
+        """Tells one job that its request is overdue. The peer may only be busy, so the others keep their cores."""
+        with self._store.db.write():
+            self.link(peer).marked = True
+            self._tell(peer, error, job_id)
+
+    def _tell(self, peer: str, error: LinkError | None, only: str | None = None) -> None:
+        for job_id in outbox.mark(self._store, peer, error.problem if error else None, only):
             if (job := self._jobs.get(job_id)) is not None and not job.deleted:
                 self._on_link(job, peer, error)
+
+
+def _is_mere_acknowledgement(command: Command, reply: Reply) -> bool:
+    if isinstance(command, commands.StartTask):
+        return reply.ok and isinstance(reply.data, dict) and reply.data.get("status") == Status.RUNNING
+    return reply.ok and reply.data is None and isinstance(command, _NEEDING_NO_ANSWER)

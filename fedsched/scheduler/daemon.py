@@ -157,6 +157,7 @@ class _Sender:
             self._work.wait(None if pause_ms is None else pause_ms / 1000)
 
     def _send_batch(self) -> bool:
+        """Returns whether to go on at once. Whatever is committed meanwhile wakes the thread by itself."""
         courier, peer = self._party.courier, self._peer
         if not (letters := courier.take(peer)):
             courier.link(peer).failures = 0
@@ -164,7 +165,6 @@ class _Sender:
         sent_s = time.monotonic()
         try:
             if peer.startswith(webhooks.PEER_PREFIX):
-                del letters[1:]
                 replies = [webhook_calls.call(self._party.store, peer, letters[0].request)]
             else:
                 requests, start_ns = [letter.request for letter in letters], time.time_ns()
@@ -175,7 +175,7 @@ class _Sender:
             return False
         courier.link(peer).round_trip_s = time.monotonic() - sent_s
         courier.settle(peer, letters, replies)
-        return True
+        return courier.link(peer).more
 
 
 def _complain(what: str, error: Exception) -> None:

@@ -32,6 +32,7 @@ from fedsched.scheduler.membership import Membership
 
 # How long `submit` waits for a party that neither answers nor refuses the connection.
 ANSWER_WAIT_S = 3.0
+ANSWER_WAITS_MAX = 10
 
 
 def findings_of(answers: Answers) -> dict[str, Findings]:
@@ -146,13 +147,7 @@ class Submission:
     def submit(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, list[str]]:
         """Returns the job's id and the notes, once every party that can be reached has answered."""
         job_id, own = self.open(draft, user, once)
-        if not self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
-            with self._store.db.read():
-                silent = self._silent(self._jobs.find(job_id))
-            for peer in filter(None, map(self._peers.get, silent)):
-                self._courier.stall(
-                    peer.party_id, LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
-                )
+        self._await_answers(job_id)
         with self._store.db.read():
             members = self._coordinator.state(self._jobs.find(job_id)).members.items()
         others = {
@@ -180,6 +175,19 @@ class Submission:
             self._membership.decide(job, Findings())
             self._coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
         return job.job_id, own
+
+    def _await_answers(self, job_id: str) -> None:
+        """A party that is working through earlier commands is waited for longer than one that says nothing."""
+        for _ in range(ANSWER_WAITS_MAX):
+            answered = {party: link.answered for party, link in list(self._courier.links.items())}
+            if self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
+                return
+            with self._store.db.read():
+                silent = self._silent(self._jobs.find(job_id))
+            for peer in filter(None, map(self._peers.get, silent)):
+                if self._courier.link(peer.party_id).answered == answered.get(peer.party_id, 0):
+                    overdue = LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
+                    self._courier.stall(peer.party_id, overdue, job_id)
 
     def _silent(self, job: Job) -> list[str]:
         members = self._coordinator.state(job).members.items()

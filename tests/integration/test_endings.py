@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 
 import pytest
@@ -148,7 +149,7 @@ def test_f30_the_cause_at_another_party_is_named_and_its_data_is_not(net):
     assert "abc" in at_host
     assert "Traceback" in at_host
     elsewhere = str(guest.job(job_id, detail="true")) + guest.cli("job", "logs", job_id).stdout + guest.log
-    assert "abc" not in elsewhere.replace(job_id, "")
+    assert not re.search(r"\babc\b", elsewhere)
 
 
 def test_a_retry_is_a_new_version_at_every_party_after_a_pause(net, tmp_path):

@@ -15,13 +15,16 @@ from fedsched.core.status import Reason, Status
 
 # Members hear of progress and reasons this long after a change, so that a quick job sends no update.
 UPDATE_AFTER_MS = 150
+# While steps follow each other quickly, progress waits for commands to travel with, but at most this long.
+PROGRESS_WAIT_MAX_MS = 500
 
 
-def advance(job_id: str, plan: Plan, rules: Rules, state: State, event: Event, now_ms: int) -> Decision:
-    """The caller stores the new state and the commands in one transaction, and sends after that."""
-    decision = Decision(job_id, plan, rules, now_ms, State.model_validate_json(state.model_dump_json()))
+def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, now_ms: int) -> Decision:
+    """`stored` is the state as JSON. The caller commits the next one with the commands, and sends after that."""
+    decision = Decision(job_id, plan, rules, now_ms, state := State.model_validate_json(stored))
     if state.status.ended:
         return decision
+    reason, done = state.reason, state.done
     _take(decision, event)
     # What follows depends on the state alone, so no event can be missed for having come too early.
     for settle in (_heed_refusals, _keep_deadlines, watch_active_steps, reserve, _run, _beat):
@@ -30,7 +33,7 @@ def advance(job_id: str, plan: Plan, rules: Rules, state: State, event: Event, n
     if decision.state.status.ended:
         decision.wake_ms = None
     else:
-        _explain(decision, state)
+        _explain(decision, reason, done)
     return decision
 
 
@@ -175,13 +178,18 @@ def _beat(decision: Decision) -> None:
                 decision.tell_task(attempt, seat, commands.CollectTask)
 
 
-def _explain(decision: Decision, before: State) -> None:
+def _explain(decision: Decision, reason_before: Reason | None, done_before: int) -> None:
     state = decision.state
     state.reason = reasons.waiting(decision)
-    if state.update_due_ms is None and (state.reason != before.reason or state.done != before.done):
-        state.update_due_ms = decision.now_ms + UPDATE_AFTER_MS
-    if state.update_due_ms is not None and decision.due(state.update_due_ms):
-        state.update_due_ms = None
+    if state.reason != reason_before or state.done != done_before:
+        wait_ms = PROGRESS_WAIT_MAX_MS if state.reason == reason_before else UPDATE_AFTER_MS
+        state.update_due_ms = min(decision.now_ms + wait_ms, state.update_due_ms or 2**62)
+    if state.update_due_ms is None:
+        return
+    can_travel = state.done != done_before and bool(decision.commands)
+    rested = decision.now_ms >= max(state.updated_ms, state.opened_ms) + UPDATE_AFTER_MS
+    if (can_travel and rested) or decision.due(state.update_due_ms):
+        state.update_due_ms, state.updated_ms = None, decision.now_ms
         state.updates += 1
         for party in state.members:
             if party != state.initiator:

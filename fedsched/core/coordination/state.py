@@ -98,6 +98,7 @@ class State(BaseModel):
 
     heartbeat_ms: int = 0  # When the members were last asked how things stand.
     updates: int = 0
+    updated_ms: int = 0
     update_due_ms: int | None = None
 
 
