@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test test-slow lint install conf simulate fate-examples fate-modules
+.PHONY: demo test test-slow lint install conf simulate fate-examples fate-modules bench
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -31,6 +31,9 @@ fate-examples: $(STAMP)
 
 fate-modules: $(STAMP)
 	$(BIN)/python -m tests.jobfiles.test_fate_modules
+
+bench: $(STAMP)
+	$(BIN)/python -m benchmarks.scheduling $(PARTS)
 
 install: $(STAMP)
 
