@@ -8,7 +8,9 @@ from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
 from fedsched.api import (
+    browsers,
     catalog,
+    dashboard,
     doors,
     fetch,
     initiator,
@@ -44,6 +46,7 @@ from fedsched.db.models import Party
 
 log = logging.getLogger(__name__)
 
+_OPEN = (reference.blueprint.name, dashboard.entrance.name)
 _STATUSES = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -79,6 +82,9 @@ def create_app(served: Node) -> Flask:
     app.register_api(flow.blueprint)
     app.register_blueprint(flow_routes.blueprint)
     app.register_blueprint(reference.blueprint)
+    app.register_blueprint(dashboard.entrance)
+    app.register_blueprint(dashboard.blueprint)
+    app.teardown_request(browsers.release)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
     app.add_url_rule("/metrics", view_func=metrics.scrape)
@@ -96,7 +102,7 @@ def _admit() -> None:
         task.admit()
     elif flow_gate.is_from_client():
         flow_gate.admit()
-    elif request.path not in ("/healthz", "/readyz") and request.blueprint != reference.blueprint.name:
+    elif request.path not in ("/healthz", "/readyz") and request.blueprint not in _OPEN:
         user_gate.admit()
 
 

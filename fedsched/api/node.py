@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from flask import current_app, request
 
 from fedsched.core.errors import Invalid
+from fedsched.operation.sign_ins import SignIns
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.party import Party
 from fedsched.scheduler.peer_check import PeerChecker
@@ -20,6 +21,9 @@ from fedsched.trust.task_tokens import TaskTokens
 THREADS = 128
 # Requests that wait may take only this many of the threads, so that peers always find one.
 WAITERS_MAX = 80
+# Open pages of the dashboard may take only this many, of which some may wait for news.
+PAGE_REQUESTS_MAX = 32
+PAGE_WAITERS_MAX = 16
 CHUNK_BYTES = 2**20
 
 
@@ -34,19 +38,34 @@ class Node:
     exports: Path
     rates: RateLimit = field(default_factory=RateLimit)
     _waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(WAITERS_MAX))
+    page_requests: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(PAGE_REQUESTS_MAX))
+    _page_waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(PAGE_WAITERS_MAX))
+
+    @property
+    def sign_ins(self) -> SignIns:
+        return SignIns(self.party.store, self.home_token)
 
     @property
     def task_tokens(self) -> TaskTokens:
         return TaskTokens(self.identity.party_id, self.home_token)
 
+    def may_wait(self, patience_s: float = 0) -> AbstractContextManager[bool]:
+        return _place(self._waiters, patience_s)
+
     @contextmanager
-    def may_wait(self, patience_s: float = 0) -> Iterator[bool]:
-        allowed = self._waiters.acquire(timeout=patience_s)
-        try:
-            yield allowed
-        finally:
-            if allowed:
-                self._waiters.release()
+    def page_may_wait(self) -> Iterator[bool]:
+        with _place(self._page_waiters, 0) as among_pages, self.may_wait() as among_all:
+            yield among_pages and among_all
+
+
+@contextmanager
+def _place(places: threading.Semaphore, patience_s: float) -> Iterator[bool]:
+    allowed = places.acquire(timeout=patience_s)
+    try:
+        yield allowed
+    finally:
+        if allowed:
+            places.release()
 
 
 def node() -> Node:

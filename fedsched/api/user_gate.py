@@ -12,6 +12,7 @@ from flask_openapi.blueprint import APIBlueprint
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
+from fedsched.api import browsers
 from fedsched.api.access import role_needed
 from fedsched.api.node import node
 from fedsched.core.documents import TOO_DEEP
@@ -56,8 +57,9 @@ def bearer_token() -> str:
 
 def admit() -> None:
     """Checks the token and its role before any of the body is read."""
-    store, caller = node().party.store, _caller()
-    g.user = caller.name
+    store = node().party.store
+    caller = browsers.caller() if browsers.is_from_page() else token_holder(bearer_token())
+    g.user, g.role = caller
     store.actor.set(caller.name)
     # Without an endpoint, the reply is that there is no such route.
     if request.endpoint is not None and not caller.role.includes(needed := role_needed(request.endpoint)):
@@ -71,8 +73,8 @@ def admit() -> None:
         raise Invalid("The request's body must be a JSON object.")
 
 
-def _caller() -> User:
-    store, token = node().party.store, bearer_token()
+def token_holder(token: str) -> User:
+    store = node().party.store
     if hmac.compare_digest(token.encode(), node().home_token.encode()):
         return HOME_USER
     if not token:

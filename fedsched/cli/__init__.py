@@ -23,6 +23,7 @@ from fedsched.cli import (
     tables,
     tokens,
     traces,
+    ui,
     webhooks,
 )
 from fedsched.cli.frame import Group
@@ -55,6 +56,7 @@ from fedsched.core.versions import RELEASE
         webhooks.webhook,
         tokens.token,
         traces.trace,
+        ui.ui,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="fedsched demo\nfedsched network up net\nfedsched --home net/9999 job submit -f job.yaml --watch",

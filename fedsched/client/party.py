@@ -387,6 +387,10 @@ class Client:
     def revoke_token(self, name: str) -> None:
         self._connection.call("DELETE", route("tokens", name))
 
+    def dashboard_link(self) -> str:
+        """Signs one browser in to the dashboard with this client's role, once, within two minutes."""
+        return f"{self._connection.url}/{self._connection.call('POST', '/sign-in-links')['link']}"
+
     # The audit record
 
     def audit(

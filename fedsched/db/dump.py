@@ -18,7 +18,7 @@ from fedsched.core.errors import Conflict, Unavailable
 from fedsched.db import binding, schema
 from fedsched.db.connections import Target
 from fedsched.db.database import OUTAGES
-from fedsched.db.models import MODELS
+from fedsched.db.models import MODELS, SignIn
 
 _BATCH_BYTES = 2**20
 
@@ -60,7 +60,8 @@ def snapshot(target: Target, file: IO[bytes]) -> Iterator[None]:
         else:  # Before an upgrade, the models do not describe it yet.
             tables = [table for table in connection.get_tables() if table != runner.table_name]
         file.write(_line({"migration": last.name}))
-        for table in tables:
+        # A restore must not sign in again those who have signed out since.
+        for table in (table for table in tables if table != SignIn._meta.table_name):
             cursor = connection.connection().cursor(SSCursor) if target.is_mysql else connection.cursor()
             cursor.execute(f"SELECT * FROM {_quoted(connection, table)}")
             file.write(_line({"table": table, "columns": [column[0] for column in cursor.description]}))

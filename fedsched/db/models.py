@@ -107,6 +107,16 @@ class Token(Row):
     created_by = CharField(64)
 
 
+class SignIn(Row):
+    """A browser's session, or a link that begins one."""
+
+    hash = CharField(64, primary_key=True)
+    user = CharField(64)
+    seal = CharField(64)
+    is_link = BooleanField()
+    expires_ms = BigIntegerField()
+
+
 class StoredTable(Row):
     name = CharField(255, primary_key=True)
     version = CharField(32)  # New with every upload. It also names the file.
@@ -354,6 +364,7 @@ MODELS: tuple[type[Row], ...] = (
     AuditEntry,
     PeerUsage,
     Pipeline,
+    SignIn,
     Webhook,
     Token,
     TracePart,

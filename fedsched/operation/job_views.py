@@ -124,6 +124,7 @@ class JobViews:
         since_ms: int | None = None,
         until_ms: int | None = None,
         cursor: str | None = None,
+        search: str | None = None,
     ) -> list[JobSummary]:
         """`cursor` is the last job of the page before, so jobs that come or go meanwhile shift no page."""
         query = Job.select().where(~Job.deleted).order_by(Job.id.desc()).limit(max_size)
@@ -135,6 +136,10 @@ class JobViews:
             # In the JSON of `parties` an id is followed by a comma or a bracket, and a role by a colon.
             listed = [fn.INSTR(Job.parties, json.dumps(partner) + after) > 0 for after in ",]"]
             query = query.where(listed[0] | listed[1])
+        if search:
+            text = Job.job_id.concat("\n").concat(Job.name).concat("\n").concat(Job.experiment)
+            # Both sides go through the database's own LOWER, which in SQLite knows only ASCII.
+            query = query.where(fn.INSTR(fn.LOWER(text.concat("\n").concat(Job.user)), fn.LOWER(search)) > 0)
         if since_ms is not None:
             query = query.where(Job.created_ms >= since_ms)
         if until_ms is not None:

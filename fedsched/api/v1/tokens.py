@@ -1,10 +1,12 @@
 """This party's users."""
 
 from flask import Response
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import party
-from fedsched.api.user_gate import respond, routes
+from fedsched.api import browsers
+from fedsched.api.node import node, party
+from fedsched.api.user_gate import respond, routes, user
+from fedsched.core.errors import Forbidden
 from fedsched.operation import tokens
 from fedsched.trust.roles import Role
 
@@ -18,6 +20,21 @@ class TokenPath(BaseModel):
 class NewToken(BaseModel):
     name: str
     role: Role
+
+
+class SignInLink(BaseModel):
+    link: str = Field(description="Relative to the address that this party's users reach it at.")
+
+
+@blueprint.post("/sign-in-links", responses={200: SignInLink})
+def create_sign_in_link() -> Response:
+    """Make a link that signs one browser in to the dashboard as the caller, once, within two minutes."""
+    if browsers.is_from_page():
+        raise Forbidden("A session cannot begin another.", "Run `fedsched ui`.")
+    # A browser sends a fragment to no server, so no proxy logs it.
+    response = respond(SignInLink(link=f"#/enter/{node().sign_ins.link(user())}"))
+    response.cache_control.no_store = True
+    return response
 
 
 @blueprint.get("/tokens", responses={200: RootModel[list[tokens.TokenView]]})

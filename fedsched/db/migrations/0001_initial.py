@@ -252,6 +252,13 @@ def up(migrator: Any, db: pw.Database) -> None:
         dsl = pw.TextField()
         created_ms = pw.BigIntegerField()
 
+    class SignIn(Row):
+        hash = pw.CharField(64, primary_key=True)
+        user = pw.CharField(64)
+        seal = pw.CharField(64)
+        is_link = pw.BooleanField()
+        expires_ms = pw.BigIntegerField()
+
     class Token(Row):
         name = pw.CharField(64, primary_key=True)
         role = pw.CharField(16)
@@ -282,6 +289,7 @@ def up(migrator: Any, db: pw.Database) -> None:
             FlowNonce,
             FateFiles,
             Deployment,
+            SignIn,
             Webhook,
             Token,
         ],

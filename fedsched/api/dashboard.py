@@ -1,0 +1,154 @@
+"""The dashboard's files, and the routes that only it calls. For all else it calls /api/v1."""
+
+from importlib.resources import files
+from pathlib import PurePosixPath
+from types import MappingProxyType
+from typing import Any
+from urllib.parse import quote
+
+from flask import Blueprint, Response, g, jsonify, redirect, request, send_from_directory
+from pydantic import BaseModel
+from werkzeug.wrappers import Response as AnyResponse
+
+from fedsched.api import browsers, user_gate
+from fedsched.api.node import node, party
+from fedsched.api.user_gate import respond
+from fedsched.core.errors import Invalid, Unauthenticated
+from fedsched.core.versions import RELEASE
+from fedsched.core.wire import parse
+from fedsched.operation import load, overview
+from fedsched.operation.recent_tasks import recent_tasks
+from fedsched.scheduler.holdings import holdings
+
+# These say nothing of the party, so they need no token.
+entrance = Blueprint("entrance", __name__)
+blueprint = Blueprint("dashboard", __name__, url_prefix="/ui")
+
+WAIT_S = 20
+APPROVALS_SHOWN = 20
+OBJECTS_SHOWN = 200
+_SIGN_IN_BYTES_MAX = 4096
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+# Not left to the host's own table of types, by which a browser may refuse a script.
+_TYPES = MappingProxyType(
+    {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
+)
+
+
+class Credentials(BaseModel):
+    token: str = ""
+    code: str = ""
+
+
+@entrance.get("/")
+def page() -> AnyResponse:
+    # The page's addresses are relative, which holds behind any proxy as long as its own ends in a slash.
+    if request.script_root and not request.environ["RAW_URI"].partition("?")[0].endswith("/"):
+        return redirect(f"./{quote(request.script_root.rpartition('/')[2])}/")
+    return static("index.html")
+
+
+@entrance.get("/ui/static/<path:file>")
+def static(file: str) -> Response:
+    kind = _TYPES.get(PurePosixPath(file).suffix, "text/plain")
+    response = send_from_directory(str(files("fedsched") / "web"), file, mimetype=kind)
+    response.headers.update(
+        {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
+    )
+    return response
+
+
+@entrance.post("/ui/session")
+def sign_in() -> Response:
+    # No form on another site can send this type.
+    if not request.is_json:
+        raise Invalid("A sign-in must be sent as JSON.")
+    if not 0 < (request.content_length or 0) <= _SIGN_IN_BYTES_MAX:
+        raise Invalid("That is not the length of a token.", "Copy it again.")
+    given = parse(Credentials, user_gate.json_body())
+    if not given.code:
+        user = user_gate.token_holder(given.token.strip())
+    elif (found := node().sign_ins.redeem(given.code)) is not None:
+        user = found
+    else:
+        raise Unauthenticated("This link has been used, or has expired.", "Run `fedsched ui` for a new one.")
+    browsers.sign_in(user, response := Response(status=204, headers={"Cache-Control": "no-store"}))
+    return response
+
+
+@blueprint.delete("/session")
+def sign_out() -> Response:
+    browsers.sign_out(response := Response(status=204))
+    return response
+
+
+@blueprint.get("/changes")
+def changes() -> Response:
+    """Waits until there is news. With too many pages waiting it answers at once, and the page pauses instead."""
+    with node().page_may_wait() as allowed:
+        waits = allowed and "wait" in request.args
+        stamp = overview.next_stamp(party().store, request.args.get("seen", ""), WAIT_S if waits else 0)
+    return jsonify(stamp=stamp, waited=waits)
+
+
+@blueprint.get("/overview")
+def at_a_glance() -> Response:
+    store = party().store
+    with store.db.read():
+        work, used = load.measure(store), party().cores.used().total()
+    return jsonify(
+        party_id=store.party_id,
+        version=RELEASE,
+        user=g.user,
+        role=g.role,
+        now_ms=store.now_ms(),
+        cores={"total": store.capacity.now(), "used": used},
+        live=work.live,
+        ended_last_hour=work.ended_last_hour,
+        queued=work.queued,
+        awaiting_approval=work.awaiting_approval,
+        peers=list(work.outbox_commands),
+    )
+
+
+@blueprint.get("/approvals")
+def approvals() -> Response:
+    with party().store.db.read():
+        held = overview.awaiting_approval(party().store)[:APPROVALS_SHOWN]
+        return respond([party().views.get(job_id) for job_id in held])
+
+
+@blueprint.get("/peers")
+def peers() -> Response:
+    backlogs = overview.backlogs(party().store)
+    views: list[dict[str, Any]] = [
+        peer.model_dump() | backlogs.get(peer.party_id, overview.Backlog()).model_dump()
+        for peer in party().peers.all()
+    ]
+    return jsonify(views)
+
+
+@blueprint.get("/compute")
+def compute() -> Response:
+    return respond(overview.compute(party().store))
+
+
+@blueprint.get("/workers")
+def workers() -> Response:
+    return respond(recent_tasks(party().store))
+
+
+@blueprint.get("/objects")
+def objects() -> Response:
+    found = holdings(party().store)
+    memory = sum(each.bytes for each in found if each.kind == "memory")
+    return jsonify(
+        objects=[each.model_dump() for each in found[:OBJECTS_SHOWN]],
+        count=len(found),
+        memory_bytes=memory,
+        disk_bytes=sum(each.bytes for each in found) - memory,
+    )

@@ -1,0 +1,100 @@
+// Hearing of changes. One visible tab waits at the server and tells the others, so any number of tabs takes
+// one of the browser's six connections. Hidden tabs ask for nothing.
+import { get, query } from "./api.js";
+import { useEffect, useRef, useState } from "./html.js";
+
+const NAME = `fedsched changes ${location.pathname}`;
+const POLL_MS = 2000;
+const APART_MS = 200;
+const channel = new BroadcastChannel(NAME);
+const news = new EventTarget();
+const tell = () => news.dispatchEvent(new Event("change"));
+const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+
+channel.onmessage = tell;
+
+async function listen(signal, wait) {
+  let seen = "";
+  while (!signal.aborted) {
+    // A failure is news too: pages then find out for themselves, and say so.
+    const reply = await get(`ui/changes${query({ seen, wait })}`, signal).catch(() => ({ stamp: "" }));
+    if (signal.aborted) return;
+    if (reply.stamp !== seen) {
+      tell();
+      if (wait) channel.postMessage(null);
+    }
+    seen = reply.stamp;
+    await pause(reply.waited ? APART_MS : POLL_MS);
+  }
+}
+
+export function useChanges() {
+  useEffect(() => {
+    let stop;
+    const follow = () => {
+      stop?.abort();
+      if (document.hidden) return;
+      const { signal } = (stop = new AbortController());
+      tell();
+      // Locks exist only on HTTPS and loopback. Elsewhere each tab polls, and holds no connection.
+      if (navigator.locks) navigator.locks.request(NAME, { signal }, () => listen(signal, 1)).catch(() => {});
+      else listen(signal, null);
+    };
+    follow();
+    document.addEventListener("visibilitychange", follow);
+    return () => {
+      stop?.abort();
+      document.removeEventListener("visibilitychange", follow);
+    };
+  }, []);
+}
+
+// What `path` answers, kept fresh. `every` is in milliseconds, for what changes without news. With
+// `version`, it is read again when that changes instead of on every piece of news.
+export function useData(path, { every = 0, version, keep = false } = {}) {
+  const [state, setState] = useState({});
+  const again = useRef();
+  useEffect(() => {
+    if (!path) return;
+    const stop = new AbortController();
+    let busy = false;
+    let stale = false;
+    const read = async () => {
+      stale = true;
+      if (busy) return;
+      busy = true;
+      while (stale && !stop.signal.aborted) {
+        stale = false;
+        const began = performance.now();
+        const outcome = await get(path, stop.signal).then((data) => ({ data }), (error) => ({ error }));
+        if (stop.signal.aborted) return;
+        const passing = outcome.error && (outcome.error.status === 0 || outcome.error.status >= 500);
+        setState((old) => ({ path, data: passing && old.path === path ? old.data : undefined, ...outcome }));
+        stale ||= passing && !document.hidden;
+        // A slow answer is asked for less often, so a page takes a small share of a busy server.
+        await pause(passing ? POLL_MS : Math.min(2 * (performance.now() - began), 5000));
+      }
+      busy = false;
+    };
+    const refresh = (again.current = () => document.hidden || read());
+    read();
+    const [source, event] = version === undefined ? [news, "change"] : [document, "visibilitychange"];
+    source.addEventListener(event, refresh);
+    return () => {
+      stop.abort();
+      again.current = null;
+      source.removeEventListener(event, refresh);
+    };
+  }, [path]);
+  const first = useRef(true);
+  useEffect(() => {
+    if (!first.current) again.current?.();
+    first.current = false;
+    if (!every) return;
+    const timer = setInterval(() => again.current?.(), every);
+    return () => clearInterval(timer);
+  }, [every, version]);
+  return state.path === path || keep ? state : {};
+}
+
+export const refreshAll = tell;
