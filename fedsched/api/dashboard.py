@@ -35,7 +35,13 @@ _POLICY = (
 )
 # Not left to the host's own table of types, by which a browser may refuse a script.
 _TYPES = MappingProxyType(
-    {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
+    {
+        ".html": "text/html",
+        ".js": "text/javascript",
+        ".css": "text/css",
+        ".svg": "image/svg+xml",
+        ".woff2": "font/woff2",
+    }
 )
 
 
@@ -57,7 +63,11 @@ def static(file: str) -> Response:
     kind = _TYPES.get(PurePosixPath(file).suffix, "text/plain")
     response = send_from_directory(str(files("fedsched") / "web"), file, mimetype=kind)
     response.headers.update(
-        {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
+        {
+            "Content-Security-Policy": _POLICY,
+            "X-Content-Type-Options": "nosniff",
+            "Referrer-Policy": "same-origin",
+        }
     )
     return response
 

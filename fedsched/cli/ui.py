@@ -26,7 +26,9 @@ def ui(no_browser: bool) -> None:
         output.say("Open this link within two minutes. It signs one browser in, once.")
         output.result({"url": link}, link)
     else:
-        output.say(f"Opened {link.partition('#')[0]} in your browser. If it did not appear, use --no-browser.")
+        output.say(
+            f"Opened {link.partition('#')[0]} in your browser. If it did not appear, use --no-browser."
+        )
 
 
 def _open(link: str) -> bool:
@@ -35,7 +37,11 @@ def _open(link: str) -> bool:
         return False
     quiet = subprocess.DEVNULL
     opener = subprocess.Popen(
-        [sys.executable, "-I", "-c", _OPEN, link], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        [sys.executable, "-I", "-c", _OPEN, link],
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
     )
     try:
         return opener.wait(_OPENING_S) == 0

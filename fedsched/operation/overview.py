@@ -115,7 +115,15 @@ def compute(store: Store) -> Compute:
 
 def _claims(hold: Hold) -> list[Claim]:
     """In order of arrival."""
-    columns: tuple[Any, ...] = (Job.id, Job.job_id, Job.name, Job.initiator, Job.cores, Job.rank, Job.created_ms)
+    columns: tuple[Any, ...] = (
+        Job.id,
+        Job.job_id,
+        Job.name,
+        Job.initiator,
+        Job.cores,
+        Job.rank,
+        Job.created_ms,
+    )
     rows = sorted(tuples(Job.select(*columns).where(Job.hold == hold)))[:LISTED_MAX]
     return [
         Claim(job_id=job_id, name=name, initiator=by, cores=cores, priority=-rank, created_at=rfc3339(at_ms))

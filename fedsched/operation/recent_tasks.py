@@ -42,7 +42,10 @@ def recent_tasks(store: Store) -> list[RecentTask]:
     """Those that run, and then the newest."""
     own = Task.select().where(Task.party_id == store.party_id, Task.started_ms.is_null(False))
     with store.db.read():
-        found = [*own.where(Task.live_job > "").limit(TASKS_SHOWN), *own.order_by(Task.id.desc()).limit(TASKS_SHOWN)]
+        found = [
+            *own.where(Task.live_job > "").limit(TASKS_SHOWN),
+            *own.order_by(Task.id.desc()).limit(TASKS_SHOWN),
+        ]
         tasks = list({task.id: task for task in found}.values())
         jobs = Job.select(Job.job_id, Job.name).where(Job.job_id.in_([task.job_id for task in tasks]))
         names = dict(tuples(jobs))
@@ -56,7 +59,9 @@ def _view(store: Store, task: Task, job_name: str) -> RecentTask:
     for row in json.loads((task.spans if task.ended_ms else journal_of(store, task.key)) or "[]"):
         span = Timed(*row)
         until_ms = end_ms if span.duration_ns is None else (span.start_ns + span.duration_ns) / MS
-        stretch = Stretch(name=span.name.encode(errors="replace").decode(), start_ms=span.start_ns / MS, end_ms=until_ms)
+        stretch = Stretch(
+            name=span.name.encode(errors="replace").decode(), start_ms=span.start_ns / MS, end_ms=until_ms
+        )
         kinds[span.kind].append(stretch)
         if span.kind == "remote":
             calls.append((span.worker, stretch))

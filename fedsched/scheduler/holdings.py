@@ -35,7 +35,9 @@ def holdings(store: Store) -> list[Holding]:
     """Of running and recent tasks, largest first. Objects in memory are those on this node."""
     with store.db.read():
         live = list(Task.select().where(Task.live_job > "", Task.status == Status.RUNNING))
-        recent = list(Task.select().where(Task.outputs.is_null(False)).order_by(Task.id.desc()).limit(RECENT_TASKS))
+        recent = list(
+            Task.select().where(Task.outputs.is_null(False)).order_by(Task.id.desc()).limit(RECENT_TASKS)
+        )
         owners = Job.select(Job.job_id, Job.name, Job.user)
         wanted = list({task.job_id for task in live + recent})
         jobs = {job_id: rest for job_id, *rest in tuples(owners.where(Job.job_id.in_(wanted)))}
@@ -66,5 +68,5 @@ def _files(store: Store, task: Task) -> Iterator[tuple[Kind, str, Path]]:
     for kind, folder in folders.items() if task.live_job else ():
         with suppress(OSError):
             # Both end in their number, and nothing else in these folders does.
-            numbered = (file for file in folder.iterdir() if file.name.rpartition('.')[2].isdecimal())
+            numbered = (file for file in folder.iterdir() if file.name.rpartition(".")[2].isdecimal())
             yield from ((kind, file.name[-16:], file) for file in numbered)

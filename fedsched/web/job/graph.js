@@ -4,20 +4,24 @@ import { Icon } from "../lib/icons.js";
 import { Card, statusWord } from "../lib/parts.js";
 
 const NODE = { width: 168, head: 48, row: 20, foot: 7 };
-// With more seats than this, a step shows a mark for each instead of a row.
+// With more seats or steps than these, a step shows a mark for each seat instead of a row.
 const ROWS_MAX = 4;
+const STEPS_WITH_ROWS_MAX = 16;
 const MARKS_IN_A_ROW = 7;
 // Text is hard to read below this scale, so a larger graph scrolls.
 const READABLE = 0.8;
 const HEIGHT_MAX = 440;
+
+const hasMarks = (step, steps) => step.tasks.length > ROWS_MAX || steps.length > STEPS_WITH_ROWS_MAX;
 
 function layOut(steps) {
   const graph = new window.dagre.graphlib.Graph();
   graph.setGraph({ rankdir: "LR", nodesep: 16, ranksep: 36, marginx: 16, marginy: 16 });
   // By number, since a step may have a name that the library takes for its own.
   const numbers = new Map(steps.map((step, number) => [step.name, String(number)]));
-  for (const { name, tasks, upstream } of steps) {
-    const rows = tasks.length > ROWS_MAX ? Math.ceil(tasks.length / MARKS_IN_A_ROW) : tasks.length;
+  for (const step of steps) {
+    const { name, tasks, upstream } = step;
+    const rows = hasMarks(step, steps) ? Math.ceil(tasks.length / MARKS_IN_A_ROW) : tasks.length;
     graph.setNode(numbers.get(name), { width: NODE.width, height: NODE.head + rows * NODE.row + NODE.foot });
     for (const source of upstream) graph.setEdge(numbers.get(source), numbers.get(name), {});
   }
@@ -43,7 +47,7 @@ function curve([first, ...rest]) {
   return `${path}h4m-4 -3.5l4 3.5l-4 3.5`;
 }
 
-function Node({ step, place, chosen, onChoose }) {
+function Node({ step, place, marks, chosen, onChoose }) {
   const { x, y, width, height } = place;
   const told = (task) => `${task.party_id} as ${task.role}: ${statusWord(task.status)}`;
   return html`
@@ -52,7 +56,7 @@ function Node({ step, place, chosen, onChoose }) {
       style=${{ left: `${x - width / 2}px`, top: `${y - height / 2}px`, width: `${width}px`, height: `${height}px` }}>
       <span class="strong clip" title=${step.name}>${step.name}</span>
       <span class="soft clip uses">${step.uses}</span>
-      ${step.tasks.length > ROWS_MAX
+      ${marks
         ? html`<span class="marks">${step.tasks.map((task) => html`
             <span title=${told(task)}><${Icon} name=${task.status} /></span>`)}</span>`
         : step.tasks.map((task) => html`
@@ -100,8 +104,8 @@ export function Graph({ steps, chosen, onChoose }) {
               ${edges.map((edge) => html`<path d=${edge.path} class=${[edge.from, edge.to].includes(chosen) ? "near" : ""} />`)}
             </svg>
             ${steps.map((step, index) => html`
-              <${Node} key=${step.name} step=${step} place=${places[index]} chosen=${step.name === chosen}
-                onChoose=${() => onChoose(step.name === chosen ? null : step.name)} />`)}
+              <${Node} key=${step.name} step=${step} place=${places[index]} marks=${hasMarks(step, steps)}
+                chosen=${step.name === chosen} onChoose=${() => onChoose(step.name === chosen ? null : step.name)} />`)}
           </div>
         </div>
       </div>

@@ -2,7 +2,7 @@ import { query, v1 } from "../lib/api.js";
 import { groupBy, isLive, members, number } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { useData } from "../lib/live.js";
-import { Card, Empty, Loaded, Select, Stat, useParty } from "../lib/parts.js";
+import { Card, Empty, Loaded, Select, Stat, Table, useParty } from "../lib/parts.js";
 import { setOptions } from "../lib/route.js";
 import { Chart } from "./chart.js";
 
@@ -50,6 +50,19 @@ export function Curves({ metrics, summaries, most }) {
   return charts.length > 0 && html`<div class="charts">${charts.map((chart) => html`<${Chart} ...${chart} />`)}</div>`;
 }
 
+function Figures({ metrics }) {
+  const columns = [
+    ["Step", ([{ step, role }]) => html`<span class="strong">${step}</span> <span class="soft">as ${role}</span>`, "name"],
+    ["Metrics", (group) => html`
+      <div class="figures">
+        ${[...groupBy(group, (metric) => metric.name)].map(([name, values]) => html`
+          <${Stat} label=${name} value=${number(values.at(-1).value)} />`)}
+      </div>`],
+  ];
+  const rows = [...groupBy(metrics, (metric) => `${metric.step} ${metric.role}`).values()];
+  return rows.length > 0 && html`<${Card}><${Table} kind="fixed" rows=${rows} columns=${columns} /><//>`;
+}
+
 export function Metrics({ job, options }) {
   const me = useParty().party_id;
   const party = options.party === me ? null : options.party;
@@ -62,14 +75,7 @@ export function Metrics({ job, options }) {
     </div>
     <${Loaded} state=${metrics}>${(all) => html`
       <${Curves} metrics=${all} summaries=${summaries.data ?? []} />
-      ${[...groupBy(all.filter((metric) => metric.iteration === null), (metric) => `${metric.step} ${metric.role}`)].map(
-        ([key, group]) => html`
-          <${Card} key=${key} title=${group[0].step} note="as ${group[0].role}">
-            <div class="figures">
-              ${[...groupBy(group, (metric) => metric.name)].map(([name, values]) => html`
-                <${Stat} label=${name} value=${number(values.at(-1).value)} />`)}
-            </div>
-          <//>`)}
+      <${Figures} metrics=${all.filter((metric) => metric.iteration === null)} />
       ${!all.length && html`
         <${Card}><${Empty} icon="models" title="No metrics at party ${party ?? me}">
           What a component reports with <code>ctx.metric</code> appears here, as a curve if it has an iteration.

@@ -2,7 +2,7 @@
 import { groupBy } from "../lib/format.js";
 
 // The first of these that any of a step's tasks has is the step's own status.
-const PRECEDENCE = ["failed", "timeout", "running", "canceled", "waiting", "success", "pass", "unknown"];
+const PRECEDENCE = ["failed", "timeout", "running", "canceled", "waiting", "unrun", "success", "pass", "unknown"];
 
 export const seatKey = (task) => `${task.role} ${task.party_id}`;
 
@@ -27,7 +27,8 @@ export function stepsOf(job) {
     const untold = behind.has(step.name) ? "success" : "unknown";
     const tasks = step.roles
       .flatMap((role) => job.parties[role].map((party_id) => ({ role, party_id, status: untold })))
-      .map((seat) => told.get(seatKey(seat)) ?? seat);
+      .map((seat) => told.get(seatKey(seat)) ?? seat)
+      .map((task) => (task.status === "waiting" && job.ended_at ? { ...task, status: "unrun" } : task));
     return { ...step, tasks, status: PRECEDENCE.find((status) => tasks.some((task) => task.status === status)) };
   });
 }

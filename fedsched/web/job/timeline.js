@@ -54,7 +54,7 @@ function tracksOf(job, trace, profile) {
       { label: party, first: true, note: roles.join(", "), lanes: pack([...of("task").map(task), ...waits], 24) },
       { label: "spans", lanes: pack(of("span").map(named), 16).slice(0, LANES_MAX) },
       { label: "workers", lanes: pack(of("remote").map(named), 16) },
-      { label: "commands", lanes: commands.length ? [{ height: 8, bars: commands }] : [] },
+      { label: "commands", lanes: commands.length ? [{ height: 6, bars: commands }] : [] },
     ].filter((track) => track.first || track.lanes.length).map((track) => ({ ...track, key: `${party} ${track.label}` }));
   };
   const arrows = trace.links.filter((link) => link.kind === "message").map((link) => ({
@@ -108,6 +108,7 @@ function Drawn({ job, trace, profile }) {
     ${profile && html`<${Division} profile=${profile} />`}
     <${Tracks} title="Timeline" tracks=${tracks} arrows=${arrows} legend=${legend}
       whole=${[first / MS, last / MS]} opening=${[0, trace.dur / MS]} />
+    ${arrows.length > 0 && html`<p class="soft minor">Lines are messages, and show when few enough are in view.</p>`}
     ${skews.map(([party, ns]) => html`
       <p class="soft minor">
         The clock of party ${party} is ${duration(Math.abs(ns / MS))} ${ns > 0 ? "ahead" : "behind"}. Its times are corrected.

@@ -26,6 +26,7 @@ const PATHS = {
   timeout: `${RING}M8 4.75v3.75M8 11v.1`,
   canceled: `${RING}M5.25 8h5.5`,
   unknown: RING,
+  unrun: RING,
 };
 
 export const Icon = ({ name }) =>

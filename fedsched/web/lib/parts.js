@@ -7,7 +7,7 @@ import { refreshAll } from "./live.js";
 import { href } from "./route.js";
 
 const ROLES = ["viewer", "submitter", "admin"];
-const WORDS = { pass: "skipped", timeout: "timed out", unknown: "not told" };
+const WORDS = { pass: "skipped", timeout: "timed out", unknown: "not told", unrun: "not run" };
 
 export const Party = createContext();
 export const useParty = () => useContext(Party);

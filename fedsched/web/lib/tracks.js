@@ -13,7 +13,7 @@ const PAD = 8;
 const GAP = 3;
 const LETTER = 6.6;
 const SHORTEST_MS = 0.05;
-const ARROWS_MAX = 120;
+const ARROWS_MAX = 40;
 
 // Bars that overlap go into different lanes.
 export function pack(bars, height) {
@@ -115,8 +115,8 @@ export function Tracks({ title, tracks, arrows = [], whole, opening = whole, leg
       <g key=${bar.id} class="bar ${bar.marked ? "marked" : ""}" tabindex=${bar.over ? 0 : null} aria-label=${bar.about}
         onFocus=${() => point(bar)} onDblClick=${() => frame(bar)} onKeyDown=${(event) => event.key === "Enter" && frame(bar)}>
         ${rect(shown, lane)}
-        ${visible(bar.over ?? [], X, LABELS, right).map((each) => rect(each, lane))}
-        ${bar.over && html`<rect class="outline ${bar.status ?? ""}" x=${x} y=${lane.y} width=${wide} height=${lane.height} />`}
+        ${visible((bar.over ?? []).filter((each) => X(each.end) - X(each.start) > 0.3), X, LABELS, right).map((each) => rect(each, lane))}
+        ${bar.over && html`<rect class="outline ${wide > 6 ? "wide" : ""} ${bar.status ?? ""}" x=${x} y=${lane.y} width=${wide} height=${lane.height} />`}
         ${bar.label && html`<text x=${x + 5} y=${lane.y + lane.height / 2 + 4}>${cut(bar.label, wide - 8)}</text>`}
       </g>`;
   });

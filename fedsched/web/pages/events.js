@@ -9,7 +9,8 @@ const PAGE_SIZE = 100;
 
 function Details({ details }) {
   const known = Object.entries(details).filter(([, value]) => !["null", "[]", "{}", ""].includes(plain(value)));
-  const line = (entries) => entries.map(([name, value]) => html`<span class="soft">${name}</span> ${plain(value)}${"  "}`);
+  const line = (entries) => entries.map(([name, value]) => html`
+    <span class="pair"><span class="soft">${name}</span> ${plain(value)}</span>`);
   const brief = known.filter(([name]) => !name.includes("digest"));
   return html`
     <span class="clip minor" title=${known.map(([name, value]) => `${name}: ${plain(value)}`).join("\n")}>${line(brief)}</span>`;

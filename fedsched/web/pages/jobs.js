@@ -32,7 +32,7 @@ function Search({ value = "" }) {
     return () => removeEventListener("keydown", onKey);
   }, []);
   return html`
-    <div class="search grow">
+    <div class="finder grow">
       <${Icon} name="search" />
       <input ref=${ref} type="search" maxlength="200" aria-label="Search jobs" value=${text}
         placeholder="Search by name, id, experiment or user" onInput=${(event) => setText(event.target.value)} />

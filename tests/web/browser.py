@@ -1,0 +1,51 @@
+"""Debian's Chromium, kept on loopback."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+PATIENCE_MS = 60_000
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextmanager
+def profile(browser, origins, **options):
+    """Fails if a page asks another origin for anything, breaks its policy, or throws."""
+    context = browser.new_context(viewport={"width": 1280, "height": 720}, reduced_motion="reduce", **options)
+    context.set_default_timeout(PATIENCE_MS)
+    faults = []
+
+    def refuse(route):
+        faults.append(f"a request to {route.request.url}")
+        route.abort()
+
+    def note(message):
+        # A refusal by the server is shown in the page, where the tests look for it.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            faults.append(message.text)
+
+    context.route(lambda url: not url.startswith(tuple(f"{origin}/" for origin in origins)), refuse)
+    context.on("console", note)
+    context.on("weberror", lambda error: faults.append(error.error.stack))
+    try:
+        yield context
+    finally:
+        context.close()
+    assert faults == []
