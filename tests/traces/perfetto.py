@@ -15,7 +15,8 @@ def assert_perfetto_can_draw(document):
         assert not [(a, b) for a in track for b in track if a[0] < b[0] < a[1] < b[1]]
     for event in events:
         if event["ph"] in "sf":
-            assert any(start <= event["ts"] < end for start, end in slices[event["pid"], event["tid"]])
-            arrows[event["id"]][event["ph"]] = event["ts"]
+            # Perfetto takes the innermost open slice, and points the arrow at whichever began later.
+            track = slices[event["pid"], event["tid"]]
+            arrows[event["id"]][event["ph"]] = max(start for start, end in track if start <= event["ts"] < end)
     assert len(arrows) == len(document["metadata"]["fedsched"]["links"])
     assert all(arrow["s"] <= arrow["f"] for arrow in arrows.values())

@@ -9,6 +9,7 @@ from fedsched.core.tracing.profile import profile
 Event = dict[str, Any]
 
 _PATH = "critical path"
+_MARK = "arrow"
 _TRACK_ORDER = ("job", "wait", "task", "remote", "command", "handle")
 
 
@@ -44,6 +45,10 @@ def to_chrome(trace: Trace) -> dict[str, Any]:
         for phase, index, at in (("s", link.source, link.sent), ("f", link.target, link.received)):
             # An arrow's end belongs to the slice that is open at its time.
             ts = max(bounds[index][0], min((at - origin) // 1000, bounds[index][1] - 1))
+            # Perfetto draws from the end of the slice that began first to the start of the other. A recv or a
+            # command begins before its answer is sent, so its end of an arrow gets a slice of its own.
+            if (phase == "s") == (link.kind == "request"):
+                events.append({"ph": "X", "name": link.kind, "cat": _MARK, "ts": ts, "dur": 1} | places[index])
             arrow = {"ph": phase, "bp": "e", "id": number, "name": link.kind, "cat": link.kind, "ts": ts}
             events.append(arrow | places[index])
     events += _path_events(trace, origin)
@@ -59,7 +64,7 @@ def from_chrome(document: Mapping[str, Any]) -> dict[str, Any]:
     spans = [
         {**event["args"], "name": event["name"], "kind": event["cat"]}
         for event in document["traceEvents"]
-        if event["ph"] == "X" and event["cat"] != _PATH
+        if event["ph"] == "X" and event["cat"] not in (_PATH, _MARK)
     ]
     return {**document["metadata"]["fedsched"], "spans": spans}
 
