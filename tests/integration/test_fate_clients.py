@@ -176,6 +176,7 @@ def check_what_flow_reads(client, seen, tmp_path):
     loss = client.flow(f"component metric-all {step} lr")["data"]["train"]["loss"]
     assert ([point[0] for point in loss["data"]], loss["meta"]["metric_type"]) == ([0, 1], "LOSS")
     assert client.flow(f"component output-model {step} lr")["meta"]["meta_data"]["maxIter"] == 2
+    (tmp_path / "summary").mkdir()
     client.flow(f"component get-summary {step} align -o", tmp_path / "summary")
     assert only_file(tmp_path / "summary") == seen["summaries"]["align"]
     assert len(rows_in(client.flow(f"component output-data {step} align -l 5 -o", tmp_path), "data.csv")) == 5
