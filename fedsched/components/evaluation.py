@@ -33,6 +33,8 @@ def evaluation(ctx: Context, eval_type: Task = "binary", pos_label: Label = 1) -
         return
     groups: dict[str, pa.Table] = {}
     for source, table in scored.items():
+        if ctx.predicting and isinstance(table, pa.Table) and "label" not in table.column_names:
+            continue
         for row_type, rows in _labelled_rows(source, table):
             groups[f"{source.partition('.')[0]}_{row_type}" if row_type in groups else row_type] = rows
     if not groups and ctx.predicting:
