@@ -75,9 +75,12 @@ class Key:
 
 
 class Tables:
-    """Shuffled tables with long marker values. Some ids are common to all, some to two, and some to none."""
+    """Shuffled tables with long marker values. Some ids are common to all, some to two, and some to none.
 
-    def __init__(self, guest, hosts, rows):
+    With `by_rows` every party has labels, and every id must stay at home.
+    """
+
+    def __init__(self, guest, hosts, rows, by_rows=False):
         chance = random.Random(rows)
 
         def new_ids(count):
@@ -89,13 +92,15 @@ class Tables:
             for host in hosts:
                 ids[host] += (pair := new_ids(3))
                 ids[guest] += pair
-        self.private_ids = sorted({id_ for own in ids.values() for id_ in own} - set(self.common))
+        self.private_ids = sorted(
+            {id_ for own in ids.values() for id_ in own} - set(() if by_rows else self.common)
+        )
         self.files, self.features = {}, []
         for party, own in ids.items():
             chance.shuffle(own)
             values = np.array([[chance.uniform(1000, 9000) for _ in range(3)] for _ in own])
             self.features += [*values.flat, *((values - values.mean(axis=0)) / values.std(axis=0)).flat]
-            label = party == guest
+            label = by_rows or party == guest
             lines = [
                 ",".join([id_, *map(repr, row), *[str(chance.randrange(2))] * label])
                 for id_, row in zip(own, values.tolist(), strict=True)
@@ -128,16 +133,16 @@ class Audit:
     leaks: set[tuple[str, str]]  # What leaked, and to which party.
 
 
-def audit(net, job):
+def audit(net, job, by_rows=False):
     """What a party might be able to decrypt is per row if the same job on fewer rows sends less of it."""
-    large = record(net, job, rows=40)
+    large = record(net, job, 40, by_rows)
     if readable := large.ciphertexts[1]:
-        readable = readable - record(net, job, rows=16).ciphertexts[1]
+        readable = readable - record(net, job, 16, by_rows).ciphertexts[1]
     return Audit(large, _plain_leaks(large) | {("per-row ciphertext", party) for party in readable})
 
 
-def record(net, job, rows):
-    tables = Tables(job["parties"]["guest"][0], job["parties"]["host"], rows)
+def record(net, job, rows, by_rows=False):
+    tables = Tables(job["parties"]["guest"][0], job["parties"]["host"], rows, by_rows)
     for party, content in tables.files.items():
         net[party].upload(TABLE, content)
     with ExitStack() as stack:

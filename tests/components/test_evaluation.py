@@ -73,3 +73,41 @@ def test_mistakes_are_explained():
         evaluate(scored(9), pos_label="yes")
     with pytest.raises(StepError, match="no column 'score'"):
         evaluate(scored(9).drop_columns("score"))
+    with pytest.raises(StepError, match="multi or regression"):
+        evaluate(pa.table({"label": [1, 2, 3], "score": [0.5] * 3, "prediction": [1, 2, 2]}))
+    with pytest.raises(StepError, match="set `eval_type` to regression"):
+        evaluate(
+            pa.table(dict.fromkeys(["label", "score", "prediction"], np.arange(200.0))), eval_type="multi"
+        )
+
+
+def test_regression_metrics_are_scikit_learns():
+    labels, noise = np.random.default_rng(0).normal(size=(2, 99))
+    predictions = labels + noise / 2 + 0.3
+    table = pa.table({"label": labels, "score": predictions, "prediction": predictions})
+    found, result = evaluate(table, eval_type="regression")
+    assert len(found) == result.outputs["data"].num_rows == 6
+    for name, value in found.items():
+        measure = getattr(reference, name.replace("variance", "variance_score"))
+        assert value == pytest.approx(measure(labels, predictions))
+    assert "r2_score" not in evaluate(table.slice(0, 1), eval_type="regression")[0]
+
+
+def test_multi_class_metrics_are_scikit_learns():
+    random = np.random.default_rng(0)
+    labels, predictions = random.choice(list("abc"), 99), random.choice(list("abd"), 99)
+    table = pa.table({"label": labels, "score": np.ones(99), "prediction": predictions})
+    found, result = evaluate(table, eval_type="multi")
+    precision, recall, _, rows = reference.precision_recall_fscore_support(
+        labels, predictions, zero_division=0
+    )
+    accuracy = reference.accuracy_score(labels, predictions)
+    assert found == pytest.approx(
+        {"accuracy": accuracy, "precision": precision.mean(), "recall": recall.mean()}
+    )
+    assert result.outputs["data"].drop_columns("type").to_pydict() == {
+        "label": list("abcd"),
+        "precision": pytest.approx(precision),
+        "recall": pytest.approx(recall),
+        "rows": list(rows),
+    }

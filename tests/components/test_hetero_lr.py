@@ -9,6 +9,7 @@ from sklearn.neural_network._stochastic_optimizers import AdamOptimizer, SGDOpti
 
 from fedsched import StepError
 from fedsched.components.hetero_lr import hetero_lr
+from fedsched.components.homo_lr import homo_lr
 from fedsched.components.linear.optimizers import Optimizer
 from fedsched.testing import run
 
@@ -30,17 +31,26 @@ def split(hosts=1, labels=Y):
 
 
 def learn(
-    tables=None, *, arbiter=None, more=None, models=None, on_message=None, at=None, cores=1, **parameters
+    tables=None,
+    *,
+    learner=hetero_lr,
+    arbiter=None,
+    more=None,
+    models=None,
+    on_message=None,
+    at=None,
+    cores=1,
+    **parameters,
 ):
     count = len(tables or more["test_data"])
     seats = [GUEST, *(("host", str(index)) for index in range(1, count))]
     wired = ({"train_data": tables} if tables else {}) | (more or {})
     parties = {"guest": ["0"], "host": range(1, count), "arbiter": [arbiter] if arbiter else []}
     return run(
-        hetero_lr,
+        learner,
         {role: ids for role, ids in parties.items() if ids},
         inputs={seat: {name: each[i] for name, each in wired.items()} for i, seat in enumerate(seats)},
-        parameters={"key_length": 1024, "max_iter": 4} | parameters,
+        parameters={"max_iter": 4} | ({} if learner is homo_lr else {"key_length": 1024}) | parameters,
         models=models and dict(zip(seats, models, strict=True)),
         on_message=on_message,
         at=at,
@@ -86,6 +96,11 @@ def test_fates_published_result_is_reproduced(shared):
     fate = json.loads((shared / "fate/results.json").read_text())["jobs/hetero_lr"]
     output = result.outputs["data"]
     assert roc_auc_score(output["label"], output["score"]) == pytest.approx(0.975186, abs=1e-6)
+    # FATE looks for the KS at only 100 thresholds, and so finds a little less than the true maximum.
+    labels, scores = output["label"].to_numpy(), output["score"].to_numpy()
+    thresholds = np.sort(scores)[::-1][[int(len(scores) * cut / 100) for cut in range(100)]]
+    gaps = [np.mean(scores[labels == 1] > t) - np.mean(scores[labels == 0] > t) for t in thresholds]
+    assert max(gaps) == pytest.approx(fate["train"]["ks"], abs=1e-9)
     assert result.model["weights"] == pytest.approx(fate["guest_weights"], abs=1e-5)
     assert result.summary["intercept"] == pytest.approx(fate["intercept"], abs=1e-5)
 

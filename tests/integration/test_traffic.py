@@ -14,12 +14,18 @@ import hashlib
 import numpy as np
 
 from fedsched import StepError, component
-from fedsched.components import hetero_lr
+from fedsched.components import hetero_linr, hetero_lr
+from fedsched.components.learning.inputs import INPUTS
 
-@component("audited_lr", inputs=["train_data", "test_data", "model"], outputs=["data"])
+@component("audited_lr", inputs=INPUTS, outputs=["data"])
 def audited_lr(ctx):
     report_keys()
     hetero_lr.hetero_lr(ctx, max_iter=2, tol=0, key_length=1024)
+
+@component("audited_linr", inputs=INPUTS, outputs=["data"])
+def audited_linr(ctx):
+    report_keys()
+    hetero_linr.hetero_linr(ctx, max_iter=2, tol=0, key_length=1024)
 
 @component("leaky", inputs=["train_data", "whole"])
 def leaky(ctx, leak: str):
@@ -46,6 +52,8 @@ def leaky(ctx, leak: str):
 
 
 def training(parties, train):
+    # A regression's labels are marker values too.
+    label = {"label": "c", "label_type": "float"} if train["uses"] == "audited_linr" else {"label": "y"}
     return {
         "parties": parties,
         "steps": {
@@ -54,7 +62,7 @@ def training(parties, train):
                 "uses": "data_transform",
                 "inputs": {"data": "read.data"},
                 "with": {"standardize": True},
-                "at": {"guest": {"label": "y"}},
+                "at": {"guest": label},
             },
             "align": {"uses": "intersection", "inputs": {"data": "prepare.data"}},
             "train": {**train, "inputs": {"train_data": "align.data", **train.get("inputs", {})}},
@@ -68,9 +76,10 @@ def audited(net):
     return lambda parties, **train: audit(net, training(parties, train))
 
 
-@pytest.mark.parametrize("learner", ["audited_lr"])
 @pytest.mark.parametrize(
-    ("hosts", "arbiter"), [([HOST], HOST), ([HOST, THIRD], GUEST)], ids=["host is arbiter", "two hosts"]
+    ("learner", "hosts", "arbiter"),
+    [("audited_lr", [HOST], HOST), ("audited_lr", [HOST, THIRD], GUEST), ("audited_linr", [HOST], HOST)],
+    ids=["host is arbiter", "two hosts", "regression"],
 )
 def test_training_leaks_nothing(net, audited, learner, hosts, arbiter):
     result = audited({"guest": [GUEST], "host": hosts, "arbiter": [arbiter]}, uses=learner)
@@ -86,6 +95,32 @@ def test_training_leaks_nothing(net, audited, learner, hosts, arbiter):
     ids = [[row[0] for row in csv.reader(output.splitlines()[1:])] for output in outputs]
     assert sorted(ids[0]) == sorted(common)
     assert all(own == ids[0] for own in ids)
+
+
+def test_federated_averaging_leaks_nothing(net):
+    job = training({"guest": [GUEST], "host": [HOST, THIRD], "arbiter": [HOST]}, {"uses": "homo_lr"})
+    steps = job["steps"]
+    del steps["align"]
+    steps["prepare"] |= {"with": {"standardize": True, "label": "y"}, "at": {}}
+    steps["train"] |= {"inputs": {"train_data": "prepare.data"}, "with": {"max_iter": 3, "tol": 0}}
+    result = audit(net, job, by_rows=True)
+    assert result.recording.job["status"] == "success", result.recording.job["reason"]
+    assert result.leaks == set()
+
+    # A party that is only a host sends no number at all: just its labels' values, a key and masked updates.
+    sent = [each.value for each in result.recording.traffic if each.sender == THIRD and not is_json(each)]
+    label_values, key, *updates = sent
+    assert (label_values, len(key), len(updates)) == ([0, 1], 32, 3)
+    values = [int.from_bytes(u[at : at + 16], "little") for u in updates for at in range(0, len(u), 16)]
+    assert len(values) == 3 * 6
+    assert all(2**90 < value < 2**128 - 2**90 for value in values)
+
+
+def is_json(sent):
+    return (
+        b"json"
+        in sent.raw.partition(b"\r\n\r\n")[0].lower().partition(b"content-type:")[2].partition(b"\r")[0]
+    )
 
 
 @pytest.mark.parametrize(
