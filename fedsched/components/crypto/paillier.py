@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 
 Big = Any  # gmpy2.mpz, which has no type annotations.
 
+TABLED_BASES_MAX = 200
+WINDOW_BITS = 5
+
 
 @dataclass(frozen=True)
 class PrivateKey:
@@ -99,11 +102,17 @@ def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[Any]) -> 
     total = mpz(1)
     for base in bases:
         total = total * base % square
+    # With few ciphertexts and many columns, tables of their powers cost less than buckets for each column.
+    tabled = len(bases) <= TABLED_BASES_MAX and weights.shape[1] > 2
+    powers = [_small_powers(base, square) for base in bases] if tabled else []
     sums = []
     for column in weights.T:
         # Shifting the weights to start at zero takes one inverse for the column, not one for each row.
         lowest = int(column.min(initial=0))
-        shifted = _product_of_powers(bases, column - lowest, square)
+        if tabled:
+            shifted = _product_from_tables(powers, (column - lowest).tolist(), square)
+        else:
+            shifted = _product_of_powers(bases, column - lowest, square)
         sums.append(int(shifted * gmpy2.powmod(total, lowest, square) % square))
     return sums
 
@@ -152,6 +161,25 @@ def add_afresh(n: int, ciphertexts: Iterable[int], plaintexts: Iterable[int]) ->
         int(ciphertext * (1 + plaintext * n) * gmpy2.powmod(_unit(n), n, square) % square)
         for ciphertext, plaintext in zip(ciphertexts, plaintexts, strict=True)
     ]
+
+
+def _small_powers(base: Big, modulus: Big) -> list[Big]:
+    powers = [mpz(1)]
+    for _ in range(1, 1 << WINDOW_BITS):
+        powers.append(powers[-1] * base % modulus)
+    return powers
+
+
+def _product_from_tables(powers: Sequence[Sequence[Big]], exponents: Sequence[int], modulus: Big) -> Big:
+    """Straus's method: all the bases share one chain of squarings."""
+    result = mpz(1)
+    for shift in reversed(range(0, max(exponents, default=0).bit_length(), WINDOW_BITS)):
+        for _ in range(WINDOW_BITS):
+            result = result * result % modulus
+        for table, exponent in zip(powers, exponents, strict=True):
+            if digit := (exponent >> shift) % (1 << WINDOW_BITS):
+                result = result * table[digit] % modulus
+    return result
 
 
 def _product_of_powers(bases: Sequence[Big], exponents: NDArray[Any], modulus: Big) -> Big:
