@@ -105,3 +105,12 @@ def test_no_blinded_id_lies_on_the_twist():
     for start in range(0, len(points), 32):
         u = int.from_bytes(points[start : start + 32], "little")
         assert pow(u**3 + 486662 * u**2 + u, (prime - 1) // 2, prime) == 1
+
+
+@pytest.mark.parametrize("count", [0, 3, paillier.TABLED_BASES_MAX + 1])
+def test_weighted_sums_are_right_for_few_ciphertexts_and_for_many(count):
+    key, random = paillier.PrivateKey.generate(1024), np.random.default_rng(count)
+    values, weights = random.integers(-999, 999, count), random.integers(-(2**30), 2**30, (count, 4))
+    weights[:, 0] = 0
+    sums = paillier.weighted_sums(key.n, paillier.encrypt(key, values.tolist()), weights)
+    assert paillier.decrypt(key, sums) == [total % key.n for total in (values @ weights).tolist()]

@@ -67,7 +67,7 @@ def test_submit_notes_when_a_secure_sum_has_two_contributors(net, hosts, noted):
     spec = job(
         {"guest": ["9999"], "host": hosts}, {"uses": "homo_lr", "with": {"max_iter": 1}}, ["guest", "host"]
     )
-    reply = net[9999].request("POST", "/jobs", json={"spec": spec}).json()
+    reply = net[9999].request("POST", "/jobs", json={"job": spec}).json()
     assert any("each can work out the other's update" in note for note in reply["notes"]) == noted
     assert net.agreed(reply["job_id"])["status"] == "success"
 
