@@ -5,8 +5,10 @@ import json
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
+from fedsched.cli import fedsched
 from fedsched.fate import MODULES
 from fedsched.fate.modules import SUPPORTED
 from tests.network import eventually
@@ -361,3 +363,36 @@ def test_every_default_of_the_sdk_is_accepted(net, fate_client, module):
     }
     assert defaults
     assert net[9999].post("/jobs/validate", dsl={"components": steps}, conf=conf)["valid"]
+
+
+def test_a_converted_job_gives_the_same_scores(net, tmp_path):
+    net[9999].upload("converted/t", "id,y,a\n" + "".join(f"{n},{n % 2},{n % 2 + n % 5}\n" for n in range(12)))
+    net[10000].upload("converted/t", "id,b\n" + "".join(f"{n},{n % 3}\n" for n in range(12)))
+    made = {"output": {"data": ["rows"]}}
+    steps = {
+        "read": {"module": "Reader", **made},
+        "prepare": {"module": "DataTransform", "input": {"data": {"data": ["read.rows"]}}, **made},
+        "lr": {"module": "HeteroLR", "input": {"data": {"train_data": ["prepare.rows"]}}, **made},
+    }
+    learning = {"max_iter": 2, "init_param": {"init_method": "zeros"}, "encrypt_param": {"key_length": 1024}}
+    conf = {
+        "dsl_version": 2,
+        "initiator": {"role": "guest", "party_id": 9999},
+        "role": {"guest": [9999], "host": [10000], "arbiter": [10001]},
+        "component_parameters": {
+            "common": {"read": {"table": {"namespace": "converted", "name": "t"}}, "lr": learning},
+            "role": {"guest": {"0": {"prepare": {"with_label": True}}}},
+        },
+    }
+    (tmp_path / "dsl.json").write_text(json.dumps({"components": steps}))
+    (tmp_path / "conf.json").write_text(json.dumps(conf))
+    files = ["-d", str(tmp_path / "dsl.json"), "-c", str(tmp_path / "conf.json")]
+    converted = CliRunner().invoke(fedsched, ["job", "convert", *files]).stdout
+
+    def scores(job):
+        rows = csv.DictReader(net[9999].output(job["job_id"], "lr").splitlines())
+        return [float(row["score"]) for row in rows]
+
+    original = scores(net[9999].run(None, dsl={"components": steps}, conf=conf))
+    assert len(set(original)) > 1
+    assert scores(net[9999].run(converted)) == pytest.approx(original)
