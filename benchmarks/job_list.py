@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.parties import cpu_s
 from benchmarks.report import Figure, finish
 from fedsched.db.connections import Target
 from fedsched.settings import load_settings
@@ -63,10 +64,15 @@ def opening_ms(page, party):
     return page.evaluate("window.listed")
 
 
-def query_ms(party, query):
-    began = time.perf_counter()
-    party.get("/jobs", max_size=51, **query)
-    return 1000 * (time.perf_counter() - began)
+def query_figures(party, name, query):
+    began_s, cpu_before_s = time.perf_counter(), cpu_s([party])
+    for _ in range(ROUNDS):
+        party.get("/jobs", max_size=51, **query)
+    wall_s, used_s = time.perf_counter() - began_s, cpu_s([party]) - cpu_before_s
+    return [
+        Figure(f"{name}, of {SIZES[1]:,}", 1000 * wall_s / ROUNDS, "ms"),
+        Figure("  the server's CPU time", 1000 * used_s / ROUNDS, "ms"),
+    ]
 
 
 def main():
@@ -86,12 +92,8 @@ def main():
         # In turns, so that other load on the machine falls on both alike.
         rounds = [(opening_ms(page, small), opening_ms(page, large)) for _ in range(ROUNDS)]
         few, many = map(statistics.median, zip(*rounds, strict=True))
-        queries = [
-            Figure(
-                f"{name}, of {SIZES[1]:,}", statistics.median(query_ms(large, query) for _ in range(5)), "ms"
-            )
-            for name, query in QUERIES.items()
-        ]
+        page.close()
+        queries = [figure for each in QUERIES.items() for figure in query_figures(large, *each)]
     finish(
         [
             Figure(f"Opening the list, {SIZES[0]:,} jobs", few, "ms"),

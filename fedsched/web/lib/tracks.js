@@ -14,6 +14,7 @@ const GAP = 3;
 const LETTER = 6.6;
 const SHORTEST_MS = 0.05;
 const ARROWS_MAX = 40;
+const UNITS = [["h", 3_600_000], ["min", 60_000], ["s", 1000], ["ms", 1]];
 
 // Bars that overlap go into different lanes.
 export function pack(bars, height) {
@@ -44,9 +45,10 @@ const cut = (text, room) => {
   return text.length <= fits ? text : fits > 3 ? `${text.slice(0, fits - 1)}…` : "";
 };
 
-function timeLabel(ms, stepMs) {
-  const [unit, size] = stepMs >= 100 || Math.abs(ms) >= 10_000 ? ["s", 1000] : ["ms", 1];
-  return `${Number((ms / size).toPrecision(10)).toLocaleString("en", { maximumFractionDigits: 6 })} ${unit}`;
+function timeMarks(start, length, wanted) {
+  const [unit, size] = UNITS.find(([, each]) => length >= 5 * each || (each === 1000 && start + length >= each)) ?? UNITS.at(-1);
+  return ticks(start / size, (start + length) / size, wanted).map((value) =>
+    [value * size, `${value.toLocaleString("en", { maximumFractionDigits: 6 })} ${unit}`]);
 }
 
 // Leaves out what is outside the view, and what a bar before it already covers on the screen.
@@ -106,7 +108,7 @@ export function Tracks({ title, tracks, arrows = [], whole, opening = whole, leg
     placed.flatMap((track) => track.lanes.flatMap((lane) => lane.bars.map((bar) => [bar.id, lane.y + lane.height / 2]))),
   );
   const inView = arrows.filter((arrow) => arrow.sent >= start && arrow.received <= end);
-  const marks = ticks(start, start + length, (right - LABELS) / 110);
+  const marks = timeMarks(start, length, (right - LABELS) / 110);
   const rect = ({ bar, x, width: wide }, lane) => html`
     <rect class=${bar.kind} x=${x} y=${lane.y} width=${wide} height=${lane.height} onPointerEnter=${() => point(bar)} />`;
   const draw = (lane) => visible(lane.bars, X, LABELS, right).map((shown) => {
@@ -131,11 +133,9 @@ export function Tracks({ title, tracks, arrows = [], whole, opening = whole, leg
         onPointerLeave=${() => point((drag.current = null))}>
         ${width > 0 && html`
           <svg width=${width} height=${height}>
-            ${marks.map((ms) => html`
+            ${marks.map(([ms, text]) => html`
               <path class="grid" d="M${X(ms)} ${AXIS - 4}V${height}" />
-              <text class="tick" x=${X(ms)} y="17" text-anchor=${X(ms) > right - 20 ? "end" : "middle"}>
-                ${timeLabel(ms, marks[1] - marks[0])}
-              </text>`)}
+              <text class="tick" x=${X(ms)} y="17" text-anchor=${X(ms) > right - 20 ? "end" : "middle"}>${text}</text>`)}
             ${placed.map((track) => html`
               <g key=${track.key ?? track.label} data-track=${track.label}>
                 ${track.first && html`<path class="grid" d="M0 ${track.top}H${width}" />`}
