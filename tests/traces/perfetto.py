@@ -17,6 +17,8 @@ def assert_perfetto_can_draw(document):
         if event["ph"] in "sf":
             # Perfetto takes the innermost open slice, and points the arrow at whichever began later.
             track = slices[event["pid"], event["tid"]]
-            arrows[event["id"]][event["ph"]] = max(start for start, end in track if start <= event["ts"] < end)
+            arrows[event["id"]][event["ph"]] = max(
+                start for start, end in track if start <= event["ts"] < end
+            )
     assert len(arrows) == len(document["metadata"]["fedsched"]["links"])
     assert all(arrow["s"] <= arrow["f"] for arrow in arrows.values())

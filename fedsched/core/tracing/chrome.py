@@ -48,7 +48,9 @@ def to_chrome(trace: Trace) -> dict[str, Any]:
             # Perfetto draws from the end of the slice that began first to the start of the other. A recv or a
             # command begins before its answer is sent, so its end of an arrow gets a slice of its own.
             if (phase == "s") == (link.kind == "request"):
-                events.append({"ph": "X", "name": link.kind, "cat": _MARK, "ts": ts, "dur": 1} | places[index])
+                events.append(
+                    {"ph": "X", "name": link.kind, "cat": _MARK, "ts": ts, "dur": 1} | places[index]
+                )
             arrow = {"ph": phase, "bp": "e", "id": number, "name": link.kind, "cat": link.kind, "ts": ts}
             events.append(arrow | places[index])
     events += _path_events(trace, origin)

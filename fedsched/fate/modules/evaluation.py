@@ -13,6 +13,8 @@ EVALUATION = Module(
         "run_clustering_arbiter_metric": Fixed(False),
         "unfold_multi_result": Fixed(False),
         **noted("", "every metric is always computed", metrics=None),
+        # Constant tables among the attributes of the pipeline SDK's parameter class.
+        **noted("", default_metrics=None, allowed_metrics=None),
     },
 )
 
