@@ -11,15 +11,20 @@ from benchmarks.peers.errors import PeerError
 
 __all__ = ["Counts", "PeerError", "PeerFigures", "measure"]
 
-PEERS = {"flare": ("FLARE", "nvflare", "2.9.0"), "flower": ("Flower", "flwr", "1.42.0")}
-
 
 @dataclass(frozen=True)
 class Counts:
+    rounds: int
+    burst: int
     jobs: int = 3
-    rounds: int = 4
-    burst: int = 8
     idle_s: float = 10
+
+
+# FLARE runs four jobs at once by default, so its burst is two full waves. A SuperNode runs one task at a time.
+PEERS = {
+    "flare": ("FLARE", "nvflare", "2.9.0", Counts(rounds=5, burst=8)),
+    "flower": ("Flower", "flwr", "1.42.0", Counts(rounds=3, burst=4)),
+}
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,11 @@ class PeerFigures:
 
 def measure(name: Literal["flare", "flower"], tuned: bool, counts: Counts | None = None) -> PeerFigures:
     """Installs the peer if need be. `tuned` turns its polling down and its limit on running jobs up."""
-    title, package, version = PEERS[name]
+    title, package, version, usual = PEERS[name]
     label = f"{title} {version}"
     isolation.check()
     python = environment.python_with(package, version)
-    plan = json.dumps({"name": name, "tuned": tuned, **asdict(counts or Counts())})
+    plan = json.dumps({"name": name, "tuned": tuned, **asdict(counts or usual)})
     with tempfile.TemporaryDirectory(prefix="fedsched-peer-") as folder:
         home = Path(folder)
         if isolation.run(python, "benchmarks.peers.trial", plan, home=home) != 0:

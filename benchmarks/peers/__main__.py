@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("--variant", choices=VARIANTS, help="only this one")
     parser.add_argument("--quick", action="store_true", help="the smallest counts, to see that it works")
     options = parser.parse_args()
-    counts = Counts(jobs=1, rounds=2, burst=2, idle_s=3) if options.quick else Counts()
+    counts = Counts(jobs=1, rounds=2, burst=2, idle_s=3) if options.quick else None
     for name in [options.peer] if options.peer else PEERS:
         for variant in [options.variant] if options.variant else VARIANTS:
             figures = measure(name, VARIANTS[variant], counts)

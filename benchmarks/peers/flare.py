@@ -20,6 +20,8 @@ TUNED_MAX_JOBS = 100
 
 
 class Federation:
+    idle_processes = 1
+
     def __init__(self, processes: Processes, tuned: bool) -> None:
         self._tuned = tuned
         kits = _prepare()

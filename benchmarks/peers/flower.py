@@ -15,7 +15,8 @@ from benchmarks.peers.errors import PeerError
 from benchmarks.peers.processes import CLIENTS, Processes
 
 PORT = 8000
-TUNED_POLL_S = 0.05
+# 0.01 is allowed, but at 0.05 an idle client already takes a tenth of a core, and the tasks are short of CPU.
+TUNED_POLL_S = 0.1
 PROJECT = """
 [project]
 name = "nothing"
@@ -30,6 +31,8 @@ config = {{ rounds = {rounds}, pull-interval = {pull_interval_s} }}
 
 
 class Federation:
+    idle_processes = 2  # The SuperNode and its SuperExec.
+
     def __init__(self, processes: Processes, tuned: bool) -> None:
         self._tuned = tuned
         if tuned:

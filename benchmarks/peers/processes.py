@@ -11,8 +11,8 @@ import psutil
 from benchmarks.peers.errors import PeerError
 
 CLIENTS = 3
-# Adds 25 ms on average to jobs of several seconds. Asking more often would take the peer's CPU.
-POLL_S = 0.05
+# Adds 50 ms on average to jobs of several seconds. Asking more often would take the peer's CPU.
+POLL_S = 0.1
 PATIENCE_S = 600
 
 

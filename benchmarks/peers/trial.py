@@ -22,6 +22,7 @@ class Federation(Protocol):
     """A server and its clients, started and connected."""
 
     clients: list[psutil.Popen]
+    idle_processes: int  # Of each client.
 
     def package(self, rounds: int) -> object:
         """A job that fails unless every client answers in every round. It leaves `rounds.json` in HOME."""
@@ -39,14 +40,14 @@ def trial(federation: Federation, processes: Processes, counts: Counts) -> dict[
             processes.wait_until("a job had ended", lambda job=job: federation.succeeded(job))
         return time.monotonic() - began_s
 
-    resting = len(_with_descendants(federation.clients))
+    resting = federation.idle_processes * len(federation.clients)
     _check_listeners()
     # Also the warm-up. Rounds are timed inside the job: two jobs' times differ by seconds of polling alone.
     run_s(federation.package(1 + counts.rounds))
     first_s, *_, last_s = json.loads((Path.home() / "rounds.json").read_text())
     one_step = federation.package(1)
     one_step_s = statistics.median(run_s(one_step) for _ in range(counts.jobs))
-    processes.wait_until("the clients rested", lambda: len(_with_descendants(federation.clients)) <= resting)
+    processes.wait_until("the clients rested", lambda: len(_with_descendants(federation.clients)) == resting)
     idle = _idle(federation.clients, counts.idle_s)
     return {
         "one_step_s": one_step_s,
