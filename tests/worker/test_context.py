@@ -1,4 +1,3 @@
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from fedsched import StepError, component, testing
-from tests.conftest import ROOT
 
 PARTIES = {"guest": ["1"], "host": ["1", "2"]}
 TABLE = pa.table({"id": ["a", "b"]}, metadata={"label": "y"})
@@ -96,10 +94,3 @@ def test_a_mistake_is_named(mistake, text):
 def test_the_first_failure_is_raised_and_not_its_consequences():
     with pytest.raises(ZeroDivisionError, match="host at party 2"):
         run(lambda ctx: 1 / 0 if ctx.party_id == "2" else ctx.recv("m", "host"))
-
-
-def test_the_examples_in_the_manual_work():
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/writing-a-component.md").read_text(), re.S):
-        exec(code, names)
-    names["test_row_count"]()

@@ -1,0 +1,124 @@
+"""Runs the manual's examples as written, in bash, against real parties on loopback."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from fedsched import Client
+from fedsched.cli import servers
+from fedsched.home import Home
+from tests.docs.manual import PAGES, ROOT
+from tests.gateways import Authority
+from tests.network import environment, free_port
+
+# These have a test each. Every other page goes on from the first job.
+APART = ("README.md", "docs/first-job.md", "docs/two-organisations.md")
+
+
+class Reader:
+    """Someone who follows the manual in a fresh clone."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        shutil.copytree(ROOT / "examples", folder / "examples")
+
+    def follow(self, blocks, instead=None, **variables):
+        """Runs the blocks in one shell, with each key of `instead` replaced by its value. Returns the output."""
+        script = "\n".join(map(self._as_shell, blocks))
+        for written, meant in (instead or {}).items():
+            script = script.replace(written, meant)
+        assert set(re.findall(r"://([\w.@-]+)", script)) <= {"127.0.0.1"}, "an example would leave loopback"
+        # With no display, `fedsched ui` prints its link.
+        variables |= dict.fromkeys(("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"), "")
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        log = self.folder / "terminal.log"  # Not a pipe, which a server in the background would hold open.
+        with log.open("w") as terminal:
+            shell = subprocess.Popen(
+                ["bash", "-euxo", "pipefail", "-c", script],
+                cwd=self.folder,
+                env=environment(HOME=str(self.folder), PATH=path, no_proxy="*", **variables),
+                stdin=subprocess.DEVNULL,
+                stdout=terminal,
+                stderr=terminal,
+                start_new_session=True,
+            )
+        try:
+            shell.wait()
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+            raise
+        printed = log.read_text()
+        assert shell.returncode == 0, printed
+        for block in blocks:
+            assert block.language != "text" or block.text in printed, f"{block} was not printed:\n{printed}"
+        return printed
+
+    def _as_shell(self, block):
+        if block.file:
+            (self.folder / block.file).write_text(block.text)
+        elif block.language == "python":
+            return f"python - <<'PYTHON'\n{block.text}PYTHON"
+        return block.text if block.language == "sh" else ""
+
+    def client(self, home):
+        return Client(self.folder / home)
+
+
+@pytest.fixture
+def reader(tmp_path):
+    yield Reader(tmp_path)
+    servers.stop([Home(file.parent) for file in tmp_path.rglob("server.pid")])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests):
+    """One test, so that the pages share one network however the tests are dealt out."""
+    *first_job, stop = PAGES["docs/first-job.md"].examples
+    printed = reader.follow(first_job)
+    url = Home(reader.folder / "net/9999").server_url()
+    assert f"{url}/" in printed.partition("+ fedsched ui")[2]
+    assert (reader.folder / "scores.csv").read_text().count(",true") == 35
+    with reader.client("net/9999") as bank:
+        (trained,) = [job for job in bank.jobs(experiment="credit") if job.to_dict()["name"] == "first"]
+        assert {each["name"]: each["value"] for each in trained.metrics("score")}["auc"] > 0.85
+
+    instead = {"https://fed.bank.example:9380": url, "https://chat.example.org": url}
+    for page in PAGES.values():
+        if page.examples and page.name not in APART:
+            with subtests.test(page.name):
+                if page.name == "docs/http-api.md" and not shutil.which("curl"):
+                    pytest.skip("curl is not installed")
+                reader.follow(page.examples, instead, FEDSCHED_HOME="net/9999")
+    assert "Stopped" in reader.follow([stop])
+
+
+def test_the_readme(reader):
+    reader.follow(PAGES["README.md"].examples)
+
+
+def test_two_organisations(reader):
+    """Each organisation's machine is a folder, which is its $HOME."""
+    authority = Authority(reader.folder, "authority")
+    (reader.folder / "customers.csv").write_text("id,age\nann,52\nbo,31\n")
+    instead = {
+        "fedsched serve": "fedsched serve & until fedsched status; do kill -0 $!; sleep 0.5; done",
+        "fedsched peer add": f"fedsched peer add --ca {shlex.quote(str(authority.file))}",
+        "/etc/fedsched": str(reader.folder),
+    }
+    for party in ("bank", "insurer"):
+        authority.issue(party)
+        instead[f"# At the {party}"] = f"export HOME={shlex.quote(str(reader.folder / party))}"
+        instead[f"fed.{party}.example:9380"] = f"127.0.0.1:{free_port()}"
+    printed = reader.follow(PAGES["docs/two-organisations.md"].examples, instead)
+    assert (reader.folder / "common.csv").read_text().split() == ["id,age", "ann,52", "bo,31"]
+    assert "align at host insurer" in printed
