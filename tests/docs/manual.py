@@ -13,7 +13,6 @@ NOT_RUN = {
     "README.md": {"fedsched": "installs packages; .ci/run does that"},
     "examples/README.md": {"Examples": "tests/integration/test_a_days_work.py runs the scripts"},
     "docs/architecture.md": {"*": "for developers"},
-    "docs/coming-from-fate.md": {"*": "needs FATE's files"},
     "docs/databases.md": {"MySQL and MariaDB": "needs a database server"},
     "docs/fate-clients.md": {"FATE's clients": "needs FATE's client; see test_fate_clients.py"},
     "docs/first-job.md": {"Install": "installs packages; .ci/install-check does that"},

@@ -81,7 +81,7 @@ def reader(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests):
+def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests, request):
     """One test, so that the pages share one network however the tests are dealt out."""
     *first_job, stop = PAGES["docs/first-job.md"].examples
     printed = reader.follow(first_job)
@@ -98,6 +98,10 @@ def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests):
             with subtests.test(page.name):
                 if page.name == "docs/http-api.md" and not shutil.which("curl"):
                     pytest.skip("curl is not installed")
+                if page.name == "docs/coming-from-fate.md":
+                    fate = request.getfixturevalue("shared") / "fate"
+                    for file in [*fate.glob("jobs/hetero_lr_*"), *fate.glob("data/breast_hetero_*")]:
+                        (reader.folder / file.name).symlink_to(file)
                 reader.follow(page.examples, instead, FEDSCHED_HOME="net/9999")
     assert "Stopped" in reader.follow([stop])
 
