@@ -28,7 +28,7 @@ FILES = (
 @pytest.mark.timeout(900)
 def test_the_engine_suite_passes_on_a_ray_cluster():
     if importlib.util.find_spec("ray") is None:
-        pytest.skip("Ray is not installed (pip install 'fedsched[ray]')")
+        pytest.skip("Ray is not installed (pip install '.[ray]')")
     with Namespace():  # It skips the test without root.
         pass
     files = [f"{Path(__file__).parent}/{name}" for name in FILES]
@@ -47,5 +47,5 @@ def test_a_server_without_ray_says_how_to_get_it(tmp_path):
     command = [sys.executable, "-c", code, "serve", "--home", tmp_path]
     done = subprocess.run(command, env=environment(), capture_output=True, text=True, timeout=90, check=False)
     assert done.returncode != 0
-    assert "pip install 'fedsched[ray]'" in done.stderr
+    assert "pip install '.[ray]'" in done.stderr
     assert "Traceback" not in done.stderr

@@ -53,7 +53,7 @@ class RayEngine:
         if importlib.util.find_spec("ray") is None:
             raise Invalid(
                 "The setting ray_address is given, but Ray is not installed.",
-                "Run `pip install 'fedsched[ray]'`, or remove the setting.",
+                "Run `pip install '.[ray]'` in a clone of fedsched, or remove the setting.",
             )
         self._address = address
         self._arguments = (address, str(components.absolute()), str(grace_s))
