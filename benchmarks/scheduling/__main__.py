@@ -17,6 +17,7 @@ def against_the_floor():
     yield Figure(f"The floor: {listed}", floor_s * 1e3, "ms")
     for name, took_s, most in (
         ("One more step in a chain of 50", measured.step_s, 5),
+        ("The same with one task, at a partner", measured.one_task_step_s, None),
         ("A one-step job", measured.one_step_s, 15),
         ("A message and its answer", measured.message_s, 3),
     ):

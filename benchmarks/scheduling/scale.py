@@ -1,5 +1,6 @@
 """How costs grow with steps, parties and waiting jobs, and what a party keeps after many jobs."""
 
+import statistics
 import time
 from dataclasses import dataclass
 
@@ -11,8 +12,11 @@ IDLE_S = 30
 
 
 def steps():
+    """Ten short jobs lie around the long one, so that a change in the machine's pace falls on both."""
     with parties(3) as network:
-        few_s, many_s = timing.job_s(network, 100, repeats=5), timing.job_s(network, 1000, repeats=1)
+        lengths = [1, *[100] * 5, 1000, *[100] * 5]
+        _, *times_s = timing.times_s(network, [timing.job_of(network, length) for length in lengths])
+    many_s, few_s = times_s.pop(5), statistics.mean(times_s)
     yield Figure(f"1,000 steps against 100: {many_s:.1f} s against {few_s:.2f}", many_s / few_s, "×", 10)
 
 

@@ -31,6 +31,7 @@ def volley(ctx, rounds: int = 500):
 @dataclass(frozen=True)
 class Speed:
     step_s: float
+    one_task_step_s: float
     one_step_s: float
     jobs_per_s: float
     message_s: float
@@ -40,6 +41,7 @@ def measure():
     with parties(3) as network:
         return Speed(
             step_s=timing.step_s(network),
+            one_task_step_s=timing.step_s(list(network)[:2], roles=["host"]),
             one_step_s=timing.job_s(network, 1, repeats=50),
             jobs_per_s=statistics.median(timing.jobs_per_s(network, 200) for _ in range(3)),
             message_s=_message_s(network),

@@ -19,21 +19,25 @@ def initiator(network):
     return next(iter(network))
 
 
-def job_s(network, steps, repeats):
-    """The median, after one job that is not counted. Each job begins when the last has ended at every party."""
-    job, times_s = job_of(network, steps), []
+def times_s(network, jobs):
+    """Each job begins when the one before has ended at every party."""
     with initiator(network).client as client:
-        for _ in range(repeats + 1):
+        for job in jobs:
             began_s = time.perf_counter()
             client.submit(job).wait(timeout=3600).raise_for_status()
-            times_s.append(time.perf_counter() - began_s)
+            yield time.perf_counter() - began_s
             eventually(lambda: not any(party.cores_used() for party in network))
-    return statistics.median(times_s[1:])
 
 
-def step_s(network, repeats=7):
+def job_s(network, steps, repeats, **step):
+    """The median, after a job of one step that is not counted."""
+    _, *counted_s = times_s(network, [job_of(network, 1), *[job_of(network, steps, **step)] * repeats])
+    return statistics.median(counted_s)
+
+
+def step_s(network, repeats=7, **step):
     """One more step in a chain of 50."""
-    return (job_s(network, 50, repeats) - job_s(network, 1, repeats)) / 49
+    return (job_s(network, 50, repeats, **step) - job_s(network, 1, repeats, **step)) / 49
 
 
 def submit_all(client, job, count):

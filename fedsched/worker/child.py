@@ -1,12 +1,14 @@
 """What a forked child of the warm process does: one request, and then it ends."""
 
 import os
+import pickle
 import socket
 import sys
 import traceback
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy.ma  # NumPy and Arrow would each import it on first use, in every task.
@@ -15,7 +17,7 @@ import pyarrow.compute  # noqa: F401  # Nearly every component needs it, so it i
 
 from fedsched.core.catalog import ParameterFault
 from fedsched.core.errors import StepError
-from fedsched.core.tasks import Seat
+from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker import discovery, memory, threads
 from fedsched.worker.component import BadParameters, Component
 from fedsched.worker.context import Results
@@ -25,6 +27,7 @@ from fedsched.worker.wire import CheckParameters, Describe, RunTask, Source, Wir
 
 # Only matters if the server stored a message and then failed to say so.
 RECHECK_S = 5.0
+REHEARSALS = 20
 
 
 class _SocketLink:
@@ -60,6 +63,8 @@ class Child:
     def __init__(self) -> None:
         self._built_in = discovery.built_in()
         self._description = _describe(self._built_in, "built in")
+        if noop := self._built_in.components.get("noop"):
+            _rehearse(noop)
 
     def serve(self, connection: socket.socket) -> None:
         pid, wire = os.getpid(), Wire(connection)
@@ -119,6 +124,20 @@ class Child:
             "summary": results.summary,
             "spans": [vars(span) for span in results.spans.ended],
         }
+
+
+def _rehearse(noop: Component) -> None:
+    """Python rewrites code and fills caches on first use. Done before the fork, no child copies those pages."""
+    key, nowhere = TaskKey("", "", 0, "", ""), Path("/nonexistent")
+    order = TaskOrder(key, "noop", {}, {"": [""]}, 1, None, nowhere, nowhere, nowhere, nowhere)
+    request = pickle.dumps(RunTask(None, order))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        for _ in range(REHEARSALS):
+            wire, results = Wire(ours), Results()
+            execute(pickle.loads(request).order, lambda: noop, _SocketLink(wire), results)
+            wire.send_event("done", [vars(span) for span in results.spans.ended])
+            theirs.recv(1 << 16)
 
 
 class _PandasHider:
