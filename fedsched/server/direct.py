@@ -1,0 +1,75 @@
+"""Work on a party's database and files that needs no running server."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from fedsched.core.errors import Invalid
+from fedsched.core.wire import parse
+from fedsched.db import schema
+from fedsched.home import Home
+from fedsched.operation.backup import restoring, writing
+from fedsched.operation.grants import Grants
+from fedsched.operation.peers import Peers, Reach
+from fedsched.operation.store import Store
+from fedsched.server.creation import card_of
+from fedsched.server.wiring import open_store, read_token
+from fedsched.settings import check_url, load_settings
+from fedsched.trust.keys import Card, load_key
+from fedsched.trust.policy import Grant
+
+
+class Offline:
+    """Pairing, for a party whose server is not running."""
+
+    def __init__(self, home: Home, store: Store) -> None:
+        self._home = home
+        self._store = store
+
+    def _peers(self) -> Peers:
+        schema.prepare(self._store.db.target, self._store.party_id)
+        return Peers(self._store)
+
+    def card(self) -> dict[str, Any]:
+        return card_of(self._home, self._store.settings)
+
+    def peers(self) -> list[dict[str, Any]]:
+        return [peer.model_dump() for peer in self._peers().all()]
+
+    def add_peers(
+        self, cards: Sequence[dict[str, Any]], url: str | None = None, **reach: Any
+    ) -> list[dict[str, Any]]:
+        try:
+            url = url and check_url(url)
+        except ValueError as error:
+            raise Invalid(f"--url {error}.") from None
+        added = self._peers().add([parse(Card, card) for card in cards], parse(Reach, {"url": url, **reach}))
+        return [peer.model_dump() for peer in added]
+
+    def grant(
+        self, peer: str, tables: Sequence[str], components: Sequence[str], show: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        return Grants(self._store, self._peers()).add(Grant(peer, tables, components, show)).model_dump()
+
+
+@contextmanager
+def offline(home: Home) -> Iterator[Offline]:
+    store = open_store(home, load_settings(home))
+    try:
+        yield Offline(home, store)
+    finally:
+        store.db.close()
+
+
+def back_up(home: Home, file: Path) -> dict[str, Any]:
+    store = open_store(home, load_settings(home))
+    # Without either, the backup would not restore to a party that starts.
+    load_key(home)
+    read_token(home)
+    with closing(store.db):
+        return writing.back_up(home, store, file).model_dump()
+
+
+def restore(home: Home, file: Path, database: str | None = None) -> dict[str, Any]:
+    return restoring.restore(file, home, database, open_store).model_dump()

@@ -1,0 +1,180 @@
+"""Runs a party under gunicorn."""
+
+import ctypes
+import fcntl
+import gc
+import logging
+import os
+import signal
+import socket
+import ssl
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
+
+from fedsched import logs
+from fedsched.api.app import create_app
+from fedsched.api.fetcher import Fetcher
+from fedsched.api.node import THREADS, Node
+from fedsched.core.errors import Conflict, FedschedError, Unavailable
+from fedsched.db import schema
+from fedsched.db.connections import Target
+from fedsched.home import Home
+from fedsched.scheduler.rendezvous import HELD_MAX
+from fedsched.server.wiring import node_name, read_token, wire_node
+from fedsched.settings import Settings, load_settings
+from fedsched.trust import tls
+from fedsched.trust.keys import load_key
+
+log = logging.getLogger(__name__)
+
+_PR_SET_PDEATHSIG = 1
+
+# A server that was just killed may hold its lock and its port for a moment longer.
+_PREDECESSOR_WAIT_S = 1.0
+
+
+def serve(home: Home) -> None:
+    """Everything that can go wrong at start is tried here, where it can be said plainly."""
+    settings = load_settings(home)
+    logs.configure(settings)
+    load_key(home)
+    read_token(home)
+    if certificate := home.file(settings.tls_cert):
+        tls.check_served(certificate, home.file(settings.tls_key), home.file(settings.tls_client_ca))
+    with _pid_file(home):
+        schema.prepare(Target(settings.database, home.root), settings.party_id, settings.database_timeout)
+        settings.data_folder(home).root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        binds = {"listen": settings.bind, "users_listen": settings.users_listen}
+        _Gunicorn(
+            home, settings, [_listen(settings, name, bind) for name, bind in binds.items() if bind]
+        ).run()
+
+
+@contextmanager
+def _pid_file(home: Home) -> Iterator[None]:
+    """The lock is on the folder, and goes with the process, so a stale file never blocks a start."""
+    folder, deadline = os.open(home.root, os.O_RDONLY), time.monotonic() + _PREDECESSOR_WAIT_S
+    while True:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise Conflict(
+                    f"The party at {home.root} is being served already.",
+                    f"Its process id is in {home.pid_file}.",
+                ) from None
+            time.sleep(0.02)
+    master = os.getpid()
+    home.pid_file.write_text(f"{master}\n")
+    try:
+        yield
+    finally:
+        if os.getpid() == master:  # gunicorn's worker leaves through here too.
+            home.pid_file.unlink(missing_ok=True)
+
+
+def _listen(settings: Settings, setting: str, bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    family, deadline = (
+        socket.AF_INET6 if host.startswith("[") else socket.AF_INET,
+        time.monotonic() + _PREDECESSOR_WAIT_S,
+    )
+    while True:
+        try:
+            listener = socket.create_server((host.strip("[]"), int(port)), family=family, backlog=2048)
+            # gunicorn sets this too, but a connection that came before it did would lose 40 ms on every reply.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+        except OSError as error:
+            if time.monotonic() > deadline:
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                hint = f"Free the port, or choose another with the setting `{setting}`."
+                raise Unavailable(
+                    f"Party {settings.party_id} cannot listen on {bind}: {cause}.", hint
+                ) from None
+            time.sleep(0.05)
+
+
+class _Worker(ThreadWorker):
+    def notify(self) -> None:
+        """Nobody watches for a sign of life, since `timeout` is off, and each would cost a system call."""
+
+    def handle_exit(self, sig: int, frame: Any) -> None:
+        """Lets go of waiting requests and idle connections, which would hold the shutdown up."""
+        super().handle_exit(sig, frame)
+        for connection in list(self.keepalived_conns):
+            connection.timeout = 0
+        if (served := self.app.node) is not None:  # type: ignore[attr-defined]
+            self.method_queue.defer(served.party.store.signals.close)
+
+
+class _GunicornLog(Logger):
+    def setup(self, cfg: Any) -> None:
+        """Its records go the way of all others, and not to handlers of its own."""
+        self.error_log.propagate = True
+
+
+class _Gunicorn(BaseApplication):
+    def __init__(self, home: Home, settings: Settings, listeners: list[socket.socket]) -> None:
+        self._home = home
+        self._settings = settings
+        self._descriptors = [listener.detach() for listener in listeners]
+        self.node: Node | None = None
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = {
+            "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
+            "workers": 1,
+            "worker_class": _Worker,
+            "threads": THREADS + HELD_MAX,  # Made as they are needed.
+            "keepalive": 75,
+            "timeout": 0,  # A node that is only slow must not be killed with its tasks.
+            "graceful_timeout": int(self._settings.stop_grace) + 5,
+            "control_socket_disable": True,
+            "forwarder_headers": "",  # Else the header SCRIPT_NAME could change the path of a local request.
+            "logger_class": _GunicornLog,
+            "worker_exit": lambda arbiter, worker: self._close(),
+        }
+        settings = self._settings
+        files = {
+            "certfile": settings.tls_cert,
+            "keyfile": settings.tls_key,
+            "ca_certs": settings.tls_client_ca,
+        }
+        options.update({name: str(self._home.file(file)) for name, file in files.items() if file})
+        if settings.tls_client_ca:
+            options["cert_reqs"] = ssl.CERT_OPTIONAL  # Users have none. Peers' routes insist on one.
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        # The worker, and through it every task, dies with the process that `server.pid` names.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        try:
+            self.node = wire_node(self._home, self._settings)
+            app = create_app(self.node)
+            self.node.daemon.start()
+            if self._settings.outbound_only:
+                Fetcher(app, self.node, node_name(self._home)).start()
+        except FedschedError as error:
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+            sys.exit(3)  # Tells gunicorn not to try again.
+        gc.freeze()  # What was imported stays, so no collection need go through it again.
+        log.info("Party %s is ready on %s.", self._settings.party_id, self._settings.bind)
+        return app
+
+    def _close(self) -> None:
+        if self.node is not None:
+            self.node.daemon.close()
+            # Threads that wait on a silent peer or a stalled client must not keep the process.
+            logging.shutdown()
+            os._exit(0 if self.node.party.store.node else 3)
