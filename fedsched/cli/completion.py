@@ -36,3 +36,6 @@ def job_ids(context: click.Context, _parameter: click.Parameter, start: str) -> 
         for word, said in {"last": "the newest job", **jobs}.items()
         if word.startswith(start)
     ]
+
+
+job_argument = click.argument("job_id", metavar="JOB", shell_complete=job_ids)

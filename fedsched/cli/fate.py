@@ -3,9 +3,7 @@
 import click
 
 from fedsched.cli import output
-from fedsched.cli.frame import Command, Group, connect, source
-
-_PATH = click.Path(readable=False)
+from fedsched.cli.frame import PATH, Command, Group, connect, source
 
 
 @click.group(cls=Group, epilog="fedsched flow enable\nfedsched flow disable")
@@ -45,8 +43,8 @@ def status() -> None:
 @click.command(
     cls=Command, epilog="fedsched job convert -d hetero_lr_dsl.json -c hetero_lr_conf.json > job.yaml"
 )
-@click.option("-d", "--dsl", type=_PATH, required=True, help="FATE's DSL file, version 2.")
-@click.option("-c", "--conf", type=_PATH, required=True, help="FATE's conf file.")
+@click.option("-d", "--dsl", type=PATH, required=True, help="FATE's DSL file, version 2.")
+@click.option("-c", "--conf", type=PATH, required=True, help="FATE's conf file.")
 def convert(dsl: str, conf: str) -> None:
     """Print the job file that does what FATE's DSL and conf do.
 

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from fedsched.client.files import File
 
 
+# Whoever opens the file says what is wrong with it, so click checks nothing.
+PATH = click.Path(readable=False)
+
+
 class Exit(IntEnum):
     REFUSED = 1
     UNREACHABLE = 75

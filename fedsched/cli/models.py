@@ -3,11 +3,10 @@
 import click
 
 from fedsched.cli import output
-from fedsched.cli.frame import Group, connect, source
+from fedsched.cli.frame import PATH, Group, connect, source
 from fedsched.cli.outcome import conclude, watch_options
 
 _FIELDS = "model_id model_version job_id name parties steps created_at"
-_PATH = click.Path(readable=False)
 _model_argument = click.argument("reference", metavar="JOB")
 
 
@@ -48,7 +47,7 @@ def show(reference: str) -> None:
     multiple=True,
     help="A table to score; repeatable. A party left out uses its training table's name.",
 )
-@click.option("--scores", type=_PATH, help="Wait, then write the scores as .csv or .parquet; - prints CSV.")
+@click.option("--scores", type=PATH, help="Wait, then write the scores as .csv or .parquet; - prints CSV.")
 @output.raw_option
 @watch_options
 def predict(
@@ -76,14 +75,14 @@ def predict(
 
 @model.command(epilog="fedsched model export last credit.zip")
 @_model_argument
-@click.argument("file", type=_PATH)
+@click.argument("file", type=PATH)
 def export(reference: str, file: str) -> None:
     """Write this party's share of a model as a zip archive."""
     output.save(file, lambda target: connect().export_model(reference, target))
 
 
 @model.command("import", epilog="fedsched model import credit.zip")
-@click.argument("file", type=_PATH)
+@click.argument("file", type=PATH)
 def import_(file: str) -> None:
     """Store a share that `model export` wrote."""
     found = connect().import_model(source(file))

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import click
 
 from fedsched.cli import output
-from fedsched.cli.frame import Exit, Group, connect, given, home, source
+from fedsched.cli.frame import PATH, Exit, Group, connect, given, home, source
 from fedsched.cli.text import aligned, printable
 from fedsched.core.errors import Invalid
 
@@ -83,7 +83,7 @@ def card() -> None:
 @peer.command(
     epilog="fedsched peer add bank-b.json hospital.json\nfedsched peer add bank-b.json --ca bank-b-ca.pem"
 )
-@click.argument("files", metavar="CARD_FILE...", nargs=-1, required=True, type=click.Path(readable=False))
+@click.argument("files", metavar="CARD_FILE...", nargs=-1, required=True, type=PATH)
 @click.option("--url", metavar="URL", help="Reach the peer here, not at the URL on its card.")
 @click.option("--ca", metavar="FILE", help="Trust only this authority (PEM) for the peer's certificate.")
 @click.option(

@@ -5,7 +5,7 @@ import json
 import click
 
 from fedsched.cli import output
-from fedsched.cli.frame import Group, connect, source
+from fedsched.cli.frame import PATH, Group, connect, source
 from fedsched.cli.text import count
 
 _reference_argument = click.argument("reference", metavar="NAME[@VERSION]")
@@ -19,7 +19,7 @@ def pipeline() -> None:
 
 
 @pipeline.command(epilog="fedsched pipeline upload credit.yaml --name credit --version 2024-q1")
-@click.argument("file", type=click.Path(readable=False))
+@click.argument("file", type=PATH)
 @click.option("--name", metavar="NAME", help="[default: the job's name, or else the file's]")
 @click.option("--version", metavar="VERSION", help="[default: the next number]")
 def upload(file: str, name: str | None, version: str | None) -> None:

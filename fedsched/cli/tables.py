@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fedsched.cli import output
-from fedsched.cli.frame import Group, connect, source
+from fedsched.cli.frame import PATH, Group, connect, source
 from fedsched.cli.text import cell, count
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fedsched.client.files import File
 
 _name_argument = click.argument("name", metavar="NAMESPACE/NAME")
-_file_argument = click.argument("file", type=click.Path(readable=False))
+_file_argument = click.argument("file", type=PATH)
 
 
 @contextmanager
