@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: demo test test-slow lint install conf simulate fate-examples fate-modules bench
+.PHONY: demo test test-slow lint install conf surface simulate fate-examples fate-modules bench
 
 demo: $(STAMP)
 	$(BIN)/fedsched demo
@@ -39,6 +39,9 @@ install: $(STAMP)
 
 conf: $(STAMP)
 	$(BIN)/python -m tests.test_settings
+
+surface: $(STAMP)
+	$(BIN)/python -m tests.test_surface
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "fedsched needs Python 3.11 or later. Install it, or name it with PYTHON=." >&2; exit 1; }

@@ -7,7 +7,7 @@ from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from fedsched.client import Client, Job, JobBuilder, JobFailed
+    from fedsched.client import Client, Job, JobBuilder, JobFailed, Unreachable
     from fedsched.worker.component import KeyLength, TableName, component
     from fedsched.worker.context import Context
 
@@ -21,6 +21,7 @@ __all__ = [
     "KeyLength",
     "StepError",
     "TableName",
+    "Unreachable",
     "__version__",
     "component",
 ]
@@ -31,6 +32,7 @@ _HOMES = {
     "Job": "fedsched.client",
     "JobBuilder": "fedsched.client",
     "JobFailed": "fedsched.client",
+    "Unreachable": "fedsched.client",
     "Context": "fedsched.worker.context",
     "KeyLength": "fedsched.worker.component",
     "TableName": "fedsched.worker.component",
