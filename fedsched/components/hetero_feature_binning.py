@@ -27,6 +27,17 @@ def _check(parameters: dict[str, Any]) -> None:
         raise ValueError("optimal.min_bin_pct must not be above optimal.max_bin_pct")
 
 
+def _check_at_host(parameters: dict[str, Any]) -> None:
+    _check(parameters)
+    if parameters["transform"] == "woe":
+        raise ValueError(
+            "A host cannot use the woe transform, since WOE would tell it about the guest's labels. "
+            "Set the transform for the guest alone."
+        )
+    if parameters["local_only"] and parameters["method"] == "optimal":
+        raise ValueError("With local_only a host has no labels for optimal binning. Give it another method.")
+
+
 @component(
     NAME,
     inputs=["data", "model"],
@@ -36,7 +47,7 @@ def _check(parameters: dict[str, Any]) -> None:
     required_roles=["guest"],
     agree=["local_only", "skip_iv"],
     talks=[("guest", "host")],
-    check=_check,
+    check={"guest": _check, "host": _check_at_host},
 )
 def hetero_feature_binning(
     ctx: Context,
@@ -60,15 +71,6 @@ def hetero_feature_binning(
     table = tables.table_input(ctx, "data")
     if (model := inputs.given_model(ctx, NAME)) is None:
         star = Star(ctx)
-        if not star.is_guest and transform == "woe":
-            raise StepError(
-                "A host cannot use the woe transform, since WOE would tell it about the guest's labels. "
-                "Set the transform for the guest alone."
-            )
-        if not star.is_guest and local_only and method == "optimal":
-            raise StepError(
-                "With local_only a host has no labels for optimal binning. Give it another method."
-            )
         if not table.num_rows:
             raise StepError("There are no rows to bin. After an intersection, check that the ids match.")
 

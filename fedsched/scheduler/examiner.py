@@ -127,7 +127,10 @@ class Examiner:
             for step, seat in work:
                 self._check_links(plan, step, seat, faults, notes)
                 notes += self._raised_keys(plan, step, seat)
-        uses = [(plan.spec.steps[step].uses, self.arguments(plan, step, seat)[0]) for step, seat in work]
+        uses = [
+            (plan.spec.steps[step].uses, seat.role, self.arguments(plan, step, seat)[0])
+            for step, seat in work
+        ]
         for (step, seat), problems in zip(work, self._engine.check(uses), strict=True):
             faults += [
                 Fault(
@@ -138,7 +141,7 @@ class Examiner:
                 )
                 for problem in problems
             ]
-        digests = {name: self.catalog.components[name].digest[:DIGEST_LENGTH] for name, _ in uses}
+        digests = {name: self.catalog.components[name].digest[:DIGEST_LENGTH] for name, _, _ in uses}
         return Findings(faults=self._mine(faults), notes=self._mine(notes), digests=digests)
 
     def _mine(self, faults: list[Fault]) -> list[Fault]:

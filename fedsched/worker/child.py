@@ -79,7 +79,10 @@ class Child:
                 answer = _describe_source(source)
             case CheckParameters(source, uses):
                 found = self._load(source)
-                answer = [[asdict(f) for f in _check(found.components[name], given)] for name, given in uses]
+                answer = [
+                    [asdict(f) for f in _check(found.components[name], role, given)]
+                    for name, role, given in uses
+                ]
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
@@ -171,9 +174,9 @@ def _describe(found: discovery.Found, label: str) -> dict[str, Any]:
     return {"components": described, "broken": broken}
 
 
-def _check(component: Component, parameters: dict[str, Any]) -> list[ParameterFault]:
+def _check(component: Component, role: str, parameters: dict[str, Any]) -> list[ParameterFault]:
     try:
-        component.bind(parameters)
+        component.bind(parameters, role)
     except BadParameters as error:
         return error.faults
     except BaseException as error:

@@ -34,6 +34,7 @@ TableName = Annotated[str, _TABLE]
 KeyLength = Annotated[int, _KEY_LENGTH]
 
 Check = Callable[[dict[str, Any]], object]
+Checks = Check | Mapping[str, Check] | None
 
 
 class BadParameters(StepError):
@@ -55,7 +56,7 @@ class _Parameter:
 class Component:
     """A decorated function. Calling it calls the function."""
 
-    def __init__(self, function: Callable[..., Any], declared: ComponentInfo, check: Check | None) -> None:
+    def __init__(self, function: Callable[..., Any], declared: ComponentInfo, check: Checks) -> None:
         update_wrapper(self, function)
         self.function = function
         self.declared = declared
@@ -107,7 +108,7 @@ class Component:
         doc = inspect.getdoc(self.function) or ""
         return replace(self.declared, digest=digest, doc=doc, parameters=parameters)
 
-    def bind(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def bind(self, given: Mapping[str, Any], role: str = "") -> dict[str, Any]:
         """The function's keyword arguments, defaults included. Raises BadParameters with every fault."""
         arguments, faults = {}, []
         for name, value in given.items():
@@ -129,9 +130,10 @@ class Component:
                 faults.append(ParameterFault((name,), f"Parameter {name!r} is required.", hint))
             else:
                 arguments[name] = parameter.default()
-        if self._check and not faults:
+        check = self._check.get(role) if isinstance(self._check, Mapping) else self._check
+        if check and not faults:
             try:
-                self._check(dict(arguments))
+                check(dict(arguments))
             except (ValueError, StepError) as error:
                 faults.append(ParameterFault((), str(error)))
         if faults:
@@ -151,13 +153,13 @@ def component(
     talks: Sequence[Sequence[str]] | None = None,
     in_prediction: bool = True,
     sums_over: Sequence[str] = (),
-    check: Check | None = None,
+    check: Checks = None,
 ) -> Callable[[Callable[..., Any]], Component]:
     """Makes a function a component. It takes a Context, and its keyword arguments are its parameters.
 
     `roles` are those it serves (default: any). `agree` lists the parameters that must have one value in all
     of a step's tasks, and `talks` the pairs of roles that exchange messages. `check` is given the validated
-    parameters, and raises ValueError for a combination that is not allowed.
+    parameters, and raises ValueError for a combination that is not allowed. It may be a mapping by role.
     """
     if not isinstance(name, str):
         raise TypeError('A component needs a name: write @component("name").')

@@ -95,8 +95,8 @@ class Engine(Protocol):
     def catalog(self) -> Catalog:
         """The components installed now. Cheap unless a component file has changed."""
 
-    def check(self, uses: Sequence[tuple[str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
-        """For each component name and its parameters, what is wrong with them."""
+    def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
+        """For each component name, role and parameters, what is wrong with them."""
 
     def start(self, order: TaskOrder, listener: TaskListener) -> None: ...
 

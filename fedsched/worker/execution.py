@@ -47,7 +47,7 @@ def execute(
     results.spans.journal = order.mailbox / "spans"
     with results.spans.timing("get_arguments", "phase"):
         component = load()
-        arguments = component.bind(order.parameters)
+        arguments = component.bind(order.parameters, order.key.role)
         context = Context(order, component.declared, link, results, pool)
     with results.spans.timing("execute", "phase"), closing(pool):
         try:

@@ -59,19 +59,19 @@ class Inventory:
     def source(self, name: str) -> Source | None:
         return self._list_for([name]).sources.get(name)
 
-    def check(self, uses: Sequence[tuple[str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
-        listing = self._list_for([name for name, _ in uses])
+    def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
+        listing = self._list_for([name for name, _, _ in uses])
         installed = listing.catalog.components
         keys, answers = [], {}
-        unchecked: dict[Source | None, dict[bytes, tuple[str, dict[str, Any]]]] = defaultdict(dict)
-        for name, parameters in uses:
+        unchecked: dict[Source | None, dict[bytes, tuple[str, str, dict[str, Any]]]] = defaultdict(dict)
+        for name, role, parameters in uses:
             info = installed.get(name)
             # The stamps stand in for modules that a file imports late, which its digest cannot cover.
             version = info and (
                 info.digest,
                 listing.sources[name] and hash(tuple((listing.stamps or {}).items())),
             )
-            key = hashlib.sha256(ascii((name, version, dict(parameters))).encode()).digest()
+            key = hashlib.sha256(ascii((name, role, version, dict(parameters))).encode()).digest()
             keys.append(key)
             with self._caching:
                 if info is None:
@@ -81,13 +81,13 @@ class Inventory:
                     self._checked.move_to_end(key)
                     answers[key] = self._checked[key]
                 else:
-                    unchecked[listing.sources[name]][key] = (name, dict(parameters))
+                    unchecked[listing.sources[name]][key] = (name, role, dict(parameters))
         for source, batch in unchecked.items():
             answers.update(self._check_batch(source, batch))
         return [list(answers[key]) for key in keys]
 
     def _check_batch(
-        self, source: Source | None, batch: dict[bytes, tuple[str, dict[str, Any]]]
+        self, source: Source | None, batch: dict[bytes, tuple[str, str, dict[str, Any]]]
     ) -> dict[bytes, list[ParameterFault]]:
         try:
             faults = self._faults.validate_python(self._ask(CheckParameters(source, list(batch.values()))))
@@ -95,7 +95,7 @@ class Inventory:
             hint = "Ask the party's admin to correct the component."
             return {
                 key: [ParameterFault((), f"Component {name!r} could not check its parameters: {why}.", hint)]
-                for key, (name, _) in batch.items()
+                for key, (name, _, _) in batch.items()
             }
         answers = dict(zip(batch, faults, strict=True))
         with self._caching:

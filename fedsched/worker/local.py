@@ -44,7 +44,7 @@ class LocalEngine:
     def catalog(self) -> Catalog:
         return self._inventory.catalog()
 
-    def check(self, uses: Sequence[tuple[str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
+    def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         return self._inventory.check(uses)
 
     def start(self, order: TaskOrder, listener: TaskListener) -> None:

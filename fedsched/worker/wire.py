@@ -41,7 +41,7 @@ class Describe:
 @dataclass(frozen=True)
 class CheckParameters:
     source: Source | None
-    uses: list[tuple[str, dict[str, Any]]]
+    uses: list[tuple[str, str, dict[str, Any]]]
 
 
 class Wire:

@@ -365,6 +365,29 @@ def test_every_default_of_the_sdk_is_accepted(net, fate_client, module):
     assert net[9999].post("/jobs/validate", dsl={"components": steps}, conf=conf)["valid"]
 
 
+def test_woe_is_refused_at_submit_for_a_host_only(net):
+    for party in (9999, 10000):
+        net[party].upload("woe/t", "id,x\n1,2\n")
+    steps = {
+        "read": {"module": "Reader", "output": {"data": ["data"]}},
+        "bin": {"module": "HeteroFeatureBinning", "input": {"data": {"data": ["read.data"]}}},
+    }
+    read = {"read": {"table": {"namespace": "woe", "name": "t"}}}
+    woe = {"bin": {"transform_param": {"transform_type": "woe"}}}
+
+    def validated(**parameters):
+        conf = {
+            "dsl_version": 2,
+            "initiator": {"role": "guest", "party_id": 9999},
+            "role": {"guest": [9999], "host": [10000]},
+            "component_parameters": parameters,
+        }
+        return net[9999].request("POST", "/jobs/validate", json={"dsl": {"components": steps}, "conf": conf})
+
+    assert "at party 10000: A host cannot use the woe transform" in validated(common=read | woe).text
+    assert validated(common=read, role={"guest": {"0": woe}}).json()["valid"]
+
+
 def test_a_converted_job_gives_the_same_scores(net, tmp_path):
     net[9999].upload("converted/t", "id,y,a\n" + "".join(f"{n},{n % 2},{n % 2 + n % 5}\n" for n in range(12)))
     net[10000].upload("converted/t", "id,b\n" + "".join(f"{n},{n % 3}\n" for n in range(12)))

@@ -29,7 +29,7 @@ def native(module, **parameters):
     draft = draft_of(module, parameters)
     assert draft.faults == []
     values = draft.spec.parameters("step", "guest", "1")
-    COMPONENTS[module].bind(values)
+    COMPONENTS[module].bind(values, "guest")
     return values
 
 

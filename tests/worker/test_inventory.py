@@ -27,7 +27,7 @@ def test_broken_files_harm_no_other(own_rig):
     rig.install("slow.py", "@component('slow', check=lambda _: time.sleep(600))\ndef slow(ctx): pass")
     assert rig.engine.catalog().broken.keys() == expected.keys() - {"raises.py"}
     assert (rig.root / "tries").read_text() == "x"
-    [slow], good = rig.engine.check([("slow", {}), ("good", {})])
+    [slow], good = rig.engine.check([("slow", "guest", {}), ("good", "guest", {})])
     assert "more than 3 s" in slow.message
     assert good == []
 
@@ -56,6 +56,7 @@ def test_a_repeated_check_imports_nothing(rig):
         f"open({str(imports)!r}, 'a').write('x')\n@component('counted')\ndef counted(ctx, n: int = 0): pass",
     )
     uses = [("counted", {"n": 1}), ("counted", {"n": "x"}), ("countd", {}), ("noop", {})]
+    uses = [(name, "guest", given) for name, given in uses]
     good, [bad], [unknown], built_in = first = rig.engine.check(uses)
     assert (good, bad.path, unknown.hint, built_in) == ([], ("n",), "Did you mean 'counted'?", [])
     before = imports.read_text()

@@ -87,7 +87,7 @@ class RayEngine:
     def catalog(self) -> Catalog:
         return self._local.catalog()
 
-    def check(self, uses: Sequence[tuple[str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
+    def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         return self._local.check(uses)
 
     def start(self, order: TaskOrder, listener: TaskListener) -> None:
