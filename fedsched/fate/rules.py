@@ -98,9 +98,12 @@ class Given:
                 message = f"{self.module.name}'s {key} is not supported as {describe(value)}."
                 self.conf.fault(self.paths[key], message, f"Leave it out, or set it to {choices}.")
             elif isinstance(rule, Noted) and rule.reason:
-                in_group = "." in key  # One note serves a whole group.
-                path = self.paths[key][:-1] if in_group else self.paths[key]
-                self.conf.note(path, f"{path[-1]} has no effect: {rule.reason}.")
+                # One note serves a group in which nothing takes effect.
+                group = key.rpartition(".")[0]
+                members = [r for name, r in self.module.rules.items() if name.startswith(f"{group}.")]
+                whole = members and all(isinstance(member, Noted) for member in members)
+                path, name = (self.paths[key][:-1], group) if whole else (self.paths[key], key)
+                self.conf.note(path, f"{name} has no effect: {rule.reason}.")
         return native | self.module.combine(self)
 
 

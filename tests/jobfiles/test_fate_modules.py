@@ -88,7 +88,7 @@ def faults_of(example, components):
                 given = dict(draft.spec.parameters(name, role, party))
                 try:
                     if given.pop(NEED_RUN, True):
-                        component.bind(given)
+                        component.bind(given, role)
                 except BadParameters as error:
                     faults.append({"code": "parameter", "message": str(error)})
     return faults
@@ -115,7 +115,9 @@ def translated(module, **parameters):
 def test_a_module_with_nothing_set_suits_its_component(module):
     draft = translated(module, **({"table": {"namespace": "a", "name": "b"}} if module == "Reader" else {}))
     assert draft.faults == []
-    built_in().components[draft.spec.steps["step"].uses].bind(draft.spec.parameters("step", "guest", "1"))
+    built_in().components[draft.spec.steps["step"].uses].bind(
+        draft.spec.parameters("step", "guest", "1"), "guest"
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,6 +169,22 @@ def test_a_parameter_that_takes_no_effect_is_reported(module, key, value, kind):
     assert [said.key.rpartition(".")[2] for said in getattr(translated(module, **{key: value}), kind)] == [
         key
     ]
+
+
+@pytest.mark.parametrize(
+    "module", [module for module in SUPPORTED.values() if not module.note], ids=lambda m: m.name
+)
+def test_every_parameter_without_effect_gets_a_note(module):
+    for key, rule in module.rules.items():
+        if isinstance(rule, Noted) and key not in ("default_metrics", "allowed_metrics"):
+            group, _, name = key.rpartition(".")
+            notes = translated(module.name, **({group: {name: "other"}} if group else {name: "other"})).notes
+            assert len(notes) == 1, key
+
+
+def test_a_note_names_a_whole_group_only_if_none_of_it_takes_effect():
+    draft = translated("HeteroLR", init_param={"init_const": 2}, sqn_param={"memory_M": 1, "sample_size": 1})
+    assert [note.message.split()[0] for note in draft.notes] == ["init_param.init_const", "sqn_param"]
 
 
 if __name__ == "__main__":

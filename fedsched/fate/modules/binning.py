@@ -77,8 +77,12 @@ BINNING = Module(
         "split_points_by_col_name": Combined(None, "cuts_by_name"),
         "split_points_by_index": Combined(None, "cuts_by_position"),
         **{f"optimal_binning_param.{key}": Combined(default, "optimal") for key, default, _ in _OPTIMAL},
-        # FATE overwrites these two with bin_num and adjustment_factor.
-        **noted("optimal_binning_param", max_bin=None, adjustment_factor=None),
+        **noted(
+            "optimal_binning_param",
+            "as in FATE, bin_num and adjustment_factor count",
+            max_bin=None,
+            adjustment_factor=None,
+        ),
         "adjustment_factor": Carried(0.5, "adjustment_factor"),
         "transform_param.transform_type": Carried("bin_num", "transform", str.lower),
         "transform_param.transform_cols": Combined(-1, "transform_columns"),

@@ -85,9 +85,9 @@ SECURE_BOOST = Module(
         "tree_param.min_child_weight": Carried(0, "min_child_weight"),
         "tree_param.min_impurity_split": Carried(0.001, "min_gain"),
         "tree_param.feature_importance_type": Carried("split", "importance", str.lower),
-        # FATE batches its work by the first and rounds sums by the second. It takes the rest from the top.
-        **noted("tree_param", max_split_nodes=65536, deterministic=False, n_iter_no_change=True, tol=0.001),
-        **noted("tree_param", use_missing=False),
+        **noted("tree_param", "it only tunes FATE's engines", max_split_nodes=65536, deterministic=False),
+        **noted("tree_param", "the one outside tree_param counts", n_iter_no_change=True, tol=0.001),
+        **noted("tree_param", "missing values always get a side", use_missing=False),
         "tree_param.zero_as_missing": Fixed(False),
         "run_goss": Fixed(False),
         "boosting_strategy": Fixed("std"),

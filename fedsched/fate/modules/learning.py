@@ -34,8 +34,7 @@ CROSS_VALIDATION: Mapping[str, Rule] = MappingProxyType(
         "cv_param.random_seed": Combined(1),
         "cv_param.output_fold_history": Combined(True),
         "cv_param.history_value_type": Combined("score"),
-        # FATE overwrites these two with the module's and the task's own.
-        **noted("cv_param", mode="hetero", role="guest"),
+        **noted("cv_param", "as in FATE, the module's and the task's own count", mode="hetero", role="guest"),
     }
 )
 
@@ -46,7 +45,7 @@ CALLBACKS: Mapping[str, Rule] = MappingProxyType(
     {
         "callback_param.callbacks": Combined(None, "validation"),
         **{prefix + key: Combined(None) for prefix in ("callback_param.", "") for key in _VALIDATION_KEYS},
-        **noted("callback_param", save_freq=1),
+        **noted("callback_param", "only the finished model is kept for other jobs", save_freq=1),
     }
 )
 

@@ -38,6 +38,8 @@ def _manual(given: Given) -> Iterator[Filter]:
 def _by_metrics(given: Given, group: str) -> Iterator[Filter]:
     """Any value in the group may be a list, with an entry for each metric."""
     values = {key.partition(".")[2]: given[key] for key in given.module.rules if key.startswith(f"{group}.")}
+    if group == "statistic_param":
+        given.unused("each party filters its own columns by `threshold`", f"{group}.host_thresholds")
     hosts = values["host_thresholds"]
     if isinstance(hosts, list) and not any(isinstance(entry, list) for entry in hosts):
         values["host_thresholds"] = [hosts] if hosts else None
@@ -133,8 +135,7 @@ SELECTION = Module(
         "filter_methods": Combined(None, "filters"),
         "select_col_indexes": Combined(-1, "columns"),
         "select_names": Combined(None),
-        # An alias is understood wherever a name is.
-        **noted("", use_anonymous=False),
+        **noted("", "an alias is understood wherever a name is", use_anonymous=False),
         **_group("manually_param", filter_out_indexes=None, filter_out_names=None),
         **_group("manually_param", left_col_indexes=None, left_col_names=None),
         **_group("iv_param", **_common("iv"), mul_class_merge_type="average"),
