@@ -146,6 +146,14 @@ def test_refusals(settings, message):
         binned(**settings)
 
 
+def test_a_host_is_not_told_cuts_that_would_spell_out_the_labels():
+    fine = {"method": "optimal", "bin_num": 60, "optimal": {"min_bin_pct": 0.001, "mixture": False}}
+    sent = []
+    with pytest.raises(StepError, match="would show that host the labels"):
+        binned(widths=(2, 1), at={"host": fine}, on_message=lambda *message: sent.append(message[2]))
+    assert "label_sums" in sent and "kept_cuts" not in sent
+
+
 def test_information_values_agree_with_fate(shared):
     results = json.loads((shared / "fate/results.json").read_text())
     expected = results["hetero_feature_binning/hetero_binning_quantile_binning"]["iv"]

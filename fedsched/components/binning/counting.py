@@ -12,6 +12,9 @@ from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import over_cores
 from fedsched.components.star import GUEST, Star
 
+# The cuts that are kept lie where the labels change, so enough of them would give a host every label.
+ROWS_PER_KEPT_CUT = 10
+
 
 @dataclass(frozen=True)
 class Joining:
@@ -63,6 +66,12 @@ def at_guest(
         for alias in reply["join"]:
             joining = Joining(reply["bin_num"], optimal.Optimal(**reply["optimal"]), adjustment)
             kept[alias], counts[alias] = joining.apply(counts[alias])
+            if len(kept[alias]) * ROWS_PER_KEPT_CUT > len(codes):
+                raise StepError(
+                    f"Optimal binning would leave {alias} more than one cut for every {ROWS_PER_KEPT_CUT} rows, "
+                    "which would show that host the labels. For it, lower `bin_num`, raise "
+                    "`optimal.max_bin_pct`, or use the method quantile."
+                )
         if kept:
             star.send("kept_cuts", kept, host)
         by_host[star.members[host][1]] = counts
