@@ -1,13 +1,14 @@
 """Logistic regression where every party holds labelled rows with the same columns."""
 
 from functools import partial
+from typing import Any
 
 from fedsched import Context, component
 from fedsched.components.learning.folds import CrossValidation
 from fedsched.components.learning.inputs import INPUTS
 from fedsched.components.learning.validation import Validation
 from fedsched.components.linear import step
-from fedsched.components.linear.horizontal import Horizontal
+from fedsched.components.linear.horizontal import BATCH_ROWS_MIN, Horizontal
 from fedsched.components.linear.optimizers import InitMethod, Method, Penalty
 from fedsched.components.linear.settings import (
     AGREED,
@@ -18,9 +19,16 @@ from fedsched.components.linear.settings import (
     Positive,
     Seed,
     Settings,
-    check,
 )
 from fedsched.components.linear.stopping import EarlyStop
+
+
+def _check(parameters: dict[str, Any]) -> None:
+    # Rows are shared evenly among the batches, so one may have only half of `batch_size`.
+    if 0 <= parameters["batch_size"] < (least := 2 * BATCH_ROWS_MIN):
+        raise ValueError(
+            f"batch_size must be at least {least}, or -1 for all rows: an update could give away a smaller batch"
+        )
 
 
 @component(
@@ -32,7 +40,7 @@ from fedsched.components.linear.stopping import EarlyStop
     agree=[*AGREED, "aggregate_iters", "fit_intercept"],
     talks=[("guest", "host"), ("guest", "arbiter")],
     sums_over=["guest", "host"],
-    check=check,
+    check=_check,
 )
 def homo_lr(
     ctx: Context,

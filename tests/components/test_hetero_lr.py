@@ -217,3 +217,11 @@ GUEST_TABLE, HOST_TABLE = split()
 def test_mistakes_are_explained(tables, parameters, reason):
     with pytest.raises(StepError, match=reason):
         learn(tables, **parameters)
+
+
+@pytest.mark.parametrize(("method", "draw"), [("random_uniform", "rand"), ("random_normal", "randn")])
+def test_a_seed_gives_fates_first_weights(method, draw):
+    guest, host = models_of(learn(split(), init_method=method, seed=42, max_iter=1, learning_rate=1e-12))
+    expected = getattr(np.random.RandomState(42), draw)(5)
+    assert [*guest["weights"].values(), guest["intercept"]] == pytest.approx(expected[:3])
+    assert list(host["weights"].values()) == pytest.approx(expected)

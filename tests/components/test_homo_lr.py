@@ -125,6 +125,8 @@ def test_each_party_cross_validates_on_its_own_rows():
         ([by_rows()[0], by_rows()[1].drop_columns("x3")], {}, "no column 'x3'"),
         ([by_rows()[0], by_rows()[1].drop_columns("y")], {}, "has no label"),
         ([by_rows()[0], by_rows()[1].slice(0, 0)], {}, "host has no rows"),
+        ([by_rows()[0], by_rows()[1].slice(0, 1)], {}, "under 5 rows"),
+        (by_rows(), {"at": {"host": {"batch_size": 1}}}, "batch_size must be at least 10"),
         ([by_rows()[0], by_rows(KINDS)[1]], {}, "one `label_type`"),
         (by_rows(np.ones(ROWS)), {}, "only one value"),
         (by_rows(), {"learning_rate": 1e30}, "diverged"),

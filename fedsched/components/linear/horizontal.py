@@ -20,6 +20,9 @@ from fedsched.components.linear.optimizers import Optimizer, Vector, initial_wei
 from fedsched.components.linear.settings import Settings
 from fedsched.components.star import Star
 
+# One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
+BATCH_ROWS_MIN = 5
+
 
 class Horizontal:
     def __init__(self, ctx: Context, settings: Settings) -> None:
@@ -36,7 +39,7 @@ class Horizontal:
         if star.is_guest and not given:
             classes, names = _united(all_labels), tables.feature_names(table)
             shape = score_count(classes), len(names) + settings.fit_intercept
-            weights = initial_weights(settings.init_method, shape, np.random.default_rng(settings.seed))
+            weights = initial_weights(settings.init_method, shape, settings.seed)
             given = Model(names, weights, classes)
         first = given and replace(given.with_intercept(settings.fit_intercept), iterations=0)
         model = Model(**star.announce("first_model", first and vars(first)))
@@ -46,6 +49,11 @@ class Horizontal:
         return model
 
     def prepare(self, table: pa.Table, model: Model) -> Round:
+        if self.star.others and table.num_rows < BATCH_ROWS_MIN:
+            raise StepError(
+                f"This party has under {BATCH_ROWS_MIN} rows to train on, which its update could give away. "
+                "Give it more, or take it out of the job."
+            )
         key = masking.new_key()
         masks = masking.Masks(key, self.star.me, self.star.share("public_key", masking.public_bytes(key)))
         return partial(self._round, masks, model.features(table), model.targets(table))

@@ -13,11 +13,13 @@ Penalty = Literal["L2", "L1"] | None
 InitMethod = Literal["zeros", "ones", "random_uniform", "random_normal"]
 
 
-def initial_weights(method: InitMethod, shape: tuple[int, int], random: np.random.Generator) -> Vector:
+def initial_weights(method: InitMethod, shape: tuple[int, int], seed: int | None) -> Vector:
+    """A seed gives what it gives in FATE: NumPy's legacy stream, begun anew for each party and class."""
+    random, (count, width) = np.random.RandomState(seed), shape
     if method == "random_uniform":
-        return random.random(shape)
+        return np.tile(random.random(width), (count, 1))
     if method == "random_normal":
-        return random.standard_normal(shape)
+        return np.tile(random.standard_normal(width), (count, 1))
     return np.full(shape, 1.0 if method == "ones" else 0.0)
 
 

@@ -16,7 +16,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 BatchSize = Annotated[int, Field(ge=-1)]
-Seed = Annotated[int, Field(ge=0)] | None
+Seed = Annotated[int, Field(ge=0, lt=2**32)] | None
 
 AGREED = (
     *("penalty", "alpha", "optimizer", "learning_rate", "decay", "decay_sqrt"),

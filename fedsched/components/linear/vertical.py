@@ -54,8 +54,7 @@ class Vertical:
         classes = labels.classes_of(table) if star.is_guest and self._objective.classifies else None
         names = tables.feature_names(table)
         shape = star.announce("score_count", score_count(classes)), len(names) + has_intercept
-        random = np.random.default_rng(None if settings.seed is None else [settings.seed, star.me])
-        return Model(names, initial_weights(settings.init_method, shape, random), classes)
+        return Model(names, initial_weights(settings.init_method, shape, settings.seed), classes)
 
     def prepare(self, table: pa.Table, model: Model) -> Round:
         # The guest's targets ride along as more columns, of which one has the weight −1: its part of d is
