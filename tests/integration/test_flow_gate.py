@@ -168,3 +168,32 @@ def test_a_native_job_can_be_read_and_a_partners_rows_cannot(net, call):
     theirs = {"job_id": job_id, "role": "host", "party_id": 10000, "component_name": "only"}
     for route in ("output/data/download", "output/model"):
         assert call(f"tracking/component/{route}", **theirs)["retcode"] == 108
+
+
+def test_a_models_share_reaches_only_the_step_and_component_that_made_it(net, call):
+    party = net[9999]
+    party.install(
+        "keepers",
+        """
+        from fedsched import component
+
+        @component("keeper", talks=())
+        def keeper(ctx):
+            ctx.summary({"given": ctx.model})
+            ctx.save_model("share")
+        """,
+    )
+    job_id = party.run({"parties": {"guest": ["9999"]}, "steps": {"fit": {"uses": "keeper"}}})["job_id"]
+
+    def predict(**modules):
+        dsl = {"components": {name: {"module": module} for name, module in modules.items()}}
+        model = call("model/deploy", model_version=job_id, predict_dsl=dsl)["data"]
+        settings = {"job_type": "predict", **{key: model[key] for key in ("model_id", "model_version")}}
+        conf = {"initiator": {"role": "guest", "party_id": 9999}, "role": {"guest": [9999]}}
+        return call("job/submit", job_runtime_conf=conf | {"job_parameters": {"common": settings}})
+
+    assert "not those of model" in predict(fit="noop")["retmsg"]
+    predicted = party.ended(predict(fit="keeper", added="keeper")["jobId"])["job_id"]
+    place = {"job_id": predicted, "role": "guest", "party_id": 9999}
+    given = [call("tracking/component/summary/download", **place, component_name=s) for s in ("fit", "added")]
+    assert [reply["data"]["given"] for reply in given] == ["share", None]
