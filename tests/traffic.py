@@ -137,7 +137,9 @@ def audit(net, job, by_rows=False):
     """What a party might be able to decrypt is per row if the same job on fewer rows sends less of it."""
     large = record(net, job, 40, by_rows)
     if readable := large.ciphertexts[1]:
-        readable = readable - record(net, job, 16, by_rows).ciphertexts[1]
+        small = record(net, job, 16, by_rows)
+        assert small.job["status"] == large.job["status"], small.job["reason"]
+        readable = readable - small.ciphertexts[1]
     return Audit(large, _plain_leaks(large) | {("per-row ciphertext", party) for party in readable})
 
 

@@ -15,7 +15,7 @@ from fedsched.components.learning.validation import Validation
 def audited_binning(ctx):
     report_keys()
     binning.hetero_feature_binning(
-        ctx, method="optimal", bin_num=3, optimal=Optimal(init_bin_num=8), key_length=1024
+        ctx, method="optimal", bin_num=2, optimal=Optimal(init_bin_num=8), key_length=1024
     )
 
 @component("audited_boosting", inputs=["train_data", "validate_data", "test_data", "model"], outputs=["data"])
