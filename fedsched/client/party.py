@@ -126,6 +126,7 @@ class Client:
         experiment: str | None = None,
         status: str | None = None,
         partner: str | None = None,
+        search: str | None = None,
         since: datetime | str | None = None,
         until: datetime | str | None = None,
         cursor: str | None = None,
@@ -133,7 +134,8 @@ class Client:
     ) -> list[Job]:
         """Newest first, without their tasks. For the next page, give the last one's id as `cursor`.
 
-        A time is a datetime, RFC 3339 text, or a duration ago such as `7d`.
+        A time is a datetime, RFC 3339 text, or a duration ago such as `7d`. `search` is part of a job's id,
+        name, experiment or user, in any case.
         """
         since, until = (
             each.astimezone().isoformat() if isinstance(each, datetime) else each for each in (since, until)
@@ -142,6 +144,7 @@ class Client:
             "experiment": experiment,
             "status": status,
             "partner": partner,
+            "search": search,
             "since": since,
             "until": until,
         }

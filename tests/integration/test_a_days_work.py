@@ -156,6 +156,8 @@ def test_jobs_are_filtered_and_paged(net):
         return [ids.index(job.job_id) for job in bank.client.jobs(experiment="paged", **filters)]
 
     assert (listed(), listed(partner="10000"), listed(partner="1000")) == ([2, 1, 0], [2, 0], [])
+    assert (listed(search="PAGE"), listed(search=ids[1][-8:]), listed(search="%")) == ([2, 1, 0], [1], [])
+    assert len(bank.cli("job", "list", "--search", ids[1], "-o", "json").json) == 1
     assert (listed(since=middle), listed(until=middle), listed(until="1h")) == ([2, 1], [0], [])
     page = bank.request("GET", "/jobs", params={"experiment": "paged", "max_size": 2})
     bank.api("DELETE", f"/jobs/{ids[1]}")
