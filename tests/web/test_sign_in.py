@@ -3,7 +3,9 @@
 import re
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
 from itertools import islice
 
 import pytest
@@ -11,10 +13,11 @@ import requests
 from playwright.sync_api import expect
 
 from fedsched.api.browsers import PROOF_HEADER
-from fedsched.api.node import PAGE_WAITERS_MAX
+from fedsched.api.node import PAGE_REQUESTS_MAX, PAGE_WAITERS_MAX
 from fedsched.db.connections import Target
 from fedsched.db.database import Database
 from fedsched.db.models import SignIn
+from fedsched.operation.backup.archive import DATABASE
 from fedsched.settings import load_settings
 from tests.gateways import Authority, nginx
 from tests.network import Network, Party, chain, environment, eventually, free_port
@@ -131,6 +134,34 @@ def test_pages_past_the_cap_are_answered_at_once_and_jobs_go_on(net):
         guest.run(chain(uses="noop", only={}))
         woken = [reply.result().json() for reply in replies]
     assert all(reply["waited"] and reply["stamp"] != asked["seen"] for reply in woken)
+
+
+def test_pages_have_a_fixed_share_of_the_threads_and_give_it_back(net):
+    guest, host = net
+    job_id = guest.submit(chain({"guest": [9999]}, only={"with": {"nap": 600}}))
+    page, url = session(guest, token=guest.token), f"{guest.url}/api/v1/jobs/{job_id}"
+    with ThreadPoolExecutor(PAGE_REQUESTS_MAX + 4) as pool:
+        asked = {"until_ended": "true", "wait": 60}
+        replies = as_completed(
+            [pool.submit(page.get, url, params=asked) for _ in range(PAGE_REQUESTS_MAX + 4)]
+        )
+        assert [reply.result().status_code for reply in islice(replies, 4)] == [503] * 4
+        host.run(chain({"guest": [10000], "host": [9999]}, "noop", only={}))
+        guest.post(f"/jobs/{job_id}/stop")
+        assert [reply.result().json()["status"] for reply in replies] == ["canceled"] * PAGE_REQUESTS_MAX
+    eventually(lambda: page.get(url).ok)
+
+
+def test_a_backup_holds_no_session(net, tmp_path):
+    guest = net[9999]
+    session(guest, token=guest.token)
+    guest.cli("backup", file := tmp_path / "backup.zip")
+    with zipfile.ZipFile(file) as archive:
+        dumped = archive.read(DATABASE).decode()
+    with closing(Database(Target(load_settings(guest.home).database, guest.home.root))) as db, db.read():
+        hashes = [row.hash for row in SignIn.select()]
+    assert hashes and "10000" in dumped
+    assert [each for each in hashes if each in dumped] == []
 
 
 def test_the_page_allows_nothing_but_its_own_files(net):
