@@ -121,7 +121,7 @@ def _print_rows(
     keep_going: bool,
 ) -> None:
     from fedsched.client import Job
-    from fedsched.traces import BatchTraces
+    from fedsched.traces.one_question import OneQuestion
 
     client = connect() if jobs or experiment is not None or not files else None
     # As jobs and paths, since a bare name could be either.
@@ -139,14 +139,15 @@ def _print_rows(
             for row in rows
         ]
 
-    with BatchTraces(
+    with OneQuestion(
+        rows_of,
         given or None,
         experiment=experiment,
         client=client,
         on_load_failure=handling,
         on_execute_failure=handling,
     ) as batch:
-        rows = [row for some in batch.execute(rows_of) for row in some or ()]
+        rows = [row for some in batch.answers() for row in some or ()]
         partial.update(each["reason"] for some in batch.execute(lambda t: t.missing) for each in some or ())
         for failure in batch.stats().failures:
             output.say(f"Warning: {failure.error}")

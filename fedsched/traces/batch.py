@@ -201,7 +201,8 @@ class BatchTraces:
         def opened(document: Any, source: Source) -> LoadedTrace:
             if isinstance(document, FedschedError):
                 raise document
-            return LoadedTrace(document, source.metadata, self._sql)
+            self._on_loaded(trace := LoadedTrace(document, source.metadata, self._sql))
+            return trace
 
         def load(group: tuple[Connection | None, list[Source]]) -> list[LoadedTrace | None]:
             (connection, some), began_s = group, time.monotonic()
@@ -212,6 +213,9 @@ class BatchTraces:
             ]
 
         return [trace for some in self._map(load, groups) for trace in some if trace is not None]
+
+    def _on_loaded(self, trace: LoadedTrace) -> None:
+        """Runs in the thread that loaded it."""
 
     def _map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         try:

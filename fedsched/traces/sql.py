@@ -27,6 +27,19 @@ _LOCKED: Mapping[str, Any] = {
 _HINT = "A query is one SELECT over `spans` and `links`. `DESCRIBE spans` lists the columns."
 
 
+class _Slot:
+    """A table that is registered once and filled for each trace, since registering takes half as long as a query."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __arrow_c_schema__(self) -> object:
+        return self.table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
+
+
 class Sql:
     """A connection for each thread, since opening one takes as long as ten queries.
 
@@ -42,16 +55,16 @@ class Sql:
     def run(self, sql: str, tables: Mapping[str, pa.Table]) -> pa.Table:
         mine = self._mine
         if not hasattr(mine, "connection"):
-            mine.connection, mine.sql, mine.names = duckdb.connect(config=dict(_LOCKED)), None, []
+            mine.connection, mine.sql, mine.slots = duckdb.connect(config=dict(_LOCKED)), None, {}
             self._connections.append(mine.connection)
         try:
             if mine.sql != sql:
-                mine.statement = _select(mine.connection, sql)
-                for name in mine.names:
-                    mine.connection.unregister(name)
-                mine.sql, mine.names = sql, [name for name in tables if name in sql.lower()]
-            for name in mine.names:
-                mine.connection.register(name, tables[name])
+                mine.statement, mine.sql = _select(mine.connection, sql), sql
+            for name, table in tables.items():
+                if name not in mine.slots:
+                    mine.connection.register(name, slot := _Slot(table))
+                    mine.slots[name] = slot
+                mine.slots[name].table = table
             return _with_integers(mine.connection.execute(mine.statement).to_arrow_table())
         except duckdb.Error as error:
             raise Invalid(f"The query failed. {error}", _HINT, code="sql") from None

@@ -10,6 +10,7 @@ from fedsched.core.tracing.chrome import to_chrome
 from fedsched.core.tracing.timings import MS
 from fedsched.traces import BatchTraces, Source
 from fedsched.traces.loaded import METRICS
+from fedsched.traces.one_question import OneQuestion
 from tests.traces.made_up import task, trace_of
 
 TOTAL = "SELECT sum(dur) AS total FROM spans WHERE kind = 'task'"
@@ -98,6 +99,30 @@ def test_a_trace_that_does_not_answer_raises_or_is_counted(files):
         assert batch.query_and_flatten(sql)["job_id"].to_pylist() == ["job1", "job3"]
         assert [each.metadata["job_id"] for each in batch.stats().failures] == ["job2"] * 2
         assert batch.stats().execute_failures == 2
+
+
+def test_a_question_asked_while_loading_is_asked_once_and_fails_like_any_other(files):
+    asked = []
+
+    def ask(trace):
+        asked.append(trace.metadata["job_id"])
+        return trace.query(f"SELECT if(total = 2e6, error('two'), total) FROM ({TOTAL})")[0][0].as_py()
+
+    with OneQuestion(ask, files, on_execute_failure="count") as batch:
+        assert "job2" in asked
+        assert (batch.answers(), sorted(asked)) == ([MS, None, 3 * MS], ["job1", "job2", "job3"])
+        assert (batch.stats().load_failures, batch.stats().execute_failures) == (0, 1)
+    with OneQuestion(ask, files) as batch, pytest.raises(FedschedError, match="job2 gave no answer"):
+        batch.answers()
+
+
+def test_a_query_may_read_each_table_many_times_and_sees_one_trace(files):
+    with BatchTraces(files * 3) as batch:
+        twice = (
+            "SELECT max(a.dur + b.dur) + (SELECT count(*) FROM links) FROM spans a JOIN spans b USING (id)"
+        )
+        assert batch.query_single_result(twice) == [2 * MS, 4 * MS, 6 * MS] * 3
+        assert batch.query("SHOW TABLES")[0]["name"].to_pylist() == ["links", "spans"]
 
 
 def test_sql_reaches_nothing_but_the_trace(files, tmp_path):
