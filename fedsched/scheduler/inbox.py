@@ -13,6 +13,7 @@ from fedsched.core.names import is_job_of
 from fedsched.core.wire import Code, Reply, Request, decode, done
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.readings import Readings
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import is_for_initiator, job_for
 from fedsched.scheduler.examiner import Examiner
@@ -37,6 +38,7 @@ class Inbox:
         jobs: JobSaver,
         examiner: Examiner,
         membership: Membership,
+        readings: Readings,
         changes: Mapping[type[Command], Change],
         questions: Mapping[type[Command], Question],
     ) -> None:
@@ -44,6 +46,7 @@ class Inbox:
         self._jobs = jobs
         self._examiner = examiner
         self._membership = membership
+        self._readings = readings
         self._changes = changes
         self._questions = questions
 
@@ -52,6 +55,10 @@ class Inbox:
 
         Raises `Unavailable` if this party cannot serve now; the sender then tries them all again.
         """
+        with self._readings.together():
+            return self._receive(sender, requests)
+
+    def _receive(self, sender: str, requests: Sequence[Request]) -> list[Reply]:
         start_ns = time.time_ns()
         replies: dict[int, Reply] = {}
         changes: dict[int, tuple[str, Callable[[], Reply]]] = {}

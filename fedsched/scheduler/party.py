@@ -14,6 +14,7 @@ from fedsched.operation.models import Models
 from fedsched.operation.peers import Peers
 from fedsched.operation.pipelines import Pipelines
 from fedsched.operation.quotas import Quotas
+from fedsched.operation.readings import Readings
 from fedsched.operation.results import Results
 from fedsched.operation.sources import Sources
 from fedsched.operation.store import Store
@@ -84,9 +85,10 @@ class Party:
         self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
         self.consents = Consents(store, jobs, self.grants, self.tables, examiner, membership, self.controls)
         self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
-        self.traces = Traces(store, jobs, federated, self.tracker.check_shown)
+        self.readings = readings = Readings(store)
+        self.traces = Traces(store, jobs, federated, readings, self.tracker.check_shown)
         self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)
-        self.inbox = Inbox(store, jobs, examiner, membership, self._changes(), self._questions())
+        self.inbox = Inbox(store, jobs, examiner, membership, readings, self._changes(), self._questions())
 
         # The calls that run against the order of construction.
         federated.run_here, federated.answer_here = self._run_here, self.inbox.answer

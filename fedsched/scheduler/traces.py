@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from fedsched.core import commands
 from fedsched.core.errors import FedschedError, Invalid, NotFound, Unavailable
@@ -15,8 +14,8 @@ from fedsched.core.tracing.profile import profile
 from fedsched.core.tracing.timings import JOB_SPANS_MAX, MS, Timings
 from fedsched.core.wire import Code, Reply, done, parse
 from fedsched.db.models import Job
-from fedsched.operation import audit
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.readings import Readings
 from fedsched.operation.store import Store
 from fedsched.operation.timings import keep_trace, kept_trace, timings_of
 from fedsched.scheduler.authority import job_for
@@ -28,7 +27,6 @@ log = logging.getLogger(__name__)
 JOBS_AT_ONCE_MAX = 100
 PATIENCE_S = 3.0
 PATIENCE_PER_JOB_S = 0.1
-READS_REMEMBERED = 4096
 
 
 @dataclass
@@ -48,14 +46,14 @@ class Traces:
         store: Store,
         jobs: JobSaver,
         federated: FederatedScheduler,
+        readings: Readings,
         check_shown: Callable[[str, Job, Shown], None],
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._federated = federated
         self._check_shown = check_shown
-        # A partner's open dashboard asks again and again, which is one reading.
-        self._audit_once = lru_cache(READS_REMEMBERED)(self._audit)
+        self._readings = readings
 
     def trace(self, reference: str) -> Trace:
         return Trace.model_validate_json(self.text(reference))
@@ -85,12 +83,32 @@ class Traces:
                 else:
                     wanted[reference] = _Gathered(job, self._jobs.plan(job))
         if wanted:
-            self._ask(list(wanted.values()))
-            found.update(zip(wanted, self._finish(list(wanted.values())), strict=True))
+            found.update(self._gather(wanted))
         return [found[reference] for reference in references]
 
-    def _ask(self, wanted: list[_Gathered]) -> None:
-        me, most = self._store.party_id, JOB_SPANS_MAX // len(wanted)
+    def _gather(self, wanted: dict[str, _Gathered]) -> dict[str, str]:
+        """Jobs that are too large for their share of the spans go one by one, so that only one is in memory."""
+        most = JOB_SPANS_MAX // len(wanted)
+        self._ask(list(wanted.values()), most)
+        me = self._store.party_id
+        with self._store.db.read():
+            for each in wanted.values():
+                job = self._jobs.get(each.job.job_id) or each.job
+                each.timings[me] = timings_of(self._store, self._jobs, job)
+                each.timings[me].cut_to(most)
+        whole = {
+            reference: each
+            for reference, each in wanted.items()
+            if len(wanted) == 1 or not any(timed.dropped for timed in each.timings.values())
+        }
+        texts = dict(zip(whole, self._finish(list(whole.values())), strict=True))
+        for reference, each in wanted.items():
+            if reference not in whole:
+                texts |= self._gather({reference: _Gathered(each.job, each.plan)})
+        return texts
+
+    def _ask(self, wanted: list[_Gathered], most: int) -> None:
+        me = self._store.party_id
         asked = [(party, each) for each in wanted for party in each.plan.members if party != me]
         questions = [(party, _question(party, each, most)) for party, each in asked]
         before_ns = time.time_ns()
@@ -98,22 +116,12 @@ class Traces:
         after_ns = time.time_ns()
         replies = {party: iter(each) for party, each in answers.replies.items()}
         for party, each in asked:
-            if problem := _hear(each, party, next(replies[party])):
+            if problem := _hear(each, party, me, next(replies[party]), most):
                 each.missing[party] = problem
             elif not before_ns - MS <= (now_ns := each.timings[party].now_ns) <= after_ns + MS:
                 each.guesses[party] = now_ns - (before_ns + after_ns) // 2
-        for each in wanted if len(wanted) > 1 else ():
-            if any(timings.dropped for timings in each.timings.values()):  # Too large to share a reply.
-                self._ask([each])
 
     def _finish(self, wanted: list[_Gathered]) -> list[str]:
-        me = self._store.party_id
-        with self._store.db.read():
-            for each in wanted:
-                each.timings[me] = timings_of(
-                    self._store, self._jobs, self._jobs.get(each.job.job_id) or each.job
-                )
-                each.timings[me].cut_to(JOB_SPANS_MAX)
         texts = [self._assemble(each).model_dump_json() for each in wanted]
         final = [
             (each.job, text)
@@ -153,12 +161,9 @@ class Traces:
                 return done(effective=False)
             self._check_shown(sender, job, "spans")
             timings = timings_of(self._store, self._jobs, job).shown(self._store.party_id, sender)
-        self._audit_once(job.job_id, job.run, sender)
+        self._readings.note("spans.read", job.job_id, f"party:{sender}", run=job.run)
         timings.cut_to(min(command.most, JOB_SPANS_MAX))
         return done(timings)
-
-    def _audit(self, job_id: str, run: int, sender: str) -> None:
-        audit.record(self._store, "spans.read", job_id, f"party:{sender}", run=run)
 
 
 def _question(party: str, each: _Gathered, most: int) -> commands.GetSpans:
@@ -168,8 +173,8 @@ def _question(party: str, each: _Gathered, most: int) -> commands.GetSpans:
     )
 
 
-def _hear(each: _Gathered, party: str, reply: Reply) -> str | None:
-    """Takes in a party's timings, or says why there are none. A party speaks only for itself."""
+def _hear(each: _Gathered, party: str, me: str, reply: Reply, most: int) -> str | None:
+    """Takes in a party's timings, or says why there are none."""
     if reply.retcode == Code.NOT_EFFECTIVE:
         return f"Party {party} is at another run of the job."
     if not reply.ok:
@@ -178,7 +183,7 @@ def _hear(each: _Gathered, party: str, reply: Reply) -> str | None:
         timings = parse(Timings, reply.data)
     except Invalid as error:
         return f"The timings of party {party} cannot be read. {error.message}"
-    timings.tasks = [task for task in timings.tasks if task.party_id == party]
-    timings.waits = [wait for wait in timings.waits if wait.party_id == party]
+    timings.confine(party, me, each.plan.seats)
+    timings.cut_to(most)
     each.timings[party] = timings
     return None

@@ -17,6 +17,13 @@ COMPONENTS = """
     def square(n):
         return n * n
 
+    @component("ticker", talks=[])
+    def ticker(ctx, ticks: int = 0):
+        print("ticking")
+        for _ in range(ticks):
+            with ctx.span("tick"):
+                pass
+
     @component("relay")
     def relay(ctx, nap: float = 0, calls: int = 0, gate: str = ""):
         with ctx.span("nap"), ctx.span(f"customer {4000 + 711}"):
@@ -196,6 +203,36 @@ def test_running_queued_and_stopped_jobs_name_who_holds_them_up(net, tmp_path):
     assert spans(trace_of(guest, stuck), name="recv:part", status=None)
     assert blamed(guest, stuck) == ("10000", "stuck", "computing")
     assert profile_of(guest, queued)["division"]["queueing"] > 0
+
+
+def test_many_jobs_are_asked_for_at_once_and_each_is_audited_and_whole(net):
+    guest, host = net[9999], net[10000]
+    small = net.agreed(guest.submit(chain(TWO, "noop", only={})))["job_id"]
+    large = net.agreed(
+        guest.submit(chain(TWO, "ticker", one=(busy := {"at": {"host": {"ticks": 9000}}}), two=busy))
+    )["job_id"]
+    # Five ways to name a job make six to share a reply, which leaves each too few for the large one.
+    found = guest.post("/traces", jobs=[large, *(small[: len(small) - n] for n in range(5))])
+    assert [each["missing"] for each in found] == [[]] * 6
+    assert len(spans(found[0], name="tick", party_id="10000")) == 18_000
+    for job_id in (small, large):
+        assert len(host.get("/audit", job=job_id, action="spans.read")) == 1
+
+
+def test_following_a_log_is_one_reading_for_each_user(net):
+    guest = net[9999]
+    job_id = guest.run(chain({"guest": [9999]}, "ticker", only={}))["job_id"]
+    other = guest.post("/tokens", name=f"reader-{job_id[-6:]}", role="submitter")
+
+    def readers_after(*offsets, token=guest.token):
+        for offset in offsets:
+            path = f"/jobs/{job_id}/logs/only/guest/0?offset={offset}"
+            assert guest.request("GET", path, headers={"Authorization": f"Bearer {token}"}).text
+        return [entry["actor"] for entry in guest.get("/audit", job=job_id, action="log.read")]
+
+    assert readers_after(0, 1, 2) == ["admin"]
+    assert readers_after(2, 3, token=other["token"]) == [other["name"], "admin"]
+    assert readers_after(0) == ["admin", other["name"], "admin"]
 
 
 def test_a_rerun_is_traced_anew_and_deletion_leaves_nothing(net):

@@ -8,7 +8,16 @@ from fedsched.core.tracing.assembly import assemble
 from fedsched.core.tracing.chrome import to_chrome
 from fedsched.core.tracing.clocks import Clocks, Order
 from fedsched.core.tracing.profile import profile
-from fedsched.core.tracing.timings import MS, Timings, mark_waits, read_waits
+from fedsched.core.tracing.timings import (
+    MILLIS_MAX,
+    MS,
+    Exchange,
+    Timed,
+    Timings,
+    Wait,
+    mark_waits,
+    read_waits,
+)
 from tests.traces.made_up import about, task, timings, trace_of
 from tests.traces.perfetto import assert_perfetto_can_draw
 
@@ -103,6 +112,72 @@ def test_a_large_job_keeps_its_phases_and_counts_what_is_cut():
     own.cut_to(5)
     assert [len(each.spans) for each in own.tasks] == [6, 1] and own.dropped == 15
     assert len(assemble(about({}), {"guest": own}, {}).spans) == 10
+
+
+def test_a_message_to_nobody_keeps_its_name_at_home():
+    own = timings(9, task("s", "guest", 0, 9, ("send", 1, 2, None)))
+    own.tasks[0].spans[0] = own.tasks[0].spans[0]._replace(name="send:customer 4711")
+    assert "4711" not in own.shown("guest", "host").model_dump_json()
+
+
+SEATS = {"s": [("guest", "guest"), ("host", "host")]}
+
+
+def test_a_partner_cannot_add_more_than_its_own_part_of_the_job():
+    real = task("s", "host", 0, 9, ("recv", 1, 2, "stranger"), *[("phase", 1, 2, None)] * 50)
+    false = [task("made-up", "host", 0, 9), task("s", "guest", 0, 9), {**real, "role": "guest"}]
+    told = timings(9, *false, *({**real, "version": n // 2} for n in range(400)))
+    told.waits = [Wait("cores", party, 1, 2) for party in ("host", "guest")] * 1000
+    told.exchanges = [Exchange(True, "other", 1, 1, 1, ["a"])]
+    told.confine("host", "guest", SEATS)
+    assert [(t.step, t.role, t.version) for t in told.tasks] == [("s", "host", n) for n in range(100, 200)]
+    assert (len(told.waits), told.exchanges, told.tasks[0].spans[0].messages) == (400, [], [])
+    told.cut_to(0)
+    assert {len(each.spans) for each in told.tasks} == {3}
+
+
+def test_a_recv_from_before_the_job_began_ends_the_path():
+    own = timings(100, task("s", "guest", 50, 60))
+    own.opened_ms = 50
+    told = timings(100, task("s", "host", 50, 100, ("recv", 10, 90, "nobody")))
+    assert profile(assemble(about({}), {"guest": own, "host": told}, {})).division["waiting"] == 40 * MS
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_times_that_a_partner_tells_give_a_profile_and_an_export(seed):
+    chance = random.Random(seed)
+    start = 1_800_000_000_000
+
+    def at():
+        return chance.choice([0, 1, MILLIS_MAX - 1, *(start + chance.randrange(-50, 150) for _ in range(5))])
+
+    def length():
+        return chance.choice([0, 2**58 - 1, chance.randrange(100 * MS)])
+
+    paths = ["/party//s/_s/0/host/host/start"], ["/initiator//s/_s/0/host/host/report"]
+    talk = ("send", start + 10, start + 20, "host"), ("recv", start + 30, start + 80, "host")
+    own = timings(start + 100, task("s", "guest", start, start + 90, *talk))
+    own.opened_ms = start
+    own.exchanges = [Exchange(n % 2 == 0, "host", n, (start + n) * MS, MS, paths[n % 2]) for n in range(40)]
+    for _ in range(20):
+        told = timings(at(), *({**task("s", "host", 0, 0), "version": n} for n in range(2)))
+        told.opened_ms = at()
+        for each in told.tasks:
+            each.started_ms, each.ended_ms = at(), chance.choice([None, at()])
+            each.spans = [
+                Timed(
+                    kind, kind, at() * MS, chance.choice([None, length()]), None, [("guest", "guest", 0, "m")]
+                )
+                for kind in chance.choices(["phase", "send", "recv", "remote"], k=5)
+            ]
+        told.exchanges = [
+            Exchange(n % 2 == 1, "guest", n, at() * MS, length(), paths[n % 2]) for n in range(40)
+        ]
+        told.confine("host", "guest", SEATS)
+        whose = {**about({"s": []}), "initiator": chance.choice(["guest", "host"])}
+        trace = assemble(whose, {"guest": own, "host": told}, {"host": told.now_ns - own.now_ns})
+        assert sum(profile(trace).division.values()) == trace.dur
+        assert to_chrome(trace)["traceEvents"]
 
 
 def test_waits_are_read_back_from_their_marks():

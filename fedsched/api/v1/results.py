@@ -4,7 +4,7 @@ from flask import Response
 from pydantic import Field, RootModel
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import Query, respond, routes
+from fedsched.api.user_gate import Query, respond, routes, user
 from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.reports import Count
@@ -84,9 +84,8 @@ def read_log(path: LogPath, query: LogPart) -> Response:
     except FileNotFoundError:  # The task printed nothing.
         part = b""
     if part:
-        audit.record(
-            party().store, "log.read", job.job_id, step=path.step, role=path.role, version=path.version
-        )
+        task: dict[str, str | int] = {"step": path.step, "role": path.role, "version": path.version}
+        party().readings.note("log.read", job.job_id, user(), anew=not query.offset, **task)
     return Response(part, mimetype="text/plain", headers={"X-Content-Type-Options": "nosniff"})
 
 

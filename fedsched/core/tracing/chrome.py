@@ -10,6 +10,8 @@ Event = dict[str, Any]
 
 _PATH = "critical path"
 _MARK = "arrow"
+# Past these a span gets a lane of its own, or very many that overlap would take quadratic time.
+_LANES_SHARED = 128
 _TRACK_ORDER = ("job", "wait", "task", "remote", "command", "handle")
 
 
@@ -106,13 +108,14 @@ def _lanes(spans: list[Span], bounds: list[tuple[int, int]]) -> list[tuple[str, 
     for span in sorted(spans, key=lambda span: (bounds[span.id][0], -bounds[span.id][1])):
         (start, end), owner = bounds[span.id], span.id if span.kind == "task" else span.task
         lanes = stacks.setdefault(track := _track(span), [])
-        for stack in lanes:
+        shared = lanes[:_LANES_SHARED]
+        for stack in shared:
             while stack and stack[-1][0] <= start:
                 stack.pop()
         fitting = [
-            n for n, stack in enumerate(lanes) if stack and stack[-1][0] >= end and stack[-1][1] == owner
+            n for n, stack in enumerate(shared) if stack and stack[-1][0] >= end and stack[-1][1] == owner
         ]
-        number = next(iter(fitting or [n for n, stack in enumerate(lanes) if not stack]), len(lanes))
+        number = next(iter(fitting or [n for n, stack in enumerate(shared) if not stack]), len(lanes))
         if number == len(lanes):
             lanes.append([])
         lanes[number].append((end, owner))

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from fedsched.core.tracing.model import Category, Profile, Segment, Share, Span, Trace
@@ -90,14 +91,19 @@ class _Walk:
         for task in self._tasks:
             self._of_step[task.step].append(task)
         self._inside: dict[int | None, list[Span]] = defaultdict(list)
+        self._phases: dict[int | None, tuple[int, int]] = {}  # From the first one's start to the last end.
         for span in trace.spans:
             self._inside[span.task].append(span)
+            if span.kind == "phase":
+                start, end = self._phases.get(span.task, (span.ts, _end(span)))
+                self._phases[span.task] = start, max(end, _end(span))
         self._hidden = {each.party_id for each in trace.missing}
         self._sends: dict[int, Span] = {}  # For each recv, the last of the messages that it needed.
         for link in sorted(trace.links, key=lambda link: link.sent):
             if link.kind == "message":
                 self._sends[link.target] = trace.spans[link.source]
         self._blocks: dict[int, list[_Block]] = {}
+        self._recvs: dict[int, tuple[list[int], list[int]]] = {}
 
     def path(self) -> list[Segment]:
         task, later, seen = self._last_task(), None, set()
@@ -157,7 +163,7 @@ class _Walk:
     def _through(self, task: Span) -> Span:
         """Follows messages among a step's tasks, and returns the task at whose start it arrives."""
         seen = set()
-        while True:
+        while self._now > self._trace.ts:
             blocks = self._blocks_of(task)
             if not (index := bisect_right(blocks, self._now - 1, key=lambda block: block.start)):
                 self._work(task, task.ts)
@@ -176,12 +182,12 @@ class _Walk:
                 self._back(max(block.start, block.sent), "waiting", what, block.sender)
                 # One that was sent before it was needed is not late for its sender's sake.
                 task = block.sender if block.sent >= block.start else task
+        return task
 
     def _work(self, task: Span, to: int) -> None:
-        phases = [span for span in self._inside[task.id] if span.kind == "phase"]
-        if phases:
-            self._back(max(to, *map(_end, phases)), "scheduling", "ending the task", task)
-            self._back(max(to, phases[0].ts), "computing", "the task", task)
+        if phases := self._phases.get(task.id):
+            self._back(max(to, phases[1]), "scheduling", "ending the task", task)
+            self._back(max(to, phases[0]), "computing", "the task", task)
             self._back(to, "scheduling", "starting its process", task)
         elif task.party_id in self._hidden:
             self._back(to, "waiting", "its task, whose spans are not shown", task)
@@ -216,9 +222,16 @@ class _Walk:
 
         # The message has not been sent, or its sender runs still and has not noted it.
         def busy(task: Span) -> tuple[bool, int]:
-            waits = (span for span in self._inside[task.id] if span.kind == "recv")
-            return _end(task) > recv.ts and not any(w.ts < _end(recv) <= _end(w) for w in waits), _end(task)
+            return _end(task) > recv.ts and not self._in_recv(task, _end(recv)), _end(task)
 
         sender = max((task for task in partners if task.party_id in peers), key=busy, default=None)
         peer = sender.party_id if sender else peers[0]
         return _Block(recv.ts, _end(recv), peer, sender if recv.dur > BLOCKED_NS else None, None)
+
+    def _in_recv(self, task: Span, at: int) -> bool:
+        if task.id not in self._recvs:
+            recvs = sorted((span.ts, _end(span)) for span in self._inside[task.id] if span.kind == "recv")
+            self._recvs[task.id] = [ts for ts, _ in recvs], list(accumulate((end for _, end in recvs), max))
+        starts, latest_ends = self._recvs[task.id]
+        begun = bisect_right(starts, at - 1)
+        return begun > 0 and latest_ends[begun - 1] >= at

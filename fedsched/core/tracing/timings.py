@@ -1,6 +1,7 @@
 """What one party timed of a job, on its own clock, and how much of that may leave it."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,8 @@ MS = 1_000_000
 MILLIS_MAX = 2**62 // MS
 JOB_SPANS_MAX = 100_000  # Of one party.
 WAIT_MARKS_MAX = 200
+ATTEMPTS_MAX = 100  # Of one task of a partner.
+PHASES = 3
 
 # Bounded, so that no sum of a partner's figures overflows a 64-bit column.
 Nanos = Annotated[int, Field(ge=0, lt=2**62)]
@@ -80,11 +83,30 @@ class Timings(BaseModel):
         exchanges = [exchange for exchange in self.exchanges if exchange.peer == asker]
         return self.model_copy(update={"tasks": tasks, "waits": waits, "exchanges": exchanges})
 
+    def confine(self, party: str, asker: str, seats: Mapping[str, Collection[tuple[str, str]]]) -> None:
+        """Of a partner's account, leaves only what that party can have done in a job with these steps and seats."""
+        attempts: dict[tuple[str, str], dict[int, TaskTimes]] = defaultdict(dict)
+        for task in self.tasks:
+            if task.party_id == party and (task.role, party) in seats.get(task.step, ()):
+                attempts[task.step, task.role][task.version] = task
+        self.tasks = []
+        for found in attempts.values():
+            versions = sorted(found)
+            self.tasks += [found[version] for version in versions[-ATTEMPTS_MAX:]]
+            self.dropped += len(versions[:-ATTEMPTS_MAX])
+        for task in self.tasks:
+            for span in task.spans:
+                del span.messages[len(seats[task.step]) :]
+                span.messages[:] = [each for each in span.messages if each[:2] in seats[task.step]]
+        self.waits = [wait for wait in self.waits if wait.party_id == party][-2 * WAIT_MARKS_MAX :]
+        self.exchanges = [exchange for exchange in self.exchanges if exchange.peer == asker]
+
     def cut_to(self, most: int) -> None:
         """Tasks and their phases always stay."""
         for task in self.tasks:
             if len(task.spans) > most:
-                kept = [span for n, span in enumerate(task.spans) if n < most or span.kind == "phase"]
+                kept = task.spans[: max(0, most)]
+                kept += [span for span in task.spans[len(kept) :] if span.kind == "phase"][:PHASES]
                 self.dropped += len(task.spans) - len(kept)
                 task.spans = kept
             most -= len(task.spans)
@@ -116,7 +138,7 @@ def _shown(task: TaskTimes, asker: str) -> TaskTimes:
             spans.append(span._replace(name="span"))
         elif span.kind == "remote":
             spans.append(span._replace(worker=workers.setdefault(span.worker, f"worker {len(workers) + 1}")))
-        elif span.messages:
+        elif span.kind in ("send", "recv"):
             known = asker if span.duration_ns is not None else None
             messages = [
                 (role, party, n, name if party == known else ranks.get((span.kind, role, party, name), ""))

@@ -14,13 +14,14 @@ const GAP = 3;
 const LETTER = 6.6;
 const SHORTEST_MS = 0.05;
 const ARROWS_MAX = 40;
+const LANES_MAX = 64;
 const UNITS = [["h", 3_600_000], ["min", 60_000], ["s", 1000], ["ms", 1]];
 
-// Bars that overlap go into different lanes.
+// Bars that overlap go into different lanes, until there are so many that the last takes all the rest.
 export function pack(bars, height) {
   const lanes = [];
   for (const bar of bars.toSorted((one, other) => one.start - other.start || other.end - one.end)) {
-    const lane = lanes.find((each) => each.bars.at(-1).end <= bar.start + 0.001);
+    const lane = lanes.find((each) => each.bars.at(-1).end <= bar.start + 0.001) ?? lanes[LANES_MAX - 1];
     if (lane) lane.bars.push(bar);
     else lanes.push({ height, bars: [bar] });
   }
