@@ -105,7 +105,12 @@ def count_error(id_: int) -> None:
 def mark(store: Store, peer: str, problem: str | None, only: str | None = None) -> list[str]:
     """Notes the state of a link on its commands, or on one job's. Returns the jobs to which that is news."""
     if only is not None:
-        unmarked = (Outbox.peer == peer, Outbox.job_id == only, Outbox.problem.is_null())
+        unmarked = (
+            Outbox.peer == peer,
+            Outbox.owner == store.node,
+            Outbox.job_id == only,
+            Outbox.problem.is_null(),
+        )
         return [only] if Outbox.update(problem=problem).where(*unmarked).execute() else []
     jobs = sorted({job_id for job_id, known in _PROBLEMS.tuples(peer, store.node) if known != problem})
     if jobs:

@@ -126,7 +126,8 @@ class Courier:
         # If a power cut undoes a mere acknowledgement, the command is sent again, which changes nothing.
         mere = is_party and not link.marked and all(map(_is_mere_acknowledgement, sent.values(), replies))
         with self._store.db.write(synced=not mere):
-            if link.marked:
+            # A job that has been stalled just now has a `create` on its way, whose reply will clear the mark.
+            if link.marked and not mere:
                 self._tell(peer, None)
                 self._store.after_commit(lambda: setattr(link, "marked", False))
             answered = []

@@ -1,6 +1,7 @@
 """Checking a new job at every party, and opening it."""
 
 import hashlib
+import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -32,7 +33,9 @@ from fedsched.scheduler.membership import Membership
 
 # How long `submit` waits for a party that neither answers nor refuses the connection.
 ANSWER_WAIT_S = 3.0
+# A party that is only busy gets that many such waits, from a few submits at once: each holds a thread.
 ANSWER_WAITS_MAX = 10
+PATIENT_SUBMITS_MAX = 8
 
 
 def findings_of(answers: Answers) -> dict[str, Findings]:
@@ -124,6 +127,7 @@ class Submission:
         self._coordinator = coordinator
         self._membership = membership
         self._courier = courier
+        self._patient = threading.Semaphore(PATIENT_SUBMITS_MAX)
 
     def on_validate(self, sender: str, command: commands.Validate) -> Reply:
         return done(self._examiner.examine(self._examiner.read_spec(sender, command), sender, approved=False))
@@ -178,16 +182,23 @@ class Submission:
 
     def _await_answers(self, job_id: str) -> None:
         """A party that is working through earlier commands is waited for longer than one that says nothing."""
-        for _ in range(ANSWER_WAITS_MAX):
-            answered = {party: link.answered for party, link in list(self._courier.links.items())}
-            if self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
-                return
-            with self._store.db.read():
-                silent = self._silent(self._jobs.find(job_id))
-            for peer in filter(None, map(self._peers.get, silent)):
+        if self._await_once(job_id) or not self._patient.acquire(blocking=False):
+            return
+        try:
+            any(self._await_once(job_id) for _ in range(ANSWER_WAITS_MAX - 1))
+        finally:
+            self._patient.release()
+
+    def _await_once(self, job_id: str) -> bool:
+        answered = {party: link.answered for party, link in list(self._courier.links.items())}
+        if self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
+            return True
+        with self._store.db.write():
+            for peer in filter(None, map(self._peers.get, self._silent(self._jobs.find(job_id)))):
                 if self._courier.link(peer.party_id).answered == answered.get(peer.party_id, 0):
                     overdue = LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
                     self._courier.stall(peer.party_id, overdue, job_id)
+        return False
 
     def _silent(self, job: Job) -> list[str]:
         members = self._coordinator.state(job).members.items()

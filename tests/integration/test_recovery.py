@@ -139,6 +139,22 @@ def test_a_silent_peer_holds_up_no_other_job(make_network):
         assert {future.result() for future in submitting} == set(stuck)
 
 
+def test_an_overdue_answer_to_one_submit_troubles_no_other_job(make_network, tmp_path):
+    net = make_network(["9999", "10000"], request_timeout="10m").start()
+    guest, gate = net[9999], tmp_path / "gate"
+    under_way = guest.submit(chain(work=noted(tmp_path, gate=gate)))
+    guest.until(under_way, running("work"))
+    with Relay() as silent:
+        net.route(9999, 10000, silent.url)
+        guest.get(f"/jobs/{under_way}/why")  # Now it too has a command on its way.
+        overdue = guest.submit(chain(work={}))
+        assert "timed out" in guest.job(overdue)["reason"]
+        assert guest.job(under_way)["reason"] is None
+        net.route(9999, 10000, net[10000].url)
+    gate.touch()
+    assert [net.agreed(job_id)["status"] for job_id in (under_way, overdue)] == ["success"] * 2
+
+
 def test_a_member_does_without_its_initiator_and_losses_run_out(make_network, tmp_path):
     at = {"9999": {"lost_task_retries": 1}, "10000": {"peer_timeout": "2s"}}
     net = make_network(["9999", "10000"], at=at, heartbeat="300ms").start()

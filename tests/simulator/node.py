@@ -32,6 +32,7 @@ class Node:
         )
         self.lease = Lease(store, party.upkeep, party.runner, str(self), "", shared=len(site.nodes) > 1)
         self._busy = set()  # Peers with a batch on its way.
+        self._woken = set()  # Of those, the ones for which more has been committed meanwhile.
         self._due = {}  # When the timers, and the sender for each peer, are next looked at.
         store.signals.on_timer = lambda at_ms: self._at(None, at_ms - self._now_ms())
         store.signals.on_outbox = lambda peer: self._at(peer, 0)
@@ -116,7 +117,9 @@ class Node:
 
     def _send(self, peer):
         if peer in self._busy:
+            self._woken.add(peer)
             return
+        self._woken.discard(peer)
         if letters := self.party.courier.take(peer):
             self._busy.add(peer)
             self.world.network.carry(
@@ -137,8 +140,17 @@ class Node:
             self.party.courier.fail(peer, result)
             self._at(peer, self.party.courier.pause_ms(peer))
         else:
-            self._at(peer, 0)
-            self.party.courier.settle(peer, letters, result)
+            # As the daemon does, it looks again only with a reason.
+            courier = self.party.courier
+            try:
+                courier.settle(peer, letters, result)
+            except Unavailable:
+                self._at(peer, 500)
+                raise
+            if courier.link(peer).more or peer in self._woken:
+                self._at(peer, 0)
+            elif (pause_ms := courier.pause_ms(peer)) is not None:
+                self._at(peer, pause_ms)
 
     def _deliver_all(self):
         with self.store.db.read():
