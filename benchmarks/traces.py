@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from benchmarks.parties import cpu_s, run, two_parties
+from benchmarks.parties import cpu_s, parties, run
 from benchmarks.report import Figure, finish
 from tests.network import TWO, chain
 
@@ -36,7 +36,8 @@ def measure(network, count, name, *selectors):
 
 
 def main(count=1000):
-    with two_parties() as network, ThreadPoolExecutor(4) as pool:
+    # Enough jobs at once that making them, which takes nearly all of the time, leaves no core idle.
+    with parties(2, cores=6) as network, ThreadPoolExecutor(8) as pool:
         guest, job = network[9999], chain(TWO, "noop", **{step: {} for step in STEPS})
         ids = list(pool.map(lambda _: run(guest, job), range(count)))
         network.agreed(ids[-1])
