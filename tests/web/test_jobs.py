@@ -168,6 +168,7 @@ def test_a_timeline_keeps_its_zoom_while_the_job_goes_on(net, visit, tmp_path):
     job_id = net[9999].submit(job("zoomed", ALONE, work=gated(tmp_path / "gate")))
     net[9999].until(job_id, running("work"))
     page = visit(net[9999], f"jobs/{job_id}/timeline")
+    expect(page.locator("[data-track='9999'] rect.compute")).to_have_count(1)
     click(page, "Zoom in")
     ticks, summary = page.locator(".tick").all_text_contents(), page.locator(".division h2")
     before = summary.text_content()

@@ -32,7 +32,9 @@ function tracksOf(job, trace, profile) {
         bar(each, "blocked", `${where(span)}: ${each.name}, waiting for party ${each.peer}`)),
     ];
     const about = `${where(span)} as ${span.role}, attempt ${span.version}, ${span.status}`;
-    return bar(span, "overhead", about, { label: span.step, over, status: span.status, marked: blamed(span) });
+    // As on the critical path, a task that has yet to note a phase is computing, unless its party shows nothing.
+    const computing = !over.length && !trace.missing.some((each) => each.party_id === span.party_id);
+    return bar(span, computing ? "compute" : "overhead", about, { label: span.step, over, status: span.status, marked: blamed(span) });
   };
   const path = (profile?.critical_path ?? []).map((segment, index) => {
     const [kind, name] = CATEGORIES[segment.category];

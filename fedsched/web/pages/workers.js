@@ -38,7 +38,8 @@ function Activity({ tasks }) {
   const bar = (id, { start_ms, end_ms }, kind, about, more) =>
     ({ id, start: start_ms - origin, end: end_ms - origin, kind, about, ...more });
   const about = (task) => `${task.step} of ${task.job_name}`;
-  const bars = tasks.map((task) => bar(idOf(task), task, "overhead", `${about(task)}, ${task.status}`, {
+  // A task that runs, or was killed, may have noted no phase. Nearly all of its time is then in `execute`.
+  const bars = tasks.map((task) => bar(idOf(task), task, task.phases.length ? "overhead" : "compute", `${about(task)}, ${task.status}`, {
     task,
     label: task.step,
     status: task.status,
