@@ -49,7 +49,8 @@ def _class(path, kind):
 def _commands(command, path):
     words = []
     arguments = [each for each in command.params if isinstance(each, click.Argument)]
-    for each in command.get_params(click.Context(command)) if command is cli.fedsched else command.params:
+    context = click.Context(command, **command.context_settings)
+    for each in command.get_params(context) if command is cli.fedsched else command.params:
         if each in arguments:
             words.append(f"{arguments.index(each) + 1}:{each.human_readable_name}")
         else:

@@ -49,16 +49,16 @@ def test_the_link_signs_one_browser_in_and_stays_out_of_its_history(net, context
     assert (opened.stdout, guest.token in link) == ("", False)
     page = context.new_page()
     page.goto(link)
-    expect(page.get_by_text("Party 9999")).to_be_visible()
+    expect(page.get_by_text("Party 9999", exact=True)).to_be_visible()
     assert page.url == f"{guest.url}/#/jobs"
     assert page.evaluate("document.cookie") == ""
 
     bare = {k: v for k, v in environment().items() if k not in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")}
     command[-1] = host.home.root
     page.goto(subprocess.run(command, env=bare, capture_output=True, text=True, check=True).stdout.strip())
-    expect(page.get_by_text("Party 10000")).to_be_visible()
+    expect(page.get_by_text("Party 10000", exact=True)).to_be_visible()
     page.goto(f"{guest.url}/")
-    expect(page.get_by_text("Party 9999")).to_be_visible()
+    expect(page.get_by_text("Party 9999", exact=True)).to_be_visible()
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token")).to_be_focused()
