@@ -32,10 +32,13 @@ def server_of(home: Home) -> psutil.Process | None:
         words = process.cmdline()
         if "serve" not in words or not any(Path(word).name == "fedsched" for word in words):
             return None
-        named = process.environ().get("FEDSCHED_HOME") or DEFAULT_HOME
+        variables = process.environ()
+        named = variables.get("FEDSCHED_HOME") or DEFAULT_HOME
         for word, following in zip(words, [*words[1:], ""], strict=True):
             if word == "--home" or word.startswith("--home="):
                 named = word.partition("=")[2] or following
+        if named.startswith("~/") and "HOME" in variables:  # The server's `~` need not be ours.
+            named = variables["HOME"] + named[1:]
         return process if home.root.samefile(process.cwd() / Path(named).expanduser()) else None
     except psutil.AccessDenied:
         raise Forbidden(

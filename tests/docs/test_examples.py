@@ -126,3 +126,5 @@ def test_two_organisations(reader):
     printed = reader.follow(PAGES["docs/two-organisations.md"].examples, instead)
     assert (reader.folder / "common.csv").read_text().split() == ["id,age", "ann,52", "bo,31"]
     assert "align at host insurer" in printed
+    homes = [Home(reader.folder / party / ".fedsched") for party in ("bank", "insurer")]
+    assert servers.stop(homes) == homes

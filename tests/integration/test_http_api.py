@@ -130,7 +130,7 @@ def test_the_job_schema_has_every_key_and_judges_files():
 def sealed(make_network):
     """One party in a network namespace with only loopback, so that no generated address leads anywhere."""
     with Namespace() as namespace, namespace.entered():
-        party = make_network(["9999"]).start()[9999]
+        party = make_network(["9999"], database=None).start()[9999]
         yield party
         party.stop()
 

@@ -23,7 +23,8 @@ def upload(party, tmp_path):
 
 def files(party):
     data = party.home.root / "data"
-    return {path for folder in ("tables", "scratch") for path in (data / folder).rglob("*")}
+    # A node makes its own folder in scratch on first use, and keeps it.
+    return {*data.glob("tables/**/*"), *data.glob("scratch/*/**/*")}
 
 
 def rows(party, name):
