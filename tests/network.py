@@ -1,6 +1,7 @@
 """Real parties on loopback, for tests: each is `fedsched serve` in a process of its own."""
 
 import copy
+import itertools
 import json
 import os
 import random
@@ -23,7 +24,10 @@ from fedsched.home import Home
 
 ENDED = ("success", "failed", "canceled", "timeout")
 EVERYTHING = {"tables": ["*"], "components": ["*"], "show": ["catalog", "metrics", "summary", "spans"]}
-_ports = random.SystemRandom()
+# A port is free for a while after it is given out, so none is given twice, and each test worker has its own.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+_own_ports = range(20000 + _worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+_ports = itertools.cycle(random.SystemRandom().sample(_own_ports, len(_own_ports)))
 
 
 def eventually(condition, timeout=30, what=None):
@@ -38,7 +42,7 @@ def eventually(condition, timeout=30, what=None):
 def free_port():
     """Below the range that outgoing connections use, so that it stays free while its server is down."""
     while True:
-        port = _ports.randrange(20000, 32000)
+        port = next(_ports)
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
