@@ -2,7 +2,6 @@
 
 import signal
 import sqlite3
-import statistics
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -33,7 +32,6 @@ def on_mariadb():
 
 
 def _compare(name, **settings):
-    """Two networks take turns, so that a change in the machine's pace falls on both."""
     with parties(3, **settings) as empty, parties(3, **settings) as full:
         job_id = run(timing.initiator(full), timing.job_of(full, 1))
         full.agreed(job_id)
@@ -41,8 +39,7 @@ def _compare(name, **settings):
             party.stop()
             store_copies(party, job_id, STORED)
         full.start()
-        turns = [[timing.step_s(network, repeats=2) for network in (empty, full)] for _ in range(3)]
-    empty_s, full_s = map(statistics.median, zip(*turns, strict=True))
+        empty_s, full_s = timing.steps_in_turns_s(empty, full)
     times = f"{full_s * 1e3:.1f} ms against {empty_s * 1e3:.1f}"
     return Figure(f"A step with 100,000 jobs stored, on {name}: {times}", full_s / empty_s, "×", 1.3)
 

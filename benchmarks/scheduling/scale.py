@@ -21,11 +21,8 @@ def steps():
 
 
 def members():
-    times_s = []
-    for count in (2, 20):
-        with parties(count) as network:
-            times_s.append(timing.step_s(network, repeats=3))
-    few_s, many_s = times_s
+    with parties(2) as few, parties(20) as many:
+        few_s, many_s = timing.steps_in_turns_s(few, many)
     name = f"A step with 20 parties against 2: {many_s * 1e3:.0f} ms against {few_s * 1e3:.1f}"
     yield Figure(name, many_s / few_s, "×", 10)
 

@@ -40,6 +40,12 @@ def step_s(network, repeats=7, **step):
     return (job_s(network, 50, repeats, **step) - job_s(network, 1, repeats, **step)) / 49
 
 
+def steps_in_turns_s(*networks):
+    """The networks take turns, so that a change in the machine's pace falls on all."""
+    turns = [[step_s(network, repeats=2) for network in networks] for _ in range(3)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
 def submit_all(client, job, count):
     with ThreadPoolExecutor(SUBMITTERS) as pool:
         return list(pool.map(lambda _: client.submit(job), range(count)))
