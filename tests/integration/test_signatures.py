@@ -24,11 +24,11 @@ from tests.network import eventually, running
 from tests.relay import Relay
 
 COVERED = ("@method", "@path", "@query", "content-digest", "fedsched-recipient", "fedsched-protocol")
-LISTENER = """
+SIGNED_EAR = """
 from fedsched import component
 
-@component("listener")
-def listener(ctx):
+@component("signed_ear")
+def signed_ear(ctx):
     if ctx.role == "host":
         ctx.metric("heard", ctx.recv("number", source="guest")["9999"])
     ctx.recv("never", source="host" if ctx.role == "guest" else "guest")
@@ -62,9 +62,9 @@ class Link:
     """Speaks to the host as the initiator of a job that is running, and goes on until it is stopped."""
 
     def __init__(self, net):
-        net.install("listener", LISTENER)
+        net.install("signed_ear", SIGNED_EAR)
         self.guest, self.host = net[9999], net[10000]
-        job = {"parties": {"guest": [9999], "host": [10000]}, "steps": {"listen": {"uses": "listener"}}}
+        job = {"parties": {"guest": [9999], "host": [10000]}, "steps": {"listen": {"uses": "signed_ear"}}}
         with Relay(self.host.port) as relay:
             net.route(9999, 10000, relay.url)
             self.job_id = self.guest.submit(job)
