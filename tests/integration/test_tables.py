@@ -24,7 +24,8 @@ def upload(party, tmp_path):
 def files(party):
     data = party.home.root / "data"
     # A node makes its own folder in scratch on first use, and keeps it.
-    return {*data.glob("tables/**/*"), *data.glob("scratch/*/**/*")}
+    own = {path for path in data.glob("scratch/*") if path.is_dir()}
+    return {path for folder in ("tables", "scratch") for path in (data / folder).rglob("*")} - own
 
 
 def rows(party, name):
