@@ -1,5 +1,6 @@
 """Debian's Chromium, kept on loopback."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -41,7 +42,9 @@ def profile(browser, origins, **options):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             faults.append(message.text)
 
-    context.route(lambda url: not url.startswith(tuple(f"{origin}/" for origin in origins)), refuse)
+    # Playwright matches a pattern by itself. A function would hold every request until the test next calls it.
+    own = "|".join(re.escape(f"{origin}/") for origin in origins)
+    context.route(re.compile(f"^(?!{own})"), refuse)
     context.on("console", note)
     context.on("weberror", lambda error: faults.append(error.error.stack))
     try:

@@ -70,7 +70,6 @@ def test_a_job_goes_from_waiting_through_approval_to_success_without_a_reload(
     click(inbox, "Reject")
     inbox.get_by_label("Reason").fill("not this week")
     inbox.keyboard.press("Enter")
-    # Playwright holds a page's requests until it is next called, so the page is waited for before the server.
     expect(inbox.get_by_text("Nothing waits for approval")).to_be_visible()
     assert "not this week" in guest.ended(rejected)["reason"]
 
