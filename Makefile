@@ -27,10 +27,10 @@ simulate: $(STAMP)
 	$(BIN)/python -m tests.simulator $(SEEDS) $(FIRST)
 
 fate-examples: $(STAMP)
-	$(BIN)/python -m tests.fate_examples $(ARGS)
+	$(BIN)/python -m tests.fate.examples $(ARGS)
 
 fate-modules: $(STAMP)
-	$(BIN)/python -m tests.jobfiles.test_fate_modules
+	$(BIN)/python -m tests.fate.test_modules
 
 bench: $(STAMP)
 	$(BIN)/python -m benchmarks.scheduling $(PARTS)

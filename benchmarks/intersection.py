@@ -9,7 +9,7 @@ from functools import partial
 
 from benchmarks.parties import cpu_s, run, two_parties
 from benchmarks.report import Figure, finish
-from tests.network import TWO
+from tests.support.network import TWO
 
 # The library's quickest exact mode: no compression of the server's set. Only its client learns the result.
 LIBRARY = """

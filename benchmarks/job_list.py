@@ -11,7 +11,7 @@ from benchmarks.parties import cpu_s
 from benchmarks.report import Figure, finish
 from fedsched.db.connections import Target
 from fedsched.settings import load_settings
-from tests.network import Network, chain
+from tests.support.network import Network, chain
 from tests.web.browser import chromium, profile
 
 SIZES = (100, 100_000)

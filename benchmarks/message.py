@@ -4,7 +4,7 @@ import time
 
 from benchmarks.parties import Growth, cpu_s, run, two_parties
 from benchmarks.report import Figure, finish
-from tests.network import TWO
+from tests.support.network import TWO
 
 COMPONENT = """
 import numpy as np

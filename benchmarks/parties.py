@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.network import Network
+from tests.support.network import Network
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.parties import cpu_s, parties, run
 from benchmarks.report import Figure, finish
-from tests.network import TWO, chain
+from tests.support.network import TWO, chain
 
 QUERY = (
     "SELECT party_id, count(*) AS tasks, sum(dur) AS dur FROM spans WHERE name = 'execute' GROUP BY party_id"

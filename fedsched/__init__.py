@@ -8,8 +8,8 @@ from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
     from fedsched.client import Client, Job, JobBuilder, JobFailed, Unreachable
-    from fedsched.worker.component import KeyLength, TableName, component
-    from fedsched.worker.context import Context
+    from fedsched.worker.task.component import KeyLength, TableName, component
+    from fedsched.worker.task.context import Context
 
 __all__ = [
     "Client",
@@ -33,10 +33,10 @@ _HOMES = {
     "JobBuilder": "fedsched.client",
     "JobFailed": "fedsched.client",
     "Unreachable": "fedsched.client",
-    "Context": "fedsched.worker.context",
-    "KeyLength": "fedsched.worker.component",
-    "TableName": "fedsched.worker.component",
-    "component": "fedsched.worker.component",
+    "Context": "fedsched.worker.task.context",
+    "KeyLength": "fedsched.worker.task.component",
+    "TableName": "fedsched.worker.task.component",
+    "component": "fedsched.worker.task.component",
 }
 
 

@@ -5,7 +5,7 @@ import logging
 import sys
 import threading
 
-from fedsched.core.durations import rfc3339
+from fedsched.core.units import rfc3339
 from fedsched.settings import Settings
 
 

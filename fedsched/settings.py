@@ -21,9 +21,9 @@ from pydantic import (
 )
 
 from fedsched.core.coordination.state import Rules
-from fedsched.core.durations import parse_duration
 from fedsched.core.errors import Invalid, suggest
 from fedsched.core.names import Id
+from fedsched.core.units import parse_duration
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.home import DataFolder, Home, default_listen
 

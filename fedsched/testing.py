@@ -12,16 +12,17 @@ from typing import Any
 import pyarrow as pa
 
 from fedsched.core.errors import StepError
-from fedsched.core.parameters import merge
-from fedsched.core.spec import MODEL_OUTPUT
+from fedsched.core.spec.parameters import merge
+from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.home import DataFolder
-from fedsched.worker import codec, store
-from fedsched.worker.component import Component
-from fedsched.worker.context import Results
-from fedsched.worker.engine import Metric, TaskOrder
-from fedsched.worker.execution import execute
+from fedsched.worker import codec
+from fedsched.worker.engine import Metric, TaskInputs
 from fedsched.worker.mailbox import Mailbox, outgoing_file
+from fedsched.worker.task import files as store
+from fedsched.worker.task.component import Component
+from fedsched.worker.task.context import Results
+from fedsched.worker.task.execution import execute
 
 __all__ = ["Result", "run"]
 
@@ -75,7 +76,7 @@ def run(
             wired = {name: value for named in _for(seat, inputs) for name, value in named.items()}
             stored = {name: table for named in (shared, *_for(seat, placed)) for name, table in named.items()}
             model = [None, *_for(seat, models)][-1]
-            orders[seat] = TaskOrder(
+            orders[seat] = TaskInputs(
                 key=key,
                 component=component.declared.name,
                 parameters=given,
@@ -116,7 +117,7 @@ def _file(value: Any, root: str, *, as_model: bool = False) -> Path:
 class _Step:
     """Stands in for the parties' servers."""
 
-    def __init__(self, orders: dict[Seat, TaskOrder], on_message: _Observer | None) -> None:
+    def __init__(self, orders: dict[Seat, TaskInputs], on_message: _Observer | None) -> None:
         self.orders = orders
         self.on_message = on_message
         self.changed = threading.Condition()

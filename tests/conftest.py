@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.mariadb import MariaDB
+from tests.support.fate_client import FateClient
+from tests.support.mariadb import MariaDB
+from tests.support.network import Network
 
 ROOT = Path(__file__).parent.parent
 
@@ -14,8 +16,14 @@ def pytest_addoption(parser):
         "--database",
         choices=["sqlite", "mariadb"],
         default="sqlite",
-        help="what the parties of the integration tests keep their state in",
+        help="with mariadb, run only the tests that use real parties, and keep those parties' state in MariaDB",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("database") == "mariadb":
+        config.hook.pytest_deselected(items=[item for item in items if "database" not in item.fixturenames])
+        items[:] = [item for item in items if "database" in item.fixturenames]
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +49,44 @@ def shared():
     if not (folder / "fate").is_dir():
         pytest.skip("../shared, with FATE's job files and data, is not here")
     return folder
+
+
+@pytest.fixture(scope="session")
+def _shared_network(tmp_path_factory, database):
+    network = Network(tmp_path_factory.mktemp("network"), database=database, cores=4)
+    try:
+        yield network.start()
+    finally:
+        network.close()
+
+
+@pytest.fixture
+def net(_shared_network):
+    """Parties 9999, 10000 and 10001 with 4 cores each. Tests share them, so each uses names of its own."""
+    yield _shared_network
+    _shared_network.reset()
+
+
+@pytest.fixture
+def make_network(tmp_path, database):
+    """For a test that needs other settings. Starting a party costs about two seconds."""
+    made = []
+
+    def make(*arguments, **options):
+        options.setdefault("database", database)
+        made.append(Network(tmp_path / f"network{len(made)}", *arguments, **options))
+        return made[-1]
+
+    yield make
+    for network in made:
+        network.close()
+
+
+@pytest.fixture(scope="session")
+def fate_client(tmp_path_factory):
+    client = FateClient(tmp_path_factory.mktemp("fate-client"))
+    yield client
+    client.close()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from benchmarks.parties import parties
 from benchmarks.report import Figure
 from benchmarks.scheduling import timing
-from tests.relay import Relay, close_socket
+from tests.support.relay import Relay, close_socket
 
 ROUND_TRIP_S = 0.050
 

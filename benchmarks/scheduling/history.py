@@ -11,7 +11,7 @@ from benchmarks.report import Figure
 from benchmarks.scheduling import timing
 from fedsched.db.connections import Target
 from fedsched.settings import load_settings
-from tests.mariadb import MariaDB
+from tests.support.mariadb import MariaDB
 
 STORED = 100_000
 # The tables that keep rows of a finished job, each with its serial key.

@@ -4,7 +4,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.network import chain, eventually
+from tests.support.network import chain, eventually
 
 SUBMITTERS = 16
 

@@ -8,21 +8,21 @@ from flask_openapi.openapi import OpenAPI
 from werkzeug.exceptions import HTTPException
 
 from fedsched.api import (
-    browsers,
     catalog,
     dashboard,
-    doors,
-    fetch,
     initiator,
+    listeners,
     metrics,
+    openapi,
+    outbound_routes,
     party,
-    peer_gate,
-    reference,
+    peer_auth,
+    sessions,
     task,
     tracker,
-    user_gate,
+    user_auth,
 )
-from fedsched.api.flow import gate as flow_gate
+from fedsched.api.flow import auth as flow_auth
 from fedsched.api.flow import routes as flow_routes
 from fedsched.api.node import Node, body_chunks, node
 from fedsched.api.v1 import (
@@ -46,7 +46,7 @@ from fedsched.db.models import Party
 
 log = logging.getLogger(__name__)
 
-_OPEN = (reference.blueprint.name, dashboard.entrance.name)
+_OPEN = (openapi.blueprint.name, dashboard.entrance.name)
 _STATUSES = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -62,16 +62,16 @@ def create_app(served: Node) -> Flask:
         "fedsched",
         info={"title": "fedsched", "version": RELEASE},
         security_schemes={"token": {"type": "http", "scheme": "bearer"}},
-        validation_error_callback=user_gate.refuse_malformed,
-        validation_error_model=user_gate.Problem,
+        validation_error_callback=user_auth.refuse_malformed,
+        validation_error_model=user_auth.Problem,
         doc_ui=False,
         static_folder=None,
     )
     app.extensions["fedsched"] = served
-    app.config["MAX_CONTENT_LENGTH"] = user_gate.BODY_BYTES_MAX
+    app.config["MAX_CONTENT_LENGTH"] = user_auth.BODY_BYTES_MAX
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.merge_slashes = False
-    for peer_routes in (party, initiator, tracker, fetch):
+    for peer_routes in (party, initiator, tracker, outbound_routes):
         app.register_blueprint(peer_routes.blueprint)
     app.register_blueprint(task.blueprint)
     for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens, pipelines, events):
@@ -81,29 +81,29 @@ def create_app(served: Node) -> Flask:
     app.register_api(traces.blueprint)
     app.register_api(flow.blueprint)
     app.register_blueprint(flow_routes.blueprint)
-    app.register_blueprint(reference.blueprint)
+    app.register_blueprint(openapi.blueprint)
     app.register_blueprint(dashboard.entrance)
     app.register_blueprint(dashboard.blueprint)
-    app.teardown_request(browsers.release)
+    app.teardown_request(sessions.release)
     app.add_url_rule("/healthz", view_func=_healthz)
     app.add_url_rule("/readyz", view_func=_readyz)
     app.add_url_rule("/metrics", view_func=metrics.scrape)
     app.before_request(_admit)
     app.register_error_handler(Exception, _on_error)
-    doors.accept_prefix(app, served.party.store.settings)
+    listeners.accept_prefix(app, served.party.store.settings)
     return app
 
 
 def _admit() -> None:
-    doors.admit(node().party.store.settings, peer_gate.is_from_peer())
-    if peer_gate.is_from_peer():
-        peer_gate.admit()
+    listeners.admit(node().party.store.settings, peer_auth.is_from_peer())
+    if peer_auth.is_from_peer():
+        peer_auth.admit()
     elif task.is_from_task():
         task.admit()
-    elif flow_gate.is_from_client():
-        flow_gate.admit()
+    elif flow_auth.is_from_client():
+        flow_auth.admit()
     elif request.path not in ("/healthz", "/readyz") and request.blueprint not in _OPEN:
-        user_gate.admit()
+        user_auth.admit()
 
 
 def _healthz() -> Response:
@@ -124,8 +124,8 @@ def _readyz() -> Response:
 
 def _discard_body() -> None:
     """With much of a body unread, gunicorn drops a connection that its reply said it would keep."""
-    known = ("signature" in g or "user" in g or "desk" in g) and doors.FETCHED_FROM not in request.environ
-    if known and 0 < (request.content_length or 0) <= user_gate.BODY_BYTES_MAX:
+    known = ("signature" in g or "user" in g or "desk" in g) and listeners.FETCHED_FROM not in request.environ
+    if known and 0 < (request.content_length or 0) <= user_auth.BODY_BYTES_MAX:
         with suppress(OSError, FedschedError):
             for _ in body_chunks():
                 pass
@@ -158,8 +158,8 @@ def _on_error(error: Exception) -> Response:
             FedschedError(message, "This is a bug; its log has the details.", code="internal"),
             500,
         )
-    gate = peer_gate if peer_gate.is_from_peer() else flow_gate if flow_gate.is_from_client() else user_gate
-    response: Response = gate.respond_to_error(known, status)
+    auth = peer_auth if peer_auth.is_from_peer() else flow_auth if flow_auth.is_from_client() else user_auth
+    response: Response = auth.respond_to_error(known, status)
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(allowed)
     return response

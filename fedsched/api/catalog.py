@@ -3,15 +3,15 @@
 from flask import Blueprint, Response
 from pydantic import BaseModel
 
-from fedsched.api import peer_gate, user_gate
+from fedsched.api import peer_auth, user_auth
 from fedsched.api.node import party
 from fedsched.core.errors import Unavailable
-from fedsched.core.wire import done, parse
-from fedsched.scheduler.consent import CATALOG_PATH, PeerCatalog
-from fedsched.scheduler.links import LinkError
+from fedsched.core.protocol.encoding import done, parse
+from fedsched.scheduler.member.approval import CATALOG_PATH, PeerCatalog
+from fedsched.transport.interface import LinkError
 
 for_peers = Blueprint("peer_catalog", __name__)
-for_users = user_gate.routes("catalog")
+for_users = user_auth.routes("catalog")
 
 
 class Asked(BaseModel):
@@ -20,8 +20,8 @@ class Asked(BaseModel):
 
 @for_peers.post(CATALOG_PATH)
 def show_catalog() -> Response:
-    peer_gate.verified_body()
-    return peer_gate.respond(done(party().consents.catalog_for(peer_gate.sender())))
+    peer_auth.verified_body()
+    return peer_auth.respond(done(party().consents.catalog_for(peer_auth.sender())))
 
 
 @for_users.get("/peers/<party_id>/catalog", responses={200: PeerCatalog})
@@ -34,4 +34,4 @@ def peer_catalog(path: Asked) -> Response:
         raise Unavailable(
             f"Party {peer} is unreachable: {error.problem}.", error.remedy, code="partner"
         ) from None
-    return user_gate.respond(parse(PeerCatalog, reply.data).model_copy(update={"party_id": peer}))
+    return user_auth.respond(parse(PeerCatalog, reply.data).model_copy(update={"party_id": peer}))

@@ -10,15 +10,15 @@ from flask import Blueprint, Response, g, jsonify, redirect, request, send_from_
 from pydantic import BaseModel
 from werkzeug.wrappers import Response as AnyResponse
 
-from fedsched.api import browsers, user_gate
+from fedsched.api import sessions, user_auth
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import respond
+from fedsched.api.user_auth import respond
 from fedsched.core.errors import Invalid, Unauthenticated
+from fedsched.core.protocol.encoding import parse
 from fedsched.core.versions import RELEASE
-from fedsched.core.wire import parse
-from fedsched.operation import load, overview
-from fedsched.operation.recent_tasks import recent_tasks
-from fedsched.scheduler.holdings import holdings
+from fedsched.operation.views import overview, workload
+from fedsched.operation.views.recent_tasks import recent_tasks
+from fedsched.scheduler.tasks.storage_usage import holdings
 
 # These say nothing of the party, so they need no token.
 entrance = Blueprint("entrance", __name__)
@@ -79,20 +79,20 @@ def sign_in() -> Response:
         raise Invalid("A sign-in must be sent as JSON.")
     if not 0 < (request.content_length or 0) <= _SIGN_IN_BYTES_MAX:
         raise Invalid("That is not the length of a token.", "Copy it again.")
-    given = parse(Credentials, user_gate.json_body())
+    given = parse(Credentials, user_auth.json_body())
     if not given.code:
-        user = user_gate.token_holder(given.token.strip())
+        user = user_auth.token_holder(given.token.strip())
     elif (found := node().sign_ins.redeem(given.code)) is not None:
         user = found
     else:
         raise Unauthenticated("This link has been used, or has expired.", "Run `fedsched ui` for a new one.")
-    browsers.sign_in(user, response := Response(status=204, headers={"Cache-Control": "no-store"}))
+    sessions.sign_in(user, response := Response(status=204, headers={"Cache-Control": "no-store"}))
     return response
 
 
 @blueprint.delete("/session")
 def sign_out() -> Response:
-    browsers.sign_out(response := Response(status=204))
+    sessions.sign_out(response := Response(status=204))
     return response
 
 
@@ -109,7 +109,7 @@ def changes() -> Response:
 def at_a_glance() -> Response:
     store = party().store
     with store.db.read():
-        work, used = load.measure(store), party().cores.used().total()
+        work, used = workload.measure(store), party().cores.used().total()
     return jsonify(
         party_id=store.party_id,
         version=RELEASE,

@@ -9,8 +9,8 @@ from prometheus_client.registry import Collector
 
 from fedsched.api.node import party
 from fedsched.core.versions import RELEASE
-from fedsched.operation import load
-from fedsched.scheduler.party import Party
+from fedsched.operation.views import workload
+from fedsched.scheduler.services import Services
 
 
 def scrape() -> Response:
@@ -29,13 +29,13 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 class _Gauges(Collector):
-    def __init__(self, served: Party) -> None:
+    def __init__(self, served: Services) -> None:
         self._party = served
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         store = self._party.store
         with store.db.read():
-            now, used = load.measure(store), self._party.cores.used().total()
+            now, used = workload.measure(store), self._party.cores.used().total()
         info = GaugeMetricFamily("fedsched_info", "The party and its release.", labels=["party", "version"])
         info.add_metric([store.party_id, RELEASE], 1)
         yield info

@@ -9,11 +9,11 @@ from pathlib import Path
 from flask import current_app, request
 
 from fedsched.core.errors import Invalid
-from fedsched.operation.sign_ins import SignIns
+from fedsched.operation.access.sign_ins import SignIns
 from fedsched.scheduler.daemon import Daemon
-from fedsched.scheduler.party import Party
-from fedsched.scheduler.peer_check import PeerChecker
-from fedsched.scheduler.transport import HttpTransport
+from fedsched.scheduler.services import Services
+from fedsched.transport.http import HttpTransport
+from fedsched.transport.peer_check import PeerChecker
 from fedsched.trust.identity import Identity
 from fedsched.trust.rates import RateLimit
 from fedsched.trust.task_tokens import TaskTokens
@@ -29,7 +29,7 @@ CHUNK_BYTES = 2**20
 
 @dataclass
 class Node:
-    party: Party
+    party: Services
     daemon: Daemon
     identity: Identity
     transport: HttpTransport
@@ -73,7 +73,7 @@ def node() -> Node:
     return found
 
 
-def party() -> Party:
+def party() -> Services:
     return node().party
 
 

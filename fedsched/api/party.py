@@ -3,10 +3,10 @@
 from flask import Response, request
 
 from fedsched.api.node import node, party
-from fedsched.api.peer_gate import command_routes, flask_rule, respond, sender, verified_body, verified_chunks
-from fedsched.core.commands import Message
-from fedsched.core.wire import BATCH_PATH, Batch, assemble, done, parse
-from fedsched.scheduler.peer_check import CALL_BACK_PATH, PING_PATH
+from fedsched.api.peer_auth import command_routes, flask_rule, respond, sender, verified_body, verified_chunks
+from fedsched.core.protocol.commands import Message
+from fedsched.core.protocol.encoding import BATCH_PATH, Batch, assemble, done, parse
+from fedsched.transport.peer_check import CALL_BACK_PATH, PING_PATH
 
 blueprint = command_routes("party")
 

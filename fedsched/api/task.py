@@ -7,12 +7,12 @@ from flask import Blueprint, Response, g, request
 from pydantic import BaseModel, Field
 
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import bearer_token, json_body, respond, whole_body
+from fedsched.api.user_auth import bearer_token, json_body, respond, whole_body
 from fedsched.core.errors import Invalid, Unauthenticated, Unavailable
 from fedsched.core.names import Id, Name
-from fedsched.core.reports import Count
-from fedsched.core.wire import parse
-from fedsched.scheduler.task_desk import TaskDesk
+from fedsched.core.protocol.encoding import parse
+from fedsched.core.protocol.reports import Count
+from fedsched.scheduler.tasks.http_api import TaskDesk
 from fedsched.worker.engine import Metric
 from fedsched.worker.mailbox import NAME_LENGTH_MAX
 

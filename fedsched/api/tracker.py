@@ -1,5 +1,5 @@
 """/tracker: what a member has agreed to show another."""
 
-from fedsched.api.peer_gate import command_routes
+from fedsched.api.peer_auth import command_routes
 
 blueprint = command_routes("tracker")

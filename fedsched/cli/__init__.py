@@ -5,18 +5,17 @@ import sys
 
 import click
 
-from fedsched.cli import (
+from fedsched.cli.base import Group
+from fedsched.cli.commands import (
     audit,
     backups,
     completion,
     components,
-    demo,
     fate,
     grants,
     jobs,
     keys,
     models,
-    network,
     party,
     peers,
     pipelines,
@@ -26,7 +25,7 @@ from fedsched.cli import (
     ui,
     webhooks,
 )
-from fedsched.cli.frame import Group
+from fedsched.cli.trial import demo, network
 from fedsched.core.versions import RELEASE
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fedsched.core.documents import Document, describe
 from fedsched.core.errors import suggest
-from fedsched.core.faults import KeyPath, refusal
-from fedsched.core.graph import check_size
-from fedsched.core.reading import Reading
+from fedsched.core.jobfile.documents import Document, describe
+from fedsched.core.jobfile.reading import Reading
+from fedsched.core.spec.faults import KeyPath, refusal
+from fedsched.core.spec.graph import check_size
 
 Seat = tuple[str, str]  # A role and a party.
 

@@ -8,11 +8,11 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from fedsched.core.catalog import ComponentInfo
 from fedsched.core.errors import Invalid
-from fedsched.core.faults import refusal
-from fedsched.core.graph import check_graph
-from fedsched.core.spec import NEED_RUN, JobSpec, Step
+from fedsched.core.spec.catalog import ComponentInfo
+from fedsched.core.spec.faults import refusal
+from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.spec import NEED_RUN, JobSpec, Step
 from fedsched.fate.prediction import read_prediction
 from fedsched.fate.training import Source, translate
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from fedsched.core.catalog import ComponentInfo
-from fedsched.core.documents import read_document
-from fedsched.core.draft import Draft
 from fedsched.core.errors import Invalid, suggest
-from fedsched.core.faults import refusal
-from fedsched.core.spec import MODEL_OUTPUT, JobSpec
+from fedsched.core.jobfile.documents import read_document
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.spec.catalog import ComponentInfo
+from fedsched.core.spec.faults import refusal
+from fedsched.core.spec.spec import MODEL_OUTPUT, JobSpec
 from fedsched.fate.dsl import Dsl
 from fedsched.fate.modules import MODULES, SUPPORTED
 from fedsched.fate.prediction import Prediction

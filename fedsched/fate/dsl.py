@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedsched.core.documents import Document, describe, read_document
 from fedsched.core.errors import suggest
-from fedsched.core.faults import Fault, KeyPath, refusal
-from fedsched.core.graph import check_size
-from fedsched.core.reading import Reading
-from fedsched.core.spec import MODEL_OUTPUT
+from fedsched.core.jobfile.documents import Document, describe, read_document
+from fedsched.core.jobfile.reading import Reading
+from fedsched.core.spec.faults import Fault, KeyPath, refusal
+from fedsched.core.spec.graph import check_size
+from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.fate.modules import SUPPORTED, UNSUPPORTED
 
 _STEP_KEYS = ("module", "input", "output", "provider", "need_deploy", "CodePath")

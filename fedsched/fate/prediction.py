@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedsched.core.documents import read_document
-from fedsched.core.faults import Fault, refusal
+from fedsched.core.jobfile.documents import read_document
+from fedsched.core.spec.faults import Fault, refusal
 from fedsched.fate.conf import COMMON_SETTINGS, Conf, Layer
 from fedsched.fate.modules.tables import READER
 from fedsched.fate.rules import Given

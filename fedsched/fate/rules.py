@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fedsched.core.documents import describe
 from fedsched.core.errors import suggest
-from fedsched.core.faults import KeyPath
-from fedsched.core.reading import Reading
-from fedsched.core.spec import NEED_RUN
+from fedsched.core.jobfile.documents import describe
+from fedsched.core.jobfile.reading import Reading
+from fedsched.core.spec.faults import KeyPath
+from fedsched.core.spec.spec import NEED_RUN
 from fedsched.fate.conf import Layer
 
 DATA_ROLES = ("guest", "host", "local")

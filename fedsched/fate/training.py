@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fedsched.core.documents import describe, read_document
-from fedsched.core.draft import Draft
 from fedsched.core.errors import Invalid
-from fedsched.core.faults import Fault, KeyPath, refusal
-from fedsched.core.graph import nearest
-from fedsched.core.parameters import merge
-from fedsched.core.reading import present
-from fedsched.core.spec import NEED_RUN, JobSpec
+from fedsched.core.jobfile.documents import describe, read_document
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.reading import present
+from fedsched.core.spec.faults import Fault, KeyPath, refusal
+from fedsched.core.spec.graph import nearest
+from fedsched.core.spec.parameters import merge
+from fedsched.core.spec.spec import NEED_RUN, JobSpec
 from fedsched.fate.conf import COMMON_SETTINGS, Conf, Layer, Seat
 from fedsched.fate.dsl import Dsl
 from fedsched.fate.modules import MODULES, SUPPORTED

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fedsched.core.durations import rfc3339
+from fedsched.core.units import rfc3339
 from fedsched.db.models import FateFiles, FlowKey, FlowNonce, Job
-from fedsched.operation import audit
+from fedsched.operation.access import audit
 from fedsched.operation.store import Store
 
 

@@ -9,16 +9,16 @@ from functools import lru_cache, partial
 from typing import Any
 
 from fedsched.core.errors import Invalid, NotFound
-from fedsched.core.plan import Plan
-from fedsched.core.reports import Consent, Hold, TaskFact
+from fedsched.core.protocol.reports import Consent, Reservation, TaskFact
+from fedsched.core.spec.plan import Plan
 from fedsched.core.status import JOB_MOVES, TASK_MOVES, Reason, Status
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.tracing.timings import mark_waits
 from fedsched.db.models import FateFiles, Job, Metric, Node, Spec, Task, TracePart
-from fedsched.db.queries import Prepared, insert, save
+from fedsched.db.prepared import Prepared, insert, save
 from fedsched.operation import webhooks
-from fedsched.operation.exchanges import Exchanges
 from fedsched.operation.store import Store
+from fedsched.operation.tracing.requests import Exchanges
 
 PLANS_KEPT = 256
 _VISIBLE = frozenset({"status", "reason", "progress", "run", "consent", "model", "cut_off", "deleted"})
@@ -129,7 +129,7 @@ class JobSaver:
             "findings": None,
             "heard_ms": store.now_ms(),
             "cut_off": None,
-            "hold": Hold.NONE,
+            "hold": Reservation.NONE,
             "turn": 0,
             "cores": 0,
             "rank": -spec.priority,
@@ -172,7 +172,7 @@ class JobSaver:
         waits = ",".join(
             f"{'unreachable' if down else 'approval' if consent == Consent.HELD else 'cores'}:{party}"
             for party, consent, hold, down in (members if job.ended_ms is None else ())
-            if down or consent == Consent.HELD or hold == Hold.QUEUED
+            if down or consent == Consent.HELD or hold == Reservation.QUEUED
         )
         if waits or job.waits:
             before = self._loaded.waits_before.setdefault(job.job_id, job.waits or "")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fedsched.core.commands import OPENINGS, Command
-from fedsched.core.wire import BATCH_COMMANDS_MAX, Request, encode
+from fedsched.core.protocol.commands import OPENINGS, Command
+from fedsched.core.protocol.encoding import BATCH_COMMANDS_MAX, Request, encode
 from fedsched.db.models import Job, Outbox
-from fedsched.db.queries import Prepared, insert, tuples
+from fedsched.db.prepared import Prepared, insert, tuples
 from fedsched.operation.store import Store
 
 BATCH_BYTES_SOFT_MAX = 1_000_000
@@ -42,7 +42,7 @@ _PEERS = Prepared(lambda owner: Outbox.select(Outbox.peer).where(Outbox.owner ==
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutboxEntry:
     id: int
     job_id: str
     request: Request
@@ -82,15 +82,15 @@ def supersede(job: Job) -> None:
     _SUPERSEDE.execute(job.job_id, job.run)
 
 
-def due(store: Store, peer: str, held_back: Collection[str]) -> tuple[list[Letter], bool]:
+def due(store: Store, peer: str, held_back: Collection[str]) -> tuple[list[OutboxEntry], bool]:
     """The next batch for a peer, in the order of commit, less the jobs that are held back; and whether it is full."""
-    letters: list[Letter] = []
+    letters: list[OutboxEntry] = []
     size = 0
     for id_, job_id, path, body, errors in _NEXT_BATCH.tuples(peer, store.node, list(held_back)):
         size += len(body)
         if letters and size > BATCH_BYTES_SOFT_MAX:
             return letters, True
-        letters.append(Letter(id_, job_id, Request(path=path, body=json.loads(body)), errors))
+        letters.append(OutboxEntry(id_, job_id, Request(path=path, body=json.loads(body)), errors))
     return letters, len(letters) == BATCH_COMMANDS_MAX
 
 

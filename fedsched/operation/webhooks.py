@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
 
-from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Invalid, NotFound
+from fedsched.core.units import rfc3339
 from fedsched.db.models import Job, Outbox, Webhook
-from fedsched.db.queries import Prepared, insert
+from fedsched.db.prepared import Prepared, insert
 from fedsched.home import is_loopback
-from fedsched.operation import audit
+from fedsched.operation.access import audit
 from fedsched.operation.store import Store
 
 Event = Literal["job.ended", "job.needs_approval"]

@@ -1,8 +1,8 @@
 """Who may send which command about a job."""
 
-from fedsched.core import commands
-from fedsched.core.commands import Command
 from fedsched.core.errors import Forbidden, Invalid, NotFound
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.commands import Command
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store

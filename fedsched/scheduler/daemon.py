@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
 from fedsched.operation import outbox, webhooks
-from fedsched.scheduler import webhook_calls
 from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
-from fedsched.scheduler.links import LinkError
-from fedsched.scheduler.nudges import Nudges
-from fedsched.scheduler.party import Party
+from fedsched.scheduler.services import Services
+from fedsched.transport import webhooks as webhook_calls
+from fedsched.transport.interface import LinkError
+from fedsched.transport.node_wakeup import Nudges
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ LAST_DELIVERIES_S = 0.5
 
 
 class Daemon:
-    def __init__(self, party: Party, lease: Lease, nudges: Nudges | None) -> None:
+    def __init__(self, party: Services, lease: Lease, nudges: Nudges | None) -> None:
         self._party = party
         self._store = party.store
         self._lease = lease
@@ -130,7 +130,7 @@ class Daemon:
 class _Sender:
     """Each peer has a thread of its own, so a slow one delays only its own jobs."""
 
-    def __init__(self, party: Party, peer: str) -> None:
+    def __init__(self, party: Services, peer: str) -> None:
         self._party = party
         self._peer = peer
         self._work = threading.Event()

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fedsched.core.commands import Command
-from fedsched.core.plan import Plan
-from fedsched.core.wire import BATCH_COMMANDS_MAX, Code, Reply, Summary, encode, summarise
+from fedsched.core.protocol.commands import Command
+from fedsched.core.protocol.encoding import BATCH_COMMANDS_MAX, Code, Reply, Summary, encode, summarise
+from fedsched.core.spec.plan import Plan
 from fedsched.db.models import Job
 from fedsched.operation import outbox
 from fedsched.operation.store import Store
-from fedsched.scheduler.links import LinkError, Transport
+from fedsched.transport.interface import LinkError, Transport
 
 
 @dataclass(frozen=True)

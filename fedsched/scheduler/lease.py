@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
 from fedsched.db.models import Node
-from fedsched.db.queries import Prepared
+from fedsched.db.prepared import Prepared
 from fedsched.operation.store import Store
-from fedsched.scheduler.runner import Runner
-from fedsched.scheduler.upkeep import Upkeep
+from fedsched.scheduler.tasks.runner import Runner
+from fedsched.scheduler.timers import Upkeep
 
 log = logging.getLogger(__name__)
 

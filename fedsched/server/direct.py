@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from fedsched.core.errors import Invalid
-from fedsched.core.wire import parse
+from fedsched.core.protocol.encoding import parse
 from fedsched.db import schema
 from fedsched.home import Home
+from fedsched.operation.access.grants import Grants
+from fedsched.operation.access.peers import Peers, Reach
 from fedsched.operation.backup import restoring, writing
-from fedsched.operation.grants import Grants
-from fedsched.operation.peers import Peers, Reach
 from fedsched.operation.store import Store
 from fedsched.server.creation import card_of
 from fedsched.server.wiring import open_store, read_token

@@ -20,15 +20,15 @@ from gunicorn.workers.gthread import ThreadWorker
 
 from fedsched import logs
 from fedsched.api.app import create_app
-from fedsched.api.fetcher import Fetcher
 from fedsched.api.node import THREADS, Node
+from fedsched.api.outbound_client import Fetcher
 from fedsched.core.errors import Conflict, FedschedError, Unavailable
 from fedsched.db import schema
 from fedsched.db.connections import Target
 from fedsched.home import Home
-from fedsched.scheduler.rendezvous import HELD_MAX
 from fedsched.server.wiring import node_name, read_token, wire_node
 from fedsched.settings import Settings, load_settings
+from fedsched.transport.outbound_only import HELD_MAX
 from fedsched.trust import tls
 from fedsched.trust.keys import load_key
 

@@ -10,19 +10,19 @@ from fedsched.core.errors import Invalid
 from fedsched.db.connections import Target
 from fedsched.db.database import Database
 from fedsched.home import Home
-from fedsched.operation.keyring import Keyring
-from fedsched.operation.peers import Peers
+from fedsched.operation.access.keyring import Keyring
+from fedsched.operation.access.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.lease import Lease
-from fedsched.scheduler.nudges import Nudges
-from fedsched.scheduler.party import Party
-from fedsched.scheduler.peer_check import PeerChecker
-from fedsched.scheduler.transport import HttpTransport
+from fedsched.scheduler.services import Services
 from fedsched.settings import Settings
+from fedsched.transport.http import HttpTransport
+from fedsched.transport.node_wakeup import Nudges
+from fedsched.transport.peer_check import PeerChecker
 from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.engine import Engine
-from fedsched.worker.local import LocalEngine
+from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray.engine import RayEngine
 
 _ID_LETTERS = "abcdefghjkmnpqrstvwxyz"
@@ -73,7 +73,7 @@ def wire_node(home: Home, settings: Settings) -> Node:
     store = open_store(home, settings)
     keyring, peers = Keyring(store, home), Peers(store)
     transport = HttpTransport(store, keyring, peers)
-    party = Party(store, peers, transport, _engine(home, store))
+    party = Services(store, peers, transport, _engine(home, store))
     party.runner.credentials = partial(
         TaskTokens(settings.party_id, read_token(home)).variables, home.server_url()
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from fedsched.core.spec import digest_of
+from fedsched.core.spec.spec import digest_of
 
 Shown = Literal["catalog", "metrics", "summary", "spans"]
 

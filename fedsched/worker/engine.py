@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from fedsched.core.catalog import Catalog, ParameterFault
+from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 
 
 @dataclass(frozen=True)
-class TaskOrder:
+class TaskInputs:
     """Everything that one task may know and touch. The engine makes the folders that are missing."""
 
     key: TaskKey
@@ -98,7 +98,7 @@ class Engine(Protocol):
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         """For each component name, role and parameters, what is wrong with them."""
 
-    def start(self, order: TaskOrder, listener: TaskListener) -> None: ...
+    def start(self, order: TaskInputs, listener: TaskListener) -> None: ...
 
     def stop(self, key: TaskKey) -> None:
         """TERM, a grace period, then KILL, for the task's whole tree. Unknown tasks are ignored."""

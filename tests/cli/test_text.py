@@ -1,5 +1,5 @@
-from fedsched.cli.output import columns
-from fedsched.cli.text import printable
+from fedsched.cli.display.output import columns
+from fedsched.cli.display.text import printable
 
 
 def test_nothing_in_a_cell_reaches_the_terminal_as_a_command():

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 # The sections whose examples do not run here, and why. Their commands are still parsed.
 NOT_RUN = {
     "README.md": {"fedsched": "installs packages; .ci/run does that"},
-    "examples/README.md": {"Examples": "tests/integration/test_a_days_work.py runs the scripts"},
+    "examples/README.md": {"Examples": "tests/client/test_a_days_work.py runs the scripts"},
     "docs/architecture.md": {"*": "for developers"},
     "docs/databases.md": {"MySQL and MariaDB": "needs a database server"},
     "docs/fate-clients.md": {"FATE's clients": "needs FATE's client; see test_fate_clients.py"},

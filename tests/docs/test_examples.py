@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 from fedsched import Client
-from fedsched.cli import servers
+from fedsched.cli.trial import servers
 from fedsched.home import Home
 from tests.docs.manual import PAGES, ROOT
-from tests.gateways import Authority
-from tests.network import environment, free_port
+from tests.support.gateways import Authority
+from tests.support.network import environment, free_port
 
 # These have a test each. Every other page goes on from the first job.
 APART = ("README.md", "docs/first-job.md", "docs/two-organisations.md")

@@ -13,10 +13,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from fedsched.cli import fedsched
-from fedsched.core.jobfile import load_job
+from fedsched.core.jobfile.load import load_job
 from fedsched.settings import Settings
-from fedsched.worker import programs
-from fedsched.worker.discovery import built_in
+from fedsched.worker.catalog import programs
+from fedsched.worker.catalog.discovery import built_in
 from tests.cli.test_usage import commands
 from tests.docs.manual import NOT_RUN, PAGES, ROOT
 
@@ -96,7 +96,7 @@ def check_toml(text, folder):
 
 
 def check_nginx(text):
-    tested = (ROOT / "tests/gateways.py").read_text()
+    tested = (ROOT / "tests/support/gateways.py").read_text()
     for directive in re.findall(r"(?m)^ +(?!proxy_pass)(\w+ \S+;)", text):
         assert directive in tested
 

@@ -1,6 +1,6 @@
 """Tasks that only take time."""
 
-from fedsched.core.catalog import Catalog, ComponentInfo, ParameterInfo
+from fedsched.core.spec.catalog import Catalog, ComponentInfo, ParameterInfo
 from fedsched.core.tasks import TaskKey
 from fedsched.worker.engine import Outcome
 

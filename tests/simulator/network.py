@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from fedsched.core.wire import Batch, Code, Reply
-from fedsched.scheduler.links import LinkError
+from fedsched.core.protocol.encoding import Batch, Code, Reply
+from fedsched.transport.interface import LinkError
 from tests.simulator.timeline import require
 
 TIMEOUT_MS = 2000

@@ -5,12 +5,12 @@ import peewee
 from fedsched.core.errors import Unavailable
 from fedsched.home import DataFolder
 from fedsched.operation import outbox
-from fedsched.operation.peers import Peers
+from fedsched.operation.access.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import SWEEP_INTERVAL_MS
 from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
-from fedsched.scheduler.links import LinkError
-from fedsched.scheduler.party import Party
+from fedsched.scheduler.services import Services
+from fedsched.transport.interface import LinkError
 from tests.simulator.disk import Crash, FaultyDatabase
 from tests.simulator.engine import FakeEngine
 from tests.simulator.timeline import require
@@ -27,7 +27,7 @@ class Node:
         self.store = store = Store(
             site.settings, database, DataFolder(world.folder / site.id), self._now_ms, world.new_id
         )
-        self.party = party = Party(
+        self.party = party = Services(
             store, Peers(store), world.network.transport(self), self.engine, parallel=False
         )
         self.lease = Lease(store, party.upkeep, party.runner, str(self), "", shared=len(site.nodes) > 1)

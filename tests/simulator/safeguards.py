@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from fedsched.core.coordination import reserving, stepping
 from fedsched.scheduler import authority
-from fedsched.scheduler.cores import Cores
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.lease import Lease
-from fedsched.scheduler.tasks import TaskController
-from fedsched.scheduler.upkeep import Upkeep
+from fedsched.scheduler.member.cores import Cores
+from fedsched.scheduler.tasks.controller import TaskController
+from fedsched.scheduler.timers import Upkeep
 
 # For each: the function, a piece of its source, and what to put there instead.
 SAFEGUARDS = {

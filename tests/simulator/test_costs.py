@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsched.core.draft import Draft
-from fedsched.core.spec import JobSpec
-from tests.network import chain
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.spec.spec import JobSpec
 from tests.simulator.network import Network
 from tests.simulator.world import Site, World
+from tests.support.network import chain
 
 
 def _ignore(*_):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fedsched.core.draft import Draft
 from fedsched.core.errors import FedschedError, Unavailable
-from fedsched.core.spec import JobSpec
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.spec.spec import JobSpec
 
 
 @dataclass

@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from fedsched.core.errors import Invalid
-from fedsched.operation.table_files.options import MAX_BYTES, ReadOptions
-from fedsched.operation.table_files.read import store
+from fedsched.table_files.options import MAX_BYTES, ReadOptions
+from fedsched.table_files.read import store
 
 
 class Uploads:

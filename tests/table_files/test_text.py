@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 from fedsched.core.errors import TooLarge
-from fedsched.operation.table_files import ids
-from fedsched.operation.table_files.options import ReadOptions
-from fedsched.operation.table_files.read import store
+from fedsched.table_files import ids
+from fedsched.table_files.options import ReadOptions
+from fedsched.table_files.read import store
 
 CLEAN = "id,name,x,n\n007,Zoë Müller,1.5,1\n12345678901234567890,Größe,,2\nc,Al,-0.25,\n"
 TABLE = {

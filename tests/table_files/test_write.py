@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedsched.operation.table_files.options import ReadOptions
-from fedsched.operation.table_files.read import store
-from fedsched.operation.table_files.write import export, export_scores
+from fedsched.table_files.options import ReadOptions
+from fedsched.table_files.read import store
+from fedsched.table_files.write import export, export_scores
 
 
 def saved(path, columns, metadata=None):

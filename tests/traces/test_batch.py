@@ -11,7 +11,7 @@ from fedsched.core.tracing.timings import MS
 from fedsched.traces import BatchTraces, Source
 from fedsched.traces.loaded import METRICS
 from fedsched.traces.one_question import OneQuestion
-from tests.traces.made_up import task, trace_of
+from tests.support.made_up_traces import task, trace_of
 
 TOTAL = "SELECT sum(dur) AS total FROM spans WHERE kind = 'task'"
 

@@ -6,7 +6,7 @@ import socket
 import pytest
 from playwright.sync_api import expect
 
-from tests.network import EVERYTHING, TWO, chain, running
+from tests.support.network import EVERYTHING, TWO, chain, running
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>{}</b>"
 ALONE = {"guest": [9999]}

@@ -12,15 +12,15 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from fedsched.api.browsers import PROOF_HEADER
 from fedsched.api.node import PAGE_REQUESTS_MAX, PAGE_WAITERS_MAX
+from fedsched.api.sessions import PROOF_HEADER
 from fedsched.db.connections import Target
 from fedsched.db.database import Database
 from fedsched.db.models import SignIn
 from fedsched.operation.backup.archive import DATABASE
 from fedsched.settings import load_settings
-from tests.gateways import Authority, nginx
-from tests.network import Network, Party, chain, environment, eventually, free_port
+from tests.support.gateways import Authority, nginx
+from tests.support.network import Network, Party, chain, environment, eventually, free_port
 from tests.web.browser import profile
 
 

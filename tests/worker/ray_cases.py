@@ -9,9 +9,10 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from fedsched.worker import codec, store
+from fedsched.worker import codec
 from fedsched.worker.on_ray.files import CHUNK_BYTES
-from tests.network import Network, Party, eventually, free_port
+from fedsched.worker.task import files as store
+from tests.support.network import Network, Party, eventually, free_port
 from tests.worker.ray_cluster import CPUS, assert_isolated
 from tests.worker.rig import alive, until
 

@@ -10,8 +10,8 @@ import psutil
 
 from fedsched.core.tasks import TaskKey
 from fedsched.home import DataFolder
-from fedsched.worker.engine import TaskOrder
-from fedsched.worker.local import LocalEngine
+from fedsched.worker.engine import TaskInputs
+from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.mailbox import Mailbox
 from fedsched.worker.on_ray.engine import RayEngine
 from tests.worker.ray_cluster import assert_isolated
@@ -61,7 +61,7 @@ class Rig:
         data = self.data
         places = (data.outputs(key), data.log(key), data.mailbox(key), data.checkpoints(key))
         self.engine.start(
-            TaskOrder(key, component, parameters or {}, parties, cores, "ann", *places, **fields), self
+            TaskInputs(key, component, parameters or {}, parties, cores, "ann", *places, **fields), self
         )
         return key
 

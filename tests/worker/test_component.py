@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from fedsched import KeyLength, TableName, component
-from fedsched.worker.component import BadParameters
+from fedsched.worker.task.component import BadParameters
 
 
 class Stopping(BaseModel, extra="forbid"):

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pytest
 
 from fedsched.core.tasks import Seat
-from fedsched.worker import codec, store
+from fedsched.worker import codec
 from fedsched.worker.engine import Metric
 from fedsched.worker.mailbox import Mailbox
+from fedsched.worker.task import files as store
 from tests.worker.rig import until
 
 PAIR = {"guest": ["1"], "host": ["2"]}

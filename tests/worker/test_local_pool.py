@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from fedsched import StepError, component, testing
-from fedsched.worker.local_pool import LocalPool
+from fedsched.worker.pool.local import LocalPool
 from tests.worker.rig import alive, until
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from fedsched import server
 from fedsched.home import Home
-from tests.namespaces import Namespace
-from tests.network import environment, free_port
+from tests.support.namespaces import Namespace
+from tests.support.network import environment, free_port
 from tests.worker import ray_cluster
 
 FILES = (

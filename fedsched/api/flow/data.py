@@ -11,14 +11,14 @@ from pydantic import AliasChoices, Field
 from werkzeug.sansio.multipart import Data, Epilogue, File, MultipartDecoder, NeedData
 from werkzeug.sansio.multipart import Field as FormField
 
-from fedsched.api.flow.gate import BAD_ARGUMENT, EXCEPTION, Request, Word, asked, is_upload, reply
+from fedsched.api.flow.auth import BAD_ARGUMENT, EXCEPTION, Request, Word, asked, is_upload, reply
 from fedsched.api.flow.records import TRANSFER, submitted
 from fedsched.api.node import CHUNK_BYTES, body_chunks, node, party
 from fedsched.core.errors import Conflict, Invalid, NotFound
-from fedsched.operation import audit
-from fedsched.operation.results import tables_of
-from fedsched.operation.sources import job_named
-from fedsched.operation.table_files.options import ReadOptions
+from fedsched.operation.access import audit
+from fedsched.operation.data.results import tables_of
+from fedsched.operation.data.table_refs import job_named
+from fedsched.table_files.options import ReadOptions
 
 
 class Table(Request):
@@ -108,7 +108,7 @@ def _file_part(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def download() -> Response:
-    from fedsched.operation.table_files.write import export
+    from fedsched.table_files.write import export
 
     wanted = asked(Download)
     if wanted.delimiter != ",":

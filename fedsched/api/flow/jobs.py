@@ -9,17 +9,18 @@ from flask import Response, g
 from pydantic import AliasChoices, Field
 
 from fedsched.api.flow.archives import archive
-from fedsched.api.flow.gate import Request, Word, asked, reply
+from fedsched.api.flow.auth import Request, Word, asked, reply
 from fedsched.api.flow.records import files_of, model_info, submitted
 from fedsched.api.node import party
-from fedsched.api.user_gate import user
+from fedsched.api.user_auth import user
 from fedsched.api.v1.jobs import SETTLE_S
 from fedsched.core.errors import Conflict, FedschedError, Invalid
 from fedsched.core.status import Status
 from fedsched.db.models import Task
-from fedsched.operation import audit, flow
-from fedsched.scheduler.drafting import JobSource
-from fedsched.scheduler.submission import ANSWER_WAIT_S
+from fedsched.operation import flow
+from fedsched.operation.access import audit
+from fedsched.scheduler.initiator.drafts import JobSource
+from fedsched.scheduler.initiator.submission import ANSWER_WAIT_S
 
 # The `flow` command adds these to the conf that it sends.
 _CLIENTS_OWN = ("conf_path", "dsl_path", "local")

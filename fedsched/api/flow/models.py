@@ -5,12 +5,12 @@ from typing import Any
 from flask import Response, g
 from pydantic import AliasChoices, Field
 
-from fedsched.api.flow.gate import Request, Word, asked, document, reply
+from fedsched.api.flow.auth import Request, Word, asked, document, reply
 from fedsched.api.flow.records import Record, bare_conf, prefixed, roles_of, times
 from fedsched.api.node import party
-from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Invalid, NotFound
-from fedsched.core.spec import JobSpec
+from fedsched.core.spec.spec import JobSpec
+from fedsched.core.units import rfc3339
 from fedsched.db.models import SavedModel
 from fedsched.fate import deployment
 from fedsched.fate.modules.tables import READER

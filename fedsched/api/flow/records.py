@@ -7,17 +7,18 @@ from flask import Response, request
 from pydantic import Field
 
 from fedsched import fate
-from fedsched.api.flow.gate import BAD_ARGUMENT, Request, Word, asked, reply
+from fedsched.api.flow.auth import BAD_ARGUMENT, Request, Word, asked, reply
 from fedsched.api.node import party
 from fedsched.core.errors import NotFound
-from fedsched.core.reports import Hold
-from fedsched.core.spec import JobSpec
+from fedsched.core.protocol.reports import Reservation
+from fedsched.core.spec.spec import JobSpec
 from fedsched.core.status import Status
 from fedsched.db.models import Job
 from fedsched.fate.convert import party_value
 from fedsched.fate.deployment import dsl_of, module_name
-from fedsched.operation import audit, flow
-from fedsched.operation.job_views import JobSummary
+from fedsched.operation import flow
+from fedsched.operation.access import audit
+from fedsched.operation.views.jobs import JobSummary
 
 Record = dict[str, Any]
 
@@ -247,7 +248,7 @@ def resources() -> Response:
                 "core": job.cores,
                 "memory": 0,
             }
-            for job in party().jobs.select(Job.hold == Hold.HELD)
+            for job in party().jobs.select(Job.hold == Reservation.HELD)
         ]
     pool = {
         "cores": total,

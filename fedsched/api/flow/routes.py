@@ -6,7 +6,7 @@ from types import MappingProxyType
 from flask import Blueprint, Response, g
 
 from fedsched.api.flow import data, jobs, models, records, tracking
-from fedsched.api.flow.gate import PREFIX, reply
+from fedsched.api.flow.auth import PREFIX, reply
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
 

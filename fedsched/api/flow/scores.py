@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedsched.operation.table_files.write import csv_cells
+from fedsched.table_files.write import csv_cells
 
 _BATCH_ROWS = 10_000
 _CLASSES = b"fedsched.classes"

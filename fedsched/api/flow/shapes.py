@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fedsched.core.spec import NEED_RUN, JobSpec
+from fedsched.core.spec.spec import NEED_RUN, JobSpec
 from fedsched.fate.conf import Conf
 from fedsched.fate.deployment import module_name
 from fedsched.fate.modules import MODULES, SUPPORTED
 from fedsched.fate.rules import Carried, Combined, Given
-from fedsched.operation.results import MetricView
+from fedsched.operation.data.results import MetricView
 
 Record = dict[str, Any]
 

@@ -8,20 +8,21 @@ from flask import Response, g
 
 from fedsched.api.flow import shapes
 from fedsched.api.flow.archives import archive
-from fedsched.api.flow.gate import Request, Word, asked, document, reply
+from fedsched.api.flow.auth import Request, Word, asked, document, reply
 from fedsched.api.flow.jobs import OneJob
 from fedsched.api.node import party
-from fedsched.core.documents import read_document
 from fedsched.core.errors import Forbidden, NotFound
-from fedsched.core.plan import Plan
-from fedsched.core.spec import MODEL_OUTPUT
+from fedsched.core.jobfile.documents import read_document
+from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job
 from fedsched.fate.conf import Conf
 from fedsched.fate.deployment import module_name
 from fedsched.fate.modules import MODULES, SUPPORTED
-from fedsched.operation import audit, flow
-from fedsched.operation.results import MetricView, SummaryView
+from fedsched.operation import flow
+from fedsched.operation.access import audit
+from fedsched.operation.data.results import MetricView, SummaryView
 
 
 class Place(Request):

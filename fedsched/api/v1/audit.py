@@ -4,8 +4,8 @@ from flask import Response
 from pydantic import Field, RootModel
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import Query, respond, routes
-from fedsched.operation import audit
+from fedsched.api.user_auth import Query, respond, routes
+from fedsched.operation.access import audit
 
 blueprint = routes("audit")
 

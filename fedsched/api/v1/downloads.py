@@ -8,7 +8,7 @@ from typing import Any, Literal
 from flask import Response
 from pydantic import Field
 
-from fedsched.api.user_gate import Query
+from fedsched.api.user_auth import Query
 
 _TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 TABLE_FILE: dict[str, Any] = {"description": "The table.", "content": {kind: {} for kind in _TYPES.values()}}
@@ -22,13 +22,13 @@ class Download(Query):
 
 
 def table_file(file: Path, query: Download) -> Response:
-    from fedsched.operation.table_files.write import export
+    from fedsched.table_files.write import export
 
     return _stream(export(file, query.format, query.raw), query)
 
 
 def scores_file(inputs: Path, scored: Path, query: Download) -> Response:
-    from fedsched.operation.table_files.write import export_scores
+    from fedsched.table_files.write import export_scores
 
     return _stream(export_scores(inputs, scored, query.format, query.raw), query)
 

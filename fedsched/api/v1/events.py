@@ -8,9 +8,10 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import Query, respond, routes
+from fedsched.api.user_auth import Query, respond, routes
 from fedsched.core.errors import Unavailable
-from fedsched.operation import job_events, webhooks
+from fedsched.operation import webhooks
+from fedsched.operation.views import job_events
 
 blueprint = routes("events")
 

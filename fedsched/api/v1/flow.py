@@ -3,7 +3,7 @@
 from flask import Response
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import respond, routes
+from fedsched.api.user_auth import respond, routes
 from fedsched.operation import flow
 
 blueprint = routes("flow")

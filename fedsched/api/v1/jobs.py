@@ -8,18 +8,18 @@ from flask import Response, request
 from pydantic import BaseModel, Field, JsonValue, RootModel
 
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import Query, respond, routes, user
-from fedsched.core.draft import Draft
-from fedsched.core.durations import parse_moment
+from fedsched.api.user_auth import Query, respond, routes, user
 from fedsched.core.errors import Invalid
-from fedsched.core.spec import Seconds
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.spec.spec import Seconds
 from fedsched.core.status import Status
+from fedsched.core.units import parse_moment
 from fedsched.db.models import Job
 from fedsched.operation import outbox
-from fedsched.operation.housekeeping import Expired, Removed
-from fedsched.operation.job_views import JobSummary, JobView, Why
-from fedsched.scheduler.drafting import JobSource
-from fedsched.scheduler.submission import ANSWER_WAIT_S, Idempotency
+from fedsched.operation.data.deletion import Expired, Removed
+from fedsched.operation.views.jobs import JobSummary, JobView, Why
+from fedsched.scheduler.initiator.drafts import JobSource
+from fedsched.scheduler.initiator.submission import ANSWER_WAIT_S, Idempotency
 
 blueprint = routes("jobs")
 

@@ -6,10 +6,10 @@ from flask import Response, send_file
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import body_chunks, party
-from fedsched.api.user_gate import respond, routes
+from fedsched.api.user_auth import respond, routes
 from fedsched.api.v1.jobs import submit
-from fedsched.operation.job_views import JobView
-from fedsched.operation.models import ModelView
+from fedsched.operation.data.models import ModelView
+from fedsched.operation.views.jobs import JobView
 
 blueprint = routes("models")
 

@@ -4,9 +4,9 @@ from flask import Response
 from pydantic import BaseModel, RootModel
 
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import respond, routes
-from fedsched.operation.peers import PeerView, Reach
-from fedsched.scheduler.peer_check import LinkCheck, Rotation
+from fedsched.api.user_auth import respond, routes
+from fedsched.operation.access.peers import PeerView, Reach
+from fedsched.transport.peer_check import LinkCheck, Rotation
 from fedsched.trust.keys import Card
 
 blueprint = routes("peers")

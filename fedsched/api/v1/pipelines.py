@@ -7,9 +7,9 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import Query, respond, routes
-from fedsched.operation.experiments import Compared, ExperimentView
-from fedsched.operation.pipelines import PipelineSummary, PipelineView
+from fedsched.api.user_auth import Query, respond, routes
+from fedsched.operation.data.pipelines import PipelineSummary, PipelineView
+from fedsched.operation.views.experiments import Compared, ExperimentView
 
 blueprint = routes("pipelines")
 

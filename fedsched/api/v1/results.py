@@ -4,12 +4,12 @@ from flask import Response
 from pydantic import Field, RootModel
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import Query, respond, routes, user
+from fedsched.api.user_auth import Query, respond, routes, user
 from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
 from fedsched.api.v1.jobs import JobPath
-from fedsched.core.reports import Count
-from fedsched.operation import audit
-from fedsched.operation.results import LogView, MetricView, SummaryView
+from fedsched.core.protocol.reports import Count
+from fedsched.operation.access import audit
+from fedsched.operation.data.results import LogView, MetricView, SummaryView
 
 blueprint = routes("results")
 

@@ -7,10 +7,10 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import respond, routes
-from fedsched.core.spec import Seconds
+from fedsched.api.user_auth import respond, routes
+from fedsched.core.spec.spec import Seconds
 from fedsched.core.versions import PROTOCOL, RELEASE
-from fedsched.operation.grants import GrantView
+from fedsched.operation.access.grants import GrantView
 from fedsched.trust.keys import fingerprint
 from fedsched.trust.policy import Grant, Shown
 

@@ -4,10 +4,10 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import body_chunks, party
-from fedsched.api.user_gate import Query, respond, routes
+from fedsched.api.user_auth import Query, respond, routes
 from fedsched.api.v1.downloads import TABLE_FILE, Download, table_file
-from fedsched.operation.table_files.options import ReadOptions
-from fedsched.operation.tables import TableView, UploadView
+from fedsched.operation.data.tables import TableView, UploadView
+from fedsched.table_files.options import ReadOptions
 
 blueprint = routes("tables")
 

@@ -3,11 +3,11 @@
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api import browsers
+from fedsched.api import sessions
 from fedsched.api.node import node, party
-from fedsched.api.user_gate import respond, routes, user
+from fedsched.api.user_auth import respond, routes, user
 from fedsched.core.errors import Forbidden
-from fedsched.operation import tokens
+from fedsched.operation.access import tokens
 from fedsched.trust.roles import Role
 
 blueprint = routes("tokens")
@@ -29,7 +29,7 @@ class SignInLink(BaseModel):
 @blueprint.post("/sign-in-links", responses={200: SignInLink})
 def create_sign_in_link() -> Response:
     """Make a link that signs one browser in to the dashboard as the caller, once, within two minutes."""
-    if browsers.is_from_page():
+    if sessions.is_from_page():
         raise Forbidden("A session cannot begin another.", "Run `fedsched ui`.")
     # A browser sends a fragment to no server, so no proxy logs it.
     response = respond(SignInLink(link=f"#/enter/{node().sign_ins.link(user())}"))

@@ -4,10 +4,10 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api.node import party
-from fedsched.api.user_gate import respond, routes
+from fedsched.api.user_auth import respond, routes
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.tracing.model import Profile, Trace
-from fedsched.scheduler.traces import JOBS_AT_ONCE_MAX
+from fedsched.scheduler.sharing.traces import JOBS_AT_ONCE_MAX
 
 blueprint = routes("traces")
 

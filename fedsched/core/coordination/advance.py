@@ -1,17 +1,17 @@
 """From a job's state and one event to its next state and the commands to send."""
 
-from fedsched.core import commands
 from fedsched.core.coordination import reasons
 from fedsched.core.coordination import state as events
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.reserving import reserve
 from fedsched.core.coordination.state import Event, Rules, State
 from fedsched.core.coordination.stepping import hear_task, start_ready_steps, watch_active_steps
-from fedsched.core.durations import format_duration
-from fedsched.core.faults import Fault
-from fedsched.core.plan import Plan
-from fedsched.core.reports import Consent, Hold, Standing
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.reports import Consent, MemberState, Reservation
+from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Reason, Status
+from fedsched.core.units import format_duration
 
 # Members hear of progress and reasons this long after a change, so that a quick job sends no update.
 UPDATE_AFTER_MS = 150
@@ -47,7 +47,7 @@ def _take(decision: Decision, event: Event) -> None:
                 decision.tell_all(
                     commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo)
                 )
-        case events.StandingHeard(party, standing):
+        case events.MemberStateHeard(party, standing):
             _hear_standing(decision, party, standing)
         case events.ReuseHeard(party, steps):
             _hear_reuse(decision, party, steps)
@@ -79,7 +79,7 @@ def _lose_link(decision: Decision, event: events.Unreachable) -> None:
         member.faults = [Fault(message=text, hint=event.remedy, party_id=event.party)]
 
 
-def _hear_standing(decision: Decision, party: str, standing: Standing) -> None:
+def _hear_standing(decision: Decision, party: str, standing: MemberState) -> None:
     state = decision.state
     member = state.members[party]
     if standing.run != state.run:
@@ -92,10 +92,10 @@ def _hear_standing(decision: Decision, party: str, standing: Standing) -> None:
         member.notes = standing.notes if state.started_ms is None else []
         if member.consent is Consent.ACCEPTED and state.reused is None:
             decision.tell(party, commands.CheckInheritance)
-    if standing.turn == member.turn and standing.hold.rank >= max(member.hold.rank, Hold.QUEUED.rank):
-        enough = standing.hold is not Hold.HELD or standing.cores >= decision.plan.need[party]
-        member.hold, member.growing = standing.hold if enough else Hold.NONE, False
-        member.cores = standing.cores if member.hold is Hold.HELD else 0
+    if standing.turn == member.turn and standing.hold.rank >= max(member.hold.rank, Reservation.QUEUED.rank):
+        enough = standing.hold is not Reservation.HELD or standing.cores >= decision.plan.need[party]
+        member.hold, member.growing = standing.hold if enough else Reservation.NONE, False
+        member.cores = standing.cores if member.hold is Reservation.HELD else 0
         member.free, member.position = standing.free, standing.position
 
 
@@ -161,14 +161,16 @@ def _beat(decision: Decision) -> None:
     else:
         interval_ms = rules.heartbeat_ms
     # The further back in a line, the less there is to hear. That keeps a long queue cheap.
-    interval_ms *= max([1, *(m.position for m in members.values() if m.hold is Hold.QUEUED)])
+    interval_ms *= max([1, *(m.position for m in members.values() if m.hold is Reservation.QUEUED)])
     if not decision.due(state.heartbeat_ms + interval_ms):
         return
     state.heartbeat_ms, state.may_grow = decision.now_ms, True
     decision.due(decision.now_ms + interval_ms)
     for party, member in members.items():
         concerned = (
-            state.started_ms is not None or member.hold is not Hold.NONE or member.consent is Consent.HELD
+            state.started_ms is not None
+            or member.hold is not Reservation.NONE
+            or member.consent is Consent.HELD
         )
         if concerned and member.down_since_ms is None:
             decision.tell(party, commands.Align)

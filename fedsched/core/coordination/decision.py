@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fedsched.core import commands
-from fedsched.core.commands import Command, TaskCommand
 from fedsched.core.coordination.state import Attempt, Rules, State
-from fedsched.core.plan import Plan
-from fedsched.core.reports import Hold
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.commands import Command, TaskCommand
+from fedsched.core.protocol.reports import Reservation
+from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
 
@@ -48,10 +48,10 @@ class Decision:
 
     def give_back(self, party: str, keep: int = 0) -> None:
         member = self.state.members[party]
-        if member.hold is Hold.NONE:
+        if member.hold is Reservation.NONE:
             return
         member.turn += 1
-        member.hold = Hold.HELD if keep else Hold.NONE
+        member.hold = Reservation.HELD if keep else Reservation.NONE
         member.cores, member.growing, member.insisted = keep, False, False
         self.tell(party, commands.ReturnResources, turn=member.turn, keep=keep)
 

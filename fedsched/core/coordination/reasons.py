@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.state import Attempt
-from fedsched.core.durations import clock_time, format_duration
-from fedsched.core.reports import Consent, Hold, TaskFact
+from fedsched.core.protocol.reports import Consent, Reservation, TaskFact
 from fedsched.core.status import Reason, Status
+from fedsched.core.units import clock_time, format_duration
 
 POSITION_COUNTED_MAX = 1000
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
@@ -114,7 +114,7 @@ def waiting(decision: Decision) -> Reason | None:
         if member.consent is Consent.HELD:
             return awaits_approval(decision.job_id, party)
     for party, member in state.members.items():
-        if member.hold is Hold.QUEUED:
+        if member.hold is Reservation.QUEUED:
             return awaits_cores(party, decision.plan.need[party], member.free, member.position)
     for attempt in [*state.active.values(), *state.ready[:1]]:
         if attempt.failure is not None:

@@ -6,9 +6,9 @@ insists: it takes its cores party by party in the order of their ids, keeping wh
 jobs go in that one order, so none can wait for another in a circle.
 """
 
-from fedsched.core import commands
 from fedsched.core.coordination.decision import Decision
-from fedsched.core.reports import Consent, Hold
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.reports import Consent, Reservation
 from fedsched.core.status import Status
 
 ROUNDS_LOST_MAX = 4
@@ -22,7 +22,7 @@ def reserve(decision: Decision) -> None:
     parties = [party for party, cores in decision.plan.need.items() if cores]
     outages = [m.down_since_ms for m in state.members.values() if m.down_since_ms is not None]
     if state.admitted:
-        lapsed = any(state.members[party].hold is Hold.NONE for party in parties)
+        lapsed = any(state.members[party].hold is Reservation.NONE for party in parties)
         if not lapsed and not (outages and decision.due(min(outages) + OUTAGE_TOLERATED_MS)):
             return
         # Running tasks go on, and their parties still count them. New steps wait for a new reservation.
@@ -31,7 +31,7 @@ def reserve(decision: Decision) -> None:
     agreed = all(member.consent is Consent.ACCEPTED for member in state.members.values())
     if outages or state.active or not agreed or state.reused is None:
         _give_back_all(decision, parties)
-    elif all(state.members[party].hold is Hold.HELD for party in parties):
+    elif all(state.members[party].hold is Reservation.HELD for party in parties):
         _admit(decision)
     elif state.rounds_lost >= ROUNDS_LOST_MAX:
         _insist(decision, parties)
@@ -48,7 +48,7 @@ def _give_back_all(decision: Decision, parties: list[str]) -> None:
 def _apply(decision: Decision, party: str, insist: bool = False) -> None:
     member = decision.state.members[party]
     member.turn += 1
-    member.hold, member.insisted = Hold.ASKED, insist
+    member.hold, member.insisted = Reservation.ASKED, insist
     decision.tell(party, commands.CheckDependence)
     decision.tell(party, commands.ApplyResources, turn=member.turn, insist=insist)
 
@@ -56,36 +56,36 @@ def _apply(decision: Decision, party: str, insist: bool = False) -> None:
 def _race(decision: Decision, parties: list[str]) -> None:
     state = decision.state
     holds = {party: state.members[party].hold for party in parties}
-    if Hold.ASKED in holds.values():
+    if Reservation.ASKED in holds.values():
         return
-    if state.asking and Hold.QUEUED in holds.values():
+    if state.asking and Reservation.QUEUED in holds.values():
         state.asking = False
         state.rounds_lost += 1
         for party in parties:
-            if holds[party] is Hold.HELD:
+            if holds[party] is Reservation.HELD:
                 decision.give_back(party)
         if state.rounds_lost >= ROUNDS_LOST_MAX:
             _insist(decision, parties)
-    elif Hold.HELD in holds.values() or Hold.QUEUED not in holds.values():
+    elif Reservation.HELD in holds.values() or Reservation.QUEUED not in holds.values():
         # The initiator's own cores come first: asking costs no request, and a no spares the others one.
-        own_missing = holds.get(state.initiator, Hold.HELD) is not Hold.HELD
+        own_missing = holds.get(state.initiator, Reservation.HELD) is not Reservation.HELD
         state.asking = True
         for party in parties:
-            if holds[party] is Hold.HELD:
+            if holds[party] is Reservation.HELD:
                 continue
             if party == state.initiator or not own_missing:
                 _apply(decision, party)
-            elif holds[party] is Hold.QUEUED:
+            elif holds[party] is Reservation.QUEUED:
                 decision.give_back(party)
 
 
 def _insist(decision: Decision, parties: list[str]) -> None:
     members = decision.state.members
-    index = next(i for i, party in enumerate(parties) if members[party].hold is not Hold.HELD)
+    index = next(i for i, party in enumerate(parties) if members[party].hold is not Reservation.HELD)
     for later in parties[index + 1 :]:
         decision.give_back(later)
     member = members[parties[index]]
-    if member.hold is Hold.NONE or not member.insisted:
+    if member.hold is Reservation.NONE or not member.insisted:
         _apply(decision, parties[index], insist=True)
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from fedsched.core.faults import Fault
-from fedsched.core.plan import Plan
-from fedsched.core.reports import Consent, Hold, Standing, TaskFact
+from fedsched.core.protocol.reports import Consent, MemberState, Reservation, TaskFact
+from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
 
@@ -37,7 +37,7 @@ class Member(BaseModel):
     reusable: list[str] | None = None
     # Every `resource/apply` and `resource/return` opens a new turn. Answers to older ones are void.
     turn: int = 0
-    hold: Hold = Hold.NONE
+    hold: Reservation = Reservation.NONE
     insisted: bool = False
     growing: bool = False
     cores: int = 0
@@ -141,9 +141,9 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class StandingHeard:
+class MemberStateHeard:
     party: str
-    standing: Standing
+    standing: MemberState
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class Tick:
 
 Event = (
     Opened
-    | StandingHeard
+    | MemberStateHeard
     | ReuseHeard
     | TaskHeard
     | Unreachable

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from fedsched.core import commands
 from fedsched.core.coordination import reasons
 from fedsched.core.coordination.decision import Decision, stop_fields
 from fedsched.core.coordination.reserving import resize
 from fedsched.core.coordination.state import Attempt, Failure
-from fedsched.core.reports import TaskFact
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.reports import TaskFact
 from fedsched.core.status import Status
 
 # Tasks of a step mostly end together. Only those that outlast a partner by this much are told of it,

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from fedsched.core.names import Id, Name
-from fedsched.core.reports import Count
+from fedsched.core.protocol.reports import Count
 from fedsched.core.status import Status
 
 MS = 1_000_000

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedsched.core.documents import describe
+from fedsched.core.jobfile.documents import describe
 from fedsched.fate.modules.learning import ENCRYPTION
 from fedsched.fate.rules import Carried, Combined, Given, Module, noted
 

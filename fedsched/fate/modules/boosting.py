@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedsched.core.documents import describe
+from fedsched.core.jobfile.documents import describe
 from fedsched.fate.modules import learning
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Module, noted
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedsched.core.spec import NEED_RUN
+from fedsched.core.spec.spec import NEED_RUN
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Module, noted
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from fedsched.core.documents import describe
+from fedsched.core.jobfile.documents import describe
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Rule, noted
 
 INPUTS = ("train_data", "validate_data", "test_data", "model")

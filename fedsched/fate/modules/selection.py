@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fedsched.core.documents import describe
+from fedsched.core.jobfile.documents import describe
 from fedsched.fate.modules.binning import chosen_columns
 from fedsched.fate.rules import Combined, Given, Module, Rule, noted
 

@@ -13,7 +13,7 @@ from fedsched.core.errors import Conflict, Invalid, Unavailable
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import dump, schema
 from fedsched.home import Home
-from fedsched.operation import audit
+from fedsched.operation.access import audit
 from fedsched.operation.backup import archive, unfinished
 from fedsched.operation.backup.archive import Manifest
 from fedsched.operation.files import share, sync

@@ -5,13 +5,13 @@ endings by asking: a member after its initiator's silence, an initiator with its
 """
 
 from fedsched.core.coordination.state import State
-from fedsched.core.reports import Consent, Hold
+from fedsched.core.protocol.reports import Consent, Reservation
 from fedsched.core.status import LIVE, Reason, Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Task
+from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.operation.tables import Tables
 
 VERSIONS_SKIPPED = 1000
 
@@ -22,7 +22,7 @@ def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
     text = f"Party {me} was restored from a backup of {backed_up_at}, when this had not finished."
     # A job that has ended can still have tasks that were being stopped.
     with_live_tasks = Task.select(Task.job_id).where(Task.status.in_(sorted(LIVE)))
-    live = Job.status.in_(sorted(LIVE)) | (Job.hold != Hold.NONE) | Job.job_id.in_(with_live_tasks)
+    live = Job.status.in_(sorted(LIVE)) | (Job.hold != Reservation.NONE) | Job.job_id.in_(with_live_tasks)
     ended = []
     for job in jobs.select(~Job.deleted, live):
         if job.ended_ms is None and job.initiator == me:
@@ -30,7 +30,7 @@ def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
         for task in jobs.tasks(job):
             if task.status in LIVE:
                 jobs.change_task(job, task, status=Status.CANCELED, reason=text, stopping=None)
-        jobs.change(job, hold=Hold.NONE, cores=0)
+        jobs.change(job, hold=Reservation.NONE, cores=0)
         if job.ended_ms is None:
             remedy = f"`fedsched job rerun {job.job_id}` goes on from the steps that had finished."
             _fail(jobs, job, Reason(text=text, remedy=remedy, party_id=me))

@@ -12,17 +12,17 @@ from typing import IO
 
 from pydantic import BaseModel
 
-from fedsched.core.durations import rfc3339
 from fedsched.core.errors import Conflict, Invalid, NotFound
+from fedsched.core.units import rfc3339
 from fedsched.core.versions import RELEASE
 from fedsched.db import dump, schema
 from fedsched.db.models import Job, SavedModel, StoredTable, Task
-from fedsched.db.queries import distinct, tuples
+from fedsched.db.prepared import distinct, tuples
 from fedsched.home import Home
 from fedsched.operation.backup.archive import DATA, DATABASE, FORMAT, HOME, MANIFEST, Manifest
+from fedsched.operation.data.tables import Tables
 from fedsched.operation.files import sync
 from fedsched.operation.store import Store
-from fedsched.operation.tables import Tables
 
 SNAPSHOTS_MAX = 5
 _CHUNK_BYTES = 2**20

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedsched.core.tasks import TaskKey
-from fedsched.worker.engine import TaskOrder
+from fedsched.worker.engine import TaskInputs
 from fedsched.worker.on_ray.joining import join
 
 if TYPE_CHECKING:
     from fedsched.worker.on_ray.nodes import Nodes
-    from fedsched.worker.on_ray.trip import Trip
+    from fedsched.worker.on_ray.remote_task import Trip
 
 SURVEY_INTERVAL_S = 1.0
 PROBE_WAIT_S = 5.0
@@ -76,8 +76,8 @@ class _Driver:
             self._tell("cpus", None, self._nodes.survey())
             time.sleep(SURVEY_INTERVAL_S)
 
-    def _start(self, order: TaskOrder) -> None:
-        from fedsched.worker.on_ray.trip import Trip
+    def _start(self, order: TaskInputs) -> None:
+        from fedsched.worker.on_ray.remote_task import Trip
 
         def tell(kind: str, *details: Any) -> None:
             self._tell(kind, order.key, *details)

@@ -18,12 +18,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from fedsched.core.catalog import Catalog, ParameterFault
 from fedsched.core.errors import Invalid, Unavailable
+from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker import environment
-from fedsched.worker.engine import Metric, Outcome, TaskListener, TaskOrder
-from fedsched.worker.local import LocalEngine
+from fedsched.worker.engine import Metric, Outcome, TaskInputs, TaskListener
+from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray.joining import ray_variables
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class RayEngine:
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         return self._local.check(uses)
 
-    def start(self, order: TaskOrder, listener: TaskListener) -> None:
+    def start(self, order: TaskInputs, listener: TaskListener) -> None:
         task = _Task(replace(order, variables=self._variables | order.variables), listener)
         thread = threading.Thread(target=self._run, args=(task,), name=f"task-{order.key.step}", daemon=True)
         with self._lock:
@@ -276,7 +276,7 @@ class _Driver:
 class _Task:
     """Has a thread of its own, so a listener that is slow for one task delays no other."""
 
-    def __init__(self, order: TaskOrder, listener: TaskListener) -> None:
+    def __init__(self, order: TaskInputs, listener: TaskListener) -> None:
         self.order = order
         self.listener = listener
         self.began_s = time.monotonic()

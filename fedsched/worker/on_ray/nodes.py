@@ -11,10 +11,10 @@ from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedsched.core.versions import RELEASE
-from fedsched.worker import store
 from fedsched.worker.on_ray import files
-from fedsched.worker.on_ray.host import Host
+from fedsched.worker.on_ray.node_actor import Host
 from fedsched.worker.on_ray.pool import Place
+from fedsched.worker.task import files as store
 
 CHECK_INTERVAL_S = 0.25
 ANSWER_WAIT_S = 120.0

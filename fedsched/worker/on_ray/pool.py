@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from fedsched.core.errors import StepError
-from fedsched.worker import discovery
+from fedsched.worker.catalog import discovery
 from fedsched.worker.engine import Span
 from fedsched.worker.on_ray.joining import join
-from fedsched.worker.pool import Pool, Reference, span_name
+from fedsched.worker.pool.interface import Pool, Reference, span_name
 
 NODE_LOST = "it was lost with a node of the party's Ray cluster"
 # What a call takes of its bundle. Ray lends a CPU out while its worker waits, but never this one byte.

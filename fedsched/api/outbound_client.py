@@ -1,0 +1,156 @@
+"""A party with no inbound port: it fetches its peers' requests, and passes them through its own gate."""
+
+import base64
+import hashlib
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from io import BytesIO
+from urllib.parse import urlencode
+
+from flask import Flask
+from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError
+from werkzeug.test import create_environ, run_wsgi_app
+
+from fedsched.api.listeners import FETCHED_FROM
+from fedsched.api.node import Node
+from fedsched.core.errors import FedschedError, Unavailable
+from fedsched.core.protocol.encoding import parse
+from fedsched.transport import outbound_only
+from fedsched.transport.interface import LinkError
+from fedsched.transport.outbound_only import AnswerHead, Fetch, Fetched, Parcel
+
+log = logging.getLogger(__name__)
+
+RETRY_FIRST_S = 0.05
+RETRY_MAX_S = 1.0
+PEERS_REREAD_S = 5.0
+THREADS_PER_KIND = 16
+
+
+class Fetcher:
+    def __init__(self, app: Flask, served: Node, node_name: str) -> None:
+        self.app = app
+        self.party = served.party
+        self.transport = served.transport
+        self.name = hashlib.sha256(node_name.encode()).hexdigest()[:16]
+        self._lines: dict[str, set[str]] = {}  # By peer: its nodes to which a request is held open.
+        self._lock = threading.Lock()
+        self._peers_changed = threading.Event()
+
+    def start(self) -> None:
+        self.party.peers.on_change = self._peers_changed.set
+        threading.Thread(target=self._follow_peers, name="fetcher", daemon=True).start()
+
+    def _follow_peers(self) -> None:
+        while not self.party.store.signals.closed:
+            self._peers_changed.clear()
+            try:
+                for peer in self.party.peers.all():
+                    if peer.url and not self._lines.get(peer.party_id):
+                        self.open_lines(peer.party_id, [""])  # Any node says which there are.
+            except FedschedError as error:
+                log.warning("The peers to fetch from cannot be read: %s", error)
+            self._peers_changed.wait(PEERS_REREAD_S)
+
+    def open_lines(self, peer: str, nodes: list[str]) -> None:
+        with self._lock:
+            lines = self._lines.setdefault(peer, set())
+            for node in set(nodes) - lines:
+                lines.add(node)
+                threading.Thread(
+                    target=self._keep, args=(peer, node), name=f"fetch-{peer}", daemon=True
+                ).start()
+
+    def _keep(self, peer: str, node: str) -> None:
+        try:
+            _Line(self, peer, node).run()
+        finally:
+            with self._lock:
+                self._lines[peer].discard(node)
+
+
+class _Download:
+    """A body that breaks off is this party's trouble, and no fault of the request: the peer sends it again."""
+
+    def __init__(self, response: BaseHTTPResponse) -> None:
+        self._response = response
+
+    def read(self, size: int | None = None) -> bytes:
+        try:
+            return self._response.read(size)
+        except HTTPError:
+            raise Unavailable("A fetched request broke off, and will come again.") from None
+
+
+class _Line:
+    """The request held open to one node of one peer."""
+
+    def __init__(self, fetcher: Fetcher, peer: str, node: str) -> None:
+        self._fetcher = fetcher
+        self._transport = fetcher.transport
+        self._timeout_s = fetcher.party.store.settings.request_timeout
+        self._peer = peer
+        self._node = node
+        self._in_hand: set[str] = set()
+
+    def run(self) -> None:
+        fetcher, pause_s, said = self._fetcher, RETRY_FIRST_S, None
+        # Large bodies have threads of their own, so that a command never waits behind one.
+        with ThreadPoolExecutor(THREADS_PER_KIND) as small, ThreadPoolExecutor(THREADS_PER_KIND) as large:
+            while not fetcher.party.store.signals.closed:
+                try:
+                    if (peer := fetcher.party.peers.get(self._peer)) is None or not peer.url:
+                        return
+                    fetched = self._fetch()
+                except (LinkError, FedschedError) as error:
+                    if str(error) != said:
+                        remedy = error.remedy if isinstance(error, LinkError) else ""
+                        log.warning("Nothing can be fetched from party %s: %s. %s", self._peer, error, remedy)
+                    time.sleep(pause_s)
+                    pause_s, said = min(2 * pause_s, RETRY_MAX_S), str(error)
+                    continue
+                pause_s, said = RETRY_FIRST_S, None
+                for parcel in fetched.parcels[: outbound_only.IN_HAND_MAX - len(self._in_hand)]:
+                    self._in_hand.add(parcel.id)
+                    (large if parcel.body is None else small).submit(self._serve, parcel)
+                fetcher.open_lines(self._peer, fetched.nodes)
+                if self._node not in fetched.nodes:
+                    return
+
+    def _fetch(self) -> Fetched:
+        body = Fetch(fetcher=self._fetcher.name, in_hand=list(self._in_hand)).model_dump_json().encode()
+        timeout_s, query = outbound_only.HOLD_S + self._timeout_s, urlencode({"node": self._node})
+        return parse(
+            Fetched, self._transport.call(self._peer, outbound_only.FETCH_PATH, timeout_s, body, query).data
+        )
+
+    def _serve(self, parcel: Parcel) -> None:
+        query = urlencode({"node": self._node, "parcel": parcel.id})
+        try:
+            with ExitStack() as stack:
+                body: _Download | BytesIO
+                if parcel.body is None:
+                    download = self._transport.download(self._peer, outbound_only.BODY_PATH, query)
+                    body = _Download(stack.enter_context(download))
+                else:
+                    body = BytesIO(base64.b64decode(parcel.body))
+                answer = self._dispatch(parcel, body)
+            self._transport.call(self._peer, outbound_only.ANSWER_PATH, self._timeout_s, answer, query)
+        except (LinkError, FedschedError, ValueError) as error:
+            log.info("A request of party %s went unanswered, so it will come again: %s", self._peer, error)
+        except Exception:
+            log.exception("A request of party %s could not be served.", self._peer)
+        finally:
+            self._in_hand.discard(parcel.id)
+
+    def _dispatch(self, parcel: Parcel, body: _Download | BytesIO) -> bytes:
+        environ = create_environ(method="POST", headers=parcel.headers)
+        environ.update(PATH_INFO=parcel.path, QUERY_STRING=parcel.query, CONTENT_LENGTH=str(parcel.size))
+        environ.update({"wsgi.input": body, FETCHED_FROM: self._peer})
+        content, status, headers = run_wsgi_app(self._fetcher.app, environ, buffered=True)
+        head = AnswerHead(status=int(status[:3]), headers={name.lower(): value for name, value in headers})
+        return b"".join([head.model_dump_json().encode(), b"\n", *content])

@@ -1,0 +1,125 @@
+"""/party/fetch: where a peer with no inbound port takes this party's requests, and brings its answers."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import urllib3
+from flask import Blueprint, Response, request
+from werkzeug.exceptions import TooManyRequests
+
+from fedsched.api.node import CHUNK_BYTES, node, party
+from fedsched.api.peer_auth import respond, sender, verified_body, verified_chunks
+from fedsched.core.errors import Forbidden, TooLarge, Unavailable
+from fedsched.core.protocol.encoding import done, parse
+from fedsched.db.models import Node
+from fedsched.home import certificate_fingerprint
+from fedsched.transport import outbound_only
+from fedsched.transport.connections import REPLY_BYTES_MAX, Answer
+from fedsched.transport.outbound_only import AnswerHead, Crowded, Fetch, Fetched
+
+blueprint = Blueprint("fetch", __name__)
+
+_PASSED_ON = ("signature", "content-", "fedsched-", "x-accel-")
+
+
+@blueprint.before_request
+def _admit() -> Response | None:
+    """A balancer picks any node, and a request waits in the memory of just one."""
+    me, wanted = party().store.party_id, request.args.get("node")
+    if party().peers.require(sender()).url:
+        raise Forbidden(
+            f"Party {me} has an address for party {sender()}, and keeps nothing for it to fetch. "
+            f"Party {me} must add its present card."
+        )
+    if wanted != party().store.node and (address := _nodes().get(wanted or "")):
+        return _pass_on(address)
+    return None
+
+
+@blueprint.post(outbound_only.FETCH_PATH)
+def fetch() -> Response:
+    store, peer, asked, parcels = party().store, sender(), parse(Fetch, verified_body()), []
+    if request.args.get("node") == store.node:
+        key = party().peers.require(peer).public_key
+        # The reply is also how a peer learns of a node that has just joined.
+        hold_s = outbound_only.HOLD_BUSY_S if store.db.target.is_mysql else outbound_only.HOLD_S
+        try:
+            parcels = node().transport.rendezvous.fetch(
+                peer, asked, hold_s, lambda: getattr(party().peers.get(peer), "public_key", None) == key
+            )
+        except Crowded:
+            raise TooManyRequests("too many fetches are held open.") from None
+    return respond(done(Fetched(nodes=list(_nodes()), parcels=parcels)))
+
+
+@blueprint.post(outbound_only.BODY_PATH)
+def body() -> Response:
+    """The parcel's own signature covers these bytes."""
+    verified_body()
+    waiting = node().transport.rendezvous.open_body(sender(), request.args.get("parcel", ""))
+    content = _blocks(waiting.body) if isinstance(waiting.body, Path) else waiting.body
+    headers = {"Content-Length": str(waiting.size), "X-Accel-Buffering": "no"}
+    return Response(content, headers=headers, mimetype="application/octet-stream")
+
+
+@blueprint.post(outbound_only.ANSWER_PATH)
+def answer() -> Response:
+    node().transport.rendezvous.answer(sender(), request.args.get("parcel", ""), _read_answer)
+    return respond(done())
+
+
+def _read_answer() -> Answer:
+    first_line, _, content = _long_body().partition(b"\n")
+    head = parse(AnswerHead, first_line)
+    return Answer(head.status, head.headers, content)
+
+
+def _long_body() -> bytes:
+    received = bytearray()
+    for chunk in verified_chunks():
+        received += chunk
+        if len(received) > REPLY_BYTES_MAX:
+            raise TooLarge(f"An answer may have at most {REPLY_BYTES_MAX >> 20} MiB.")
+    return bytes(received)
+
+
+def _blocks(file: Path) -> Iterator[bytes]:
+    with file.open("rb") as source:
+        while block := source.read(CHUNK_BYTES):
+            yield block
+
+
+def _nodes() -> dict[str, str]:
+    store = party().store
+    if not store.db.target.is_mysql:
+        return {store.node: ""}
+    with store.db.read():
+        return {each.id: each.address for each in Node.select(Node.id, Node.address)}
+
+
+def _pass_on(address: str) -> Response:
+    """Unchanged, so the other node checks the peer's signature itself, and signs the reply."""
+    host, _, port = address.rpartition(":")
+    timeout_s = outbound_only.HOLD_S + party().store.settings.request_timeout
+    pool = urllib3.HTTPConnectionPool(host, int(port), timeout=timeout_s)
+    if certificate := node().transport.keyring.home.certificate():
+        pin = certificate_fingerprint(certificate)
+        pool = urllib3.HTTPSConnectionPool(
+            host, int(port), timeout=timeout_s, cert_reqs="CERT_NONE", assert_fingerprint=pin
+        )
+    try:
+        reply = pool.urlopen(
+            "POST",
+            request.full_path,
+            _long_body() if request.path == outbound_only.ANSWER_PATH else verified_body(),
+            {name: value for name, value in request.headers.items() if name.lower().startswith(_PASSED_ON)},
+            retries=False,
+            preload_content=False,
+        )
+    except urllib3.exceptions.HTTPError:
+        raise Unavailable(f"The node at {address} does not answer.") from None
+    headers = {name: value for name, value in reply.headers.items() if name.lower().startswith(_PASSED_ON)}
+    response = Response(reply.stream(CHUNK_BYTES), reply.status, headers)
+    response.call_on_close(reply.close)
+    response.call_on_close(pool.close)
+    return response

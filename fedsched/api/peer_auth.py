@@ -1,0 +1,134 @@
+"""What every route between parties has in common: a signature on the way in and on the way out."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flask import Blueprint, Response, g, request
+from werkzeug.exceptions import TooManyRequests
+
+from fedsched.api.listeners import FETCHED_FROM
+from fedsched.api.node import body_chunks, node, party
+from fedsched.core.errors import FedschedError, Invalid, TooLarge, Unauthenticated, Unavailable
+from fedsched.core.names import ID_PATTERN
+from fedsched.core.protocol.commands import COMMANDS
+from fedsched.core.protocol.encoding import Code, Reply, Request, parse
+from fedsched.core.versions import PROTOCOL, RELEASE
+from fedsched.scheduler.dispatch import refusal
+from fedsched.trust import signatures
+from fedsched.trust.identity import RELEASE_HEADER
+
+log = logging.getLogger(__name__)
+
+AREAS = ("/party/", "/initiator/", "/tracker/")
+COMMAND_BYTES_MAX = 16 * 2**20
+
+
+def is_from_peer() -> bool:
+    return request.path.startswith(AREAS)
+
+
+def admit() -> None:
+    """Checks the signature before any of the body is read."""
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    me, protocol = node().identity.party_id, headers.get(signatures.PROTOCOL)
+    if protocol not in (None, str(PROTOCOL)):
+        raise Invalid(
+            f"Party {me} speaks protocol {PROTOCOL}, and the sender {str(protocol)[:20]}.", code="version"
+        )
+    signature = signatures.read(headers, signatures.REQUEST_PARTS)
+    if signature is None or not re.fullmatch(ID_PATTERN, signature.signer):
+        raise Unauthenticated("the request is not signed")
+    peer = party().peers.get(signature.signer)
+    values = {
+        **headers,
+        "@method": request.method,
+        "@path": request.path,
+        "@query": f"?{request.query_string.decode('latin-1')}",
+    }
+    if request.environ.get(FETCHED_FROM, signature.signer) != signature.signer:
+        raise Unauthenticated("the request was fetched from another party than the one that signed it")
+    key = node().identity.check_request(signature, peer.public_key if peer else None, values)
+    g.signature = signature
+    # Only now, or a stranger could use up a peer's allowance.
+    if not node().rates.allows(signature.signer, most := party().store.settings.peer_requests_per_second):
+        raise TooManyRequests(f"a peer may send {most} requests a second.")
+    node().transport.keyring.refresh()
+    if peer is not None:
+        party().peers.take_key(peer, key)
+    party().store.actor.set(f"party:{signature.signer}")
+    node().daemon.heard_from(signature.signer)
+
+
+def sender() -> str:
+    signer: str = g.signature.signer
+    return signer
+
+
+def verified_chunks() -> Iterator[bytes]:
+    """Raises after the last chunk unless the body is the one that was signed."""
+    digest = hashlib.sha256()
+    for chunk in body_chunks():
+        digest.update(chunk)
+        yield chunk
+    if signatures.digest_header(digest.digest()) != request.headers[signatures.DIGEST]:
+        raise Unauthenticated("the request's body is not the one that was signed")
+
+
+def verified_body() -> bytes:
+    body = bytearray()
+    for chunk in verified_chunks() if (request.content_length or 0) <= COMMAND_BYTES_MAX else ():
+        body += chunk
+        if len(body) > COMMAND_BYTES_MAX:
+            break
+    if max(len(body), request.content_length or 0) > COMMAND_BYTES_MAX:
+        raise TooLarge(
+            f"A request to party {node().identity.party_id} may have at most {COMMAND_BYTES_MAX >> 20} MiB."
+        )
+    return bytes(body)
+
+
+def respond(reply: Reply, status: int = 200) -> Response:
+    body = reply.model_dump_json(exclude_defaults=False).encode()
+    if "signature" in g:
+        headers = node().identity.sign_reply(g.signature, status, body)
+    else:
+        headers = {signatures.PROTOCOL: str(PROTOCOL), RELEASE_HEADER: RELEASE}
+    if status == 429:
+        headers["Retry-After"] = "1"
+    return Response(body, status, headers, mimetype="application/json")
+
+
+def respond_to_error(error: FedschedError, status: int) -> Response:
+    if isinstance(error, Unauthenticated):
+        return respond(
+            Reply(retcode=Code.BAD_SIGNATURE, retmsg=error.message, data={"code": error.code}), status
+        )
+    if isinstance(error, Unavailable) or status >= 500:
+        # The cause names local things, and is in this party's log.
+        return respond(Reply(retcode=Code.ERROR, retmsg="this party cannot serve now"), status)
+    if error.code == "version":
+        return respond(Reply(retcode=Code.VERSION, retmsg=error.message), status)
+    return respond(refusal(error), status)
+
+
+def flask_rule(route: str) -> str:
+    return route.replace("{", "<").replace("}", ">")
+
+
+def command_routes(area: str) -> Blueprint:
+    """A route for each command under `/area`. They reach the same handlers as a batch does."""
+
+    def one_command(**_: Any) -> Response:
+        command = parse(Request, b'{"path":"","body":' + (verified_body() or b"{}") + b"}")
+        return respond(
+            party().inbox.receive(sender(), [Request(path=request.path[:1000], body=command.body)])[0]
+        )
+
+    blueprint = Blueprint(f"peer_{area}", __name__)
+    for kind in COMMANDS:
+        if kind.route.startswith(f"/{area}/"):
+            blueprint.add_url_rule(flask_rule(kind.route), kind.__name__, one_command, methods=["POST"])
+    return blueprint

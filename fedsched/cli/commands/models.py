@@ -1,0 +1,101 @@
+"""`fedsched model`."""
+
+import click
+
+from fedsched.cli.base import PATH, Group, connect, source
+from fedsched.cli.display import output
+from fedsched.cli.display.job_result import conclude, watch_options
+
+_FIELDS = "model_id model_version job_id name parties steps created_at"
+_model_argument = click.argument("reference", metavar="JOB")
+
+
+@click.group(cls=Group, epilog="fedsched model predict last --table demo/new --scores scores.csv")
+def model() -> None:
+    """Use and move the models that jobs have trained.
+
+    Each party holds its own share of a model. JOB is the job that trained it, or the model's version.
+    """
+
+
+@model.command("list", epilog="fedsched model list")
+def list_() -> None:
+    """List the models of which this party holds a share."""
+    output.listing(
+        connect().models(),
+        "model_version name parties steps created_at",
+        "No models yet. A job that fits a step saves one when it succeeds.",
+    )
+
+
+@model.command(epilog="fedsched model show last")
+@_model_argument
+def show(reference: str) -> None:
+    """Show a model's id, version, parties and fitted steps."""
+    found = connect().model(reference)
+    output.result(found, output.fields(found, _FIELDS))
+
+
+@model.command(
+    epilog="fedsched model predict last --table demo/new --table 10000=demo/q3 --scores scores.csv"
+)
+@_model_argument
+@click.option(
+    "--table",
+    "tables",
+    metavar="[PARTY=]NAMESPACE/NAME",
+    multiple=True,
+    help="A table to score; repeatable. A party left out uses its training table's name.",
+)
+@click.option("--scores", type=PATH, help="Wait, then write the scores as .csv or .parquet; - prints CSV.")
+@output.raw_option
+@watch_options
+def predict(
+    reference: str, tables: tuple[str, ...], scores: str | None, raw: bool, watch: bool, timeout: float | None
+) -> None:
+    """Score new rows, together with the model's other parties.
+
+    The tables need no label. Every input id gets a row, with no score where a partner lacks the id.
+    """
+    from fedsched.client.files import table_format
+
+    if scores is None:
+        conclude(connect().predict(reference, tables), watch, timeout)
+        return
+    output.check_target(scores)
+    table_format(scores)  # Refused now, and not after the wait.
+    job = connect().predict(reference, tables)
+    conclude(job, True, timeout, quiet=scores == "-")
+    if scores == "-":
+        output.save(scores, lambda target: job.download_scores(target, raw=raw))
+    else:
+        job.download_scores(scores, raw=raw)
+        output.say(f"Wrote {scores}.")
+
+
+@model.command(epilog="fedsched model export last credit.zip")
+@_model_argument
+@click.argument("file", type=PATH)
+def export(reference: str, file: str) -> None:
+    """Write this party's share of a model as a zip archive."""
+    output.save(file, lambda target: connect().export_model(reference, target))
+
+
+@model.command("import", epilog="fedsched model import credit.zip")
+@click.argument("file", type=PATH)
+def import_(file: str) -> None:
+    """Store a share that `model export` wrote."""
+    found = connect().import_model(source(file))
+    output.result(found, output.fields(found, _FIELDS))
+
+
+@model.command(epilog="fedsched model delete last")
+@_model_argument
+def delete(reference: str) -> None:
+    """Delete this party's share of a model."""
+    client = connect()
+    found = client.model(reference)
+    client.delete_model(found["model_version"])
+    output.result(
+        {**found, "deleted": True}, f"Deleted this party's share of model {found['model_version']}."
+    )

@@ -1,0 +1,168 @@
+"""`fedsched peer`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import click
+
+from fedsched.cli.base import PATH, Exit, Group, connect, given, home, source
+from fedsched.cli.display import output
+from fedsched.cli.display.text import aligned, printable
+from fedsched.core.errors import Invalid
+
+T = TypeVar("T")
+
+
+class Pairing(Protocol):
+    """What a party can do both through its server and without it."""
+
+    def card(self) -> dict[str, Any]: ...
+    def peers(self) -> list[dict[str, Any]]: ...
+    def add_peers(
+        self,
+        cards: list[dict[str, Any]],
+        url: str | None = None,
+        *,
+        ca_pem: str | None = None,
+        client_cert: str | None = None,
+        client_key: str | None = None,
+        proxy: str | None = None,
+        allow_plain_http: bool = False,
+    ) -> list[dict[str, Any]]: ...
+
+
+def _served_or_not(action: Callable[[Pairing], T]) -> T:
+    """People pair before they serve."""
+    from fedsched.client import Unreachable
+    from fedsched.client.party import named_server
+
+    if named_server(given("home"), given("server")):
+        return action(connect())
+    home().written_settings()
+    if home().pid_file.exists():
+        try:
+            return action(connect())
+        except Unreachable:
+            pass  # A server that was killed leaves its pid file behind.
+    from fedsched import server
+
+    with server.offline(home()) as party:
+        return action(party)
+
+
+def _read_card(file: str) -> dict[str, Any]:
+    from fedsched.client.files import read_text
+
+    try:
+        card = json.loads(read_text(source(file)))
+    except (ValueError, RecursionError):
+        card = None
+    if not isinstance(card, dict) or "party_id" not in card:
+        raise Invalid(
+            f"{file} is not a party's card.", "Ask the partner for what `fedsched peer card` prints."
+        )
+    return card
+
+
+@click.group(cls=Group, epilog="fedsched peer card > bank-a.json\nfedsched peer add bank-b.json")
+def peer() -> None:
+    """Pair with other parties, and check the links."""
+
+
+@peer.command(epilog="fedsched peer card > bank-a.json")
+def card() -> None:
+    """Print this party's id, URL and public key, as JSON.
+
+    A card holds no secret. The server need not be running.
+    """
+    output.print_json(_served_or_not(lambda party: party.card()))
+
+
+@peer.command(
+    epilog="fedsched peer add bank-b.json hospital.json\nfedsched peer add bank-b.json --ca bank-b-ca.pem"
+)
+@click.argument("files", metavar="CARD_FILE...", nargs=-1, required=True, type=PATH)
+@click.option("--url", metavar="URL", help="Reach the peer here, not at the URL on its card.")
+@click.option("--ca", metavar="FILE", help="Trust only this authority (PEM) for the peer's certificate.")
+@click.option(
+    "--client-cert", metavar="FILE", help="Show the peer this certificate. The server reads the file."
+)
+@click.option("--client-key", metavar="FILE", help="Its key, if that is in a file of its own.")
+@click.option(
+    "--proxy", metavar="URL", help="Go through this proxy, or `none`.  [default: the setting proxy]"
+)
+@click.option("--allow-plain-http", is_flag=True, help="Accept an http:// address of another machine.")
+def add(files: tuple[str, ...], url: str | None, ca: str | None, **reach: Any) -> None:
+    """Trust the parties on these cards.
+
+    Each of them must add this party's card too. This party's own card is passed over, and the server need
+    not be running. Adding a party again replaces its key and all of these options.
+    """
+    from fedsched.client.files import read_text
+
+    reach["ca_pem"] = None if ca is None else read_text(ca)
+    for file in ("client_cert", "client_key"):
+        reach[file] = reach[file] and str(Path(reach[file]).absolute())
+    cards = [_read_card(file) for file in files]
+    added = _served_or_not(lambda party: party.add_peers(cards, url=url, **reach))
+    output.listing(added, "party_id url fingerprint", "No peer was added: the card is this party's own.")
+    for note in filter(None, (each["note"] for each in added)):
+        output.say(note)
+    if added:
+        output.say("Confirm each fingerprint with its party by some other way than the card came.")
+
+
+@peer.command("list", epilog="fedsched peer list")
+def list_() -> None:
+    """List the paired parties."""
+    peers = _served_or_not(lambda party: party.peers())
+    output.listing(
+        peers, "party_id url outbound_only fingerprint", "No peers yet. Add one with `fedsched peer add`."
+    )
+
+
+@peer.command(epilog="fedsched peer check\nfedsched peer check 10000")
+@click.argument("party_id", metavar="[ID]", required=False)
+def check(party_id: str | None) -> None:
+    """Test the links in both directions, and say what is wrong.
+
+    Exits 1 if any link fails.
+    """
+    links = connect().check_peers(party_id)
+    output.listing(links, "party_id url ok outbound inbound round_trip_ms", "There are no peers to check.")
+    broken = [link for link in links if not link["ok"]]
+    for link in broken:
+        output.say(f"{link['party_id']}: {link['problem']} {link.get('remedy') or ''}".strip())
+    if broken:
+        raise SystemExit(Exit.REFUSED)
+
+
+@peer.command(epilog="fedsched peer catalog 10000")
+@click.argument("party_id", metavar="ID")
+def catalog(party_id: str) -> None:
+    """List the components and tables that a peer shows this party."""
+    found = connect().peer_catalog(party_id)
+    components = [
+        ["  " + each["name"], (each.get("doc") or "").partition("\n")[0]] for each in found["components"]
+    ]
+    tables = [
+        ["  " + each["name"], ", ".join(f"{column['name']} ({column['type']})" for column in each["columns"])]
+        for each in found["tables"]
+    ]
+    parts = [
+        "\n".join([title, *(aligned([list(map(printable, row)) for row in rows]) if rows else ["  none"])])
+        for title, rows in (("Components:", components), ("Tables:", tables))
+    ]
+    output.result(found, "\n".join(parts))
+    if not (components or tables):
+        output.say(f"Party {party_id} shows what a grant with `--show catalog` covers.")
+
+
+@peer.command(epilog="fedsched peer remove 10000")
+@click.argument("party_id", metavar="ID")
+def remove(party_id: str) -> None:
+    """Stop trusting a party."""
+    connect().remove_peer(party_id)
+    output.result({"party_id": party_id, "removed": True}, f"Removed peer {party_id}.")

@@ -1,0 +1,121 @@
+"""The `fedsched job` commands that read what a job made."""
+
+from collections.abc import Iterable
+
+import click
+
+from fedsched.cli.base import PATH, Command, connect
+from fedsched.cli.commands.completion import job_argument, job_ids
+from fedsched.cli.display import output
+from fedsched.cli.display.text import aligned, cell, count, printable
+
+_step_option = click.option("--step", metavar="STEP", help="This step only.")
+_party_option = click.option("--party", metavar="ID", help="Ask this member for what it has agreed to show.")
+
+
+@click.command(cls=Command, epilog="fedsched job compare k3vq m8xw last\nfedsched job compare -e tuning")
+@click.argument("jobs", metavar="[JOB]...", nargs=-1, shell_complete=job_ids)
+@click.option("-e", "--experiment", metavar="NAME", help="All of this experiment's jobs.")
+def compare(jobs: tuple[str, ...], experiment: str | None) -> None:
+    """Set jobs' differing parameters and their metrics side by side."""
+    if not jobs and experiment is None:
+        raise click.UsageError("Name the jobs, or their experiment with -e.")
+    found = connect().compare(jobs, experiment=experiment)
+    rows = [
+        [key.replace("_", " "), *(cell(each[key]) for each in found)]
+        for key in ("job_id", "name", "status", "pipeline")
+    ]
+    for group in ("params", "metrics"):
+        keys = dict.fromkeys(key for each in found for key in each[group])
+        rows += [[cell(key), *(cell(each[group].get(key)) for each in found)] for key in keys]
+    output.result(found, "\n".join(aligned(rows)))
+
+
+@click.command(
+    cls=Command, epilog="fedsched job logs last --step train --follow\nfedsched job logs last --all-attempts"
+)
+@job_argument
+@_step_option
+@click.option("--attempt", type=click.IntRange(0), metavar="N", help="From 0.  [default: the latest]")
+@click.option("--all-attempts", is_flag=True, help="Every attempt of each task.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
+def logs(job_id: str, step: str | None, attempt: int | None, all_attempts: bool, follow: bool) -> None:
+    """Print what this party's tasks printed.
+
+    Logs never leave a party, so a partner's are read there.
+    """
+    if all_attempts and attempt is not None:
+        raise click.UsageError("Give --attempt or --all-attempts, not both.")
+    found = connect().job(job_id)
+    if output.wants_json():
+        if follow:
+            found.wait()
+        output.print_json(found.logs(step, attempt=attempt, all_attempts=all_attempts))
+    else:
+        read = found.follow_logs if follow else found.logs
+        _print_logs(read(step, attempt=attempt, all_attempts=all_attempts), with_status=not follow)
+
+
+def _print_logs(pieces: Iterable[output.Record], *, with_status: bool) -> None:
+    heading, line_open = None, False
+    for piece in pieces:
+        task = f"{piece['step']} at {piece['role']} {piece['party_id']}, attempt {piece['version']}"
+        if task != heading:
+            heading, status = task, f": {piece['status']}" if with_status else ""
+            click.secho("\n" * line_open + printable(f"==> {task}{status} <=="), bold=True)
+            line_open = False
+        if piece["text"]:
+            click.echo(printable(piece["text"], lines=True), nl=False)
+            line_open = not piece["text"].endswith("\n")
+    if line_open:
+        click.echo()
+    if heading is None:
+        output.say("No task has a log at this party.")
+
+
+@click.command(
+    cls=Command, epilog="fedsched job metrics last --step score\nfedsched job metrics last --party 10000"
+)
+@job_argument
+@_step_option
+@_party_option
+def metrics(job_id: str, step: str | None, party: str | None) -> None:
+    """List the numbers that a job's tasks reported."""
+    found = connect().job(job_id).metrics(step, party=party)
+    output.listing(found, "step role party_id name iteration value", "No metrics were reported.")
+
+
+@click.command(cls=Command, epilog="fedsched job summary last --step align")
+@job_argument
+@_step_option
+@_party_option
+def summary(job_id: str, step: str | None, party: str | None) -> None:
+    """Show each task's summary and the size of its outputs."""
+    found = connect().job(job_id).summaries(step, party=party)
+    output.result(found, "\n\n".join(map(_summarised, found)) or "No task has a summary.")
+
+
+def _summarised(task: output.Record) -> str:
+    lines = [printable(f"{task['step']} at {task['role']} {task['party_id']}")]
+    lines += [f"  {cell(key)}: {cell(value)}" for key, value in (task["summary"] or {}).items()]
+    for name, table in (task["outputs"] or {}).items():
+        width = table["columns"] if isinstance(table["columns"], int) else len(table["columns"])
+        lines.append(f"  output {cell(name)}: {count(table['rows'], 'row')}, {count(width, 'column')}")
+    return "\n".join(lines)
+
+
+@click.command("output", cls=Command, epilog="fedsched job output last align common.csv")
+@job_argument
+@click.argument("step")
+@click.argument("file", type=PATH)
+@click.option("--name", metavar="NAME", help="Which output.  [default: the step's first]")
+@click.option("--role", metavar="ROLE", help="Which role's, if this party plays several.")
+@output.raw_option
+def output_(job_id: str, step: str, file: str, name: str | None, role: str | None, raw: bool) -> None:
+    """Write a step's output as .csv or .parquet; `-` prints CSV.
+
+    Only this party's own outputs can be read.
+    """
+    output.save(
+        file, lambda to: connect().job(job_id).download_output(step, to, name=name, role=role, raw=raw)
+    )

@@ -1,0 +1,1 @@
+"""Prints results and progress, for people or as JSON."""

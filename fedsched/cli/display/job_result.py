@@ -1,0 +1,93 @@
+"""Printing a job, after waiting for it if the user asked."""
+
+import json
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from fedsched.cli.base import Exit, given, seconds
+from fedsched.cli.display import output
+from fedsched.cli.display.progress import follow, took
+
+if TYPE_CHECKING:
+    from fedsched.client import Job
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def watch_options(command: F) -> F:
+    watch = click.option("-w", "--watch", is_flag=True, help="Show progress until the job ends.")
+    timeout = click.option(
+        "-t",
+        "--timeout",
+        metavar="DURATION",
+        callback=seconds,
+        help="Watch at most this long, then exit 124. The job runs on.",
+    )
+    return watch(timeout(command))
+
+
+def conclude(
+    job: "Job",
+    watch: bool = False,
+    timeout: float | None = None,
+    *,
+    detail: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Prints the job unless `quiet`. A watched one that did not succeed ends the command."""
+    notes = job.notes
+    output.say_notes(notes)
+    failure = _watch(job, timeout) if watch or timeout is not None else None
+    if detail and "spec" not in job.to_dict():
+        job.refresh(detail=True)
+    record = {**job.to_dict(), "notes": notes}
+    if not quiet:
+        output.result(record, *_described(record))
+    elif job.ended and failure:
+        output.say(f"Job {job.job_id} ended as {job.status}: {job.reason}")
+    if failure:
+        raise SystemExit(failure)
+
+
+def command_line(words: str) -> str:
+    """A command to suggest, aimed at the same party as this one."""
+    target = [f"--{name} {shlex.quote(value)}" for name in ("home", "server") if (value := given(name))]
+    return " ".join(["fedsched", words, *target, *(["--token TOKEN"] if given("token") else [])])
+
+
+def _watch(job: "Job", timeout_seconds: float | None) -> Exit | None:
+    try:
+        follow(job, timeout_seconds)
+    except (TimeoutError, KeyboardInterrupt) as error:
+        output.say(f"Stopped watching. Job {job.job_id} is still {job.status}.")
+        output.say(f"  Watch it:  {command_line(f'job get {job.job_id} --watch')}")
+        output.say(f"  Stop it:   {command_line(f'job stop {job.job_id}')}")
+        return Exit.TIMED_OUT if isinstance(error, TimeoutError) else Exit.INTERRUPTED
+    return None if job.status == "success" else Exit.REFUSED
+
+
+def _described(job: output.Record) -> list[str]:
+    facts = {**job, "progress": f"{job['progress']}%", "took": took(job)}
+    keys = "job_id name status progress reason remedy experiment pipeline params initiator user parties model"
+    keys += " created_at took"
+    blocks = [output.fields(facts, keys)]
+    if approval := job.get("approval"):
+        blocks += [
+            f"The job waits for this party's approval. It asks for:\n{output.fields(approval, 'tables components parties')}",
+            "\n".join(
+                f"{task['step']} runs {task['component']} as {task['role']} "
+                f"on {json.dumps(task['inputs'])} with {json.dumps(task['parameters'])}"
+                for task in approval["tasks"]
+            ),
+            f"Approve it:  {command_line('job approve ' + job['job_id'] + ' --digest ' + approval['digest'])}\n"
+            f"Reject it:   {command_line('job reject ' + job['job_id'])}",
+        ]
+    keys = "step role party_id attempt status took reason" + (" parameters" if "attempts" in job else "")
+    tasks = job.get("attempts") or job["tasks"]
+    blocks.append(output.columns(tasks, keys, attempt=lambda task: task["version"], took=took))
+    if "spec" in job:
+        blocks.append(json.dumps(job["spec"], indent=2, ensure_ascii=False))
+    return blocks

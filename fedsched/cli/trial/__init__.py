@@ -1,0 +1,1 @@
+"""Runs several parties on one machine: the demo and trial networks."""

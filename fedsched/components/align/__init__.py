@@ -1,0 +1,1 @@
+"""Components that find the rows which parties have in common."""

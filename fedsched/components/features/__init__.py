@@ -1,0 +1,1 @@
+"""Components that bin and select features."""

@@ -1,0 +1,173 @@
+"""Bins every party's columns, and tells the guest what each column's bins say about its label."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, FiniteFloat, NonNegativeInt
+
+from fedsched import Context, KeyLength, StepError, component
+from fedsched.components import tables
+from fedsched.components.align.alignment import require_aligned
+from fedsched.components.features import positions
+from fedsched.components.features.binning import counting, cuts, evidence
+from fedsched.components.features.binning.cuts import Floats
+from fedsched.components.features.binning.optimal import Optimal
+from fedsched.components.features.positions import Column
+from fedsched.components.learn import inputs, labels
+from fedsched.components.star import Star
+
+NAME = "hetero_feature_binning"
+Model = dict[str, Any]
+
+
+def _check(parameters: dict[str, Any]) -> None:
+    if parameters["skip_iv"] and (parameters["method"] == "optimal" or parameters["transform"] == "woe"):
+        raise ValueError("Optimal binning and the woe transform need the labels, which skip_iv leaves unread")
+    if parameters["optimal"].min_bin_pct > parameters["optimal"].max_bin_pct:
+        raise ValueError("optimal.min_bin_pct must not be above optimal.max_bin_pct")
+
+
+def _check_at_host(parameters: dict[str, Any]) -> None:
+    _check(parameters)
+    if parameters["transform"] == "woe":
+        raise ValueError(
+            "A host cannot use the woe transform, since WOE would tell it about the guest's labels. "
+            "Set the transform for the guest alone."
+        )
+    if parameters["local_only"] and parameters["method"] == "optimal":
+        raise ValueError("With local_only a host has no labels for optimal binning. Give it another method.")
+
+
+@component(
+    NAME,
+    inputs=["data", "model"],
+    outputs=["data"],
+    roles=["guest", "host"],
+    required_inputs=["data"],
+    required_roles=["guest"],
+    agree=["local_only", "skip_iv"],
+    talks=[("guest", "host")],
+    check={"guest": _check, "host": _check_at_host},
+)
+def hetero_feature_binning(
+    ctx: Context,
+    *,
+    method: Literal["quantile", "bucket", "optimal"] = "quantile",
+    bin_num: Annotated[int, Field(ge=2, le=10_000)] = 10,
+    columns: list[Column] | None = None,
+    category_columns: list[Column] = [],  # noqa: B006 (never changed)
+    cuts_by_name: dict[str, list[FiniteFloat]] = {},  # noqa: B006
+    cuts_by_position: dict[NonNegativeInt, list[FiniteFloat]] = {},  # noqa: B006
+    optimal: Optimal = Optimal(),  # noqa: B008 (frozen)
+    adjustment_factor: Annotated[float, Field(gt=0, le=1)] = 0.5,
+    transform: Literal["bin_num", "woe"] | None = "bin_num",
+    transform_columns: list[Column] | None = None,
+    skip_absent: bool = False,
+    local_only: bool = False,
+    skip_iv: bool = False,
+    key_length: KeyLength = 2048,
+) -> None:
+    """Bins columns, gives the guest their information values, and replaces values by bin numbers or WOE."""
+    table = tables.table_input(ctx, "data")
+    if (model := inputs.given_model(ctx, NAME)) is None:
+        star = Star(ctx)
+        if not table.num_rows:
+            raise StepError("There are no rows to bin. After an intersection, check that the ids match.")
+
+        fixed = {
+            name: cuts.categories(tables.numbers(table, name))
+            for name in positions.named(table, category_columns, skip_absent)
+        }
+        given: list[tuple[Column, list[float]]] = [*cuts_by_position.items(), *cuts_by_name.items()]
+        for column, points in given:
+            for name in positions.named(table, [column], skip_absent):
+                fixed[name] = np.unique(np.array(points, float))
+        names = positions.named(table, None if columns is None else [*columns, *fixed], skip_absent)
+        first, count = (
+            (optimal.init_method, optimal.init_bin_num) if method == "optimal" else (method, bin_num)
+        )
+        cut = cuts.quantile if first == "quantile" else cuts.bucket
+        edges = {n: fixed[n] if n in fixed else cut(tables.numbers(table, n), count) for n in names}
+        chosen = positions.named(table, transform_columns, skip_absent) if transform else []
+
+        model = {"learner": NAME, "version": 1, "transform": transform}
+        model["transformed"] = [name for name in chosen if name in edges]
+        if not skip_iv:
+            join = [name for name in names if name not in fixed and method == "optimal"]
+            joining = counting.Joining(bin_num, optimal, adjustment_factor)
+            if star.hosts and not local_only:
+                require_aligned(star, table, "'data'")
+            if star.is_guest:
+                model |= _measure(ctx, star, table, edges, join, joining, None if local_only else key_length)
+            elif not local_only:
+                model |= _be_measured(ctx, star, table, edges, join, joining)
+        model["cuts"] = {name: points.tolist() for name, points in edges.items()}
+        ctx.summary(_summary(model))
+    ctx.output("data", _transformed(table, model))
+    if not ctx.predicting:
+        ctx.save_model(model)
+
+
+def _measure(
+    ctx: Context,
+    star: Star,
+    table: pa.Table,
+    edges: dict[str, Floats],
+    join: list[str],
+    joining: counting.Joining,
+    key_length: int | None,
+) -> Model:
+    """Drops from `edges` the cuts that joining removes. Without a key's length, hosts are left out."""
+    classes = labels.classes_of(table)
+    codes, own, by_host = labels.codes(table, classes), {}, {}
+    if star.hosts and key_length:
+        by_host = counting.at_guest(ctx, star, codes, len(classes), key_length, joining.adjustment)
+    for name in edges:
+        counts = counting.in_the_clear(tables.numbers(table, name), edges[name], codes, len(classes))
+        if name in join:
+            kept, counts = joining.apply(counts)
+            edges[name] = edges[name][kept]
+        own[name] = evidence.describe(counts, joining.adjustment)
+    hosts = {
+        host: {alias: evidence.describe(counts, joining.adjustment) for alias, counts in columns.items()}
+        for host, columns in by_host.items()
+    }
+    return {"classes": classes, "columns": own, "hosts": hosts}
+
+
+def _be_measured(
+    ctx: Context,
+    star: Star,
+    table: pa.Table,
+    edges: dict[str, Floats],
+    join: list[str],
+    joining: counting.Joining,
+) -> Model:
+    aliases = positions.aliases(table, ctx.role, ctx.party_id)
+    columns = {aliases[name]: (tables.numbers(table, name), points) for name, points in edges.items()}
+    kept = counting.at_host(ctx, star, columns, [aliases[name] for name in join], joining)
+    for name in join:
+        edges[name] = edges[name][kept[aliases[name]]]
+    return {"aliases": {name: aliases[name] for name in edges}}
+
+
+def _summary(model: Model) -> dict[str, Any]:
+    if "columns" not in model:
+        sizes = {name: len(points) + 1 for name, points in model["cuts"].items()}
+        return {"bins": sizes, "aliases": model.get("aliases", {})}
+    at_hosts = {alias: column for columns in model["hosts"].values() for alias, column in columns.items()}
+    return evidence.summarize(model["columns"] | at_hosts, model["classes"])
+
+
+def _transformed(table: pa.Table, model: Model) -> pa.Table:
+    if model["transform"] == "woe" and len(model["classes"]) > 2:
+        raise StepError("The woe transform needs a label with two values. Use the transform bin_num.")
+    tables.require_columns(table, model["transformed"], "The bins were fitted on a table that had it.")
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name in model["transformed"]:
+        columns[name] = bins = cuts.assign(tables.numbers(table, name), np.array(model["cuts"][name]))
+        if model["transform"] == "woe":
+            # If no value was missing in training, a missing one is evidence for neither label.
+            columns[name] = np.array([*model["columns"][name]["woe"][0], 0.0])[bins]
+    return pa.table(columns, metadata=table.schema.metadata)

@@ -1,0 +1,72 @@
+"""The values that filters go by, from the models of earlier steps."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fedsched import StepError
+from fedsched.components.features.binning.cuts import Floats
+from fedsched.components.features.selection.filters import Filter
+
+_MAKERS = (("iv", "hetero_feature_binning"), ("feature_importance", "hetero_secure_boost"))
+
+
+class Measures:
+    def __init__(self, models: Iterable[Any]) -> None:
+        self._models = [model for model in models if isinstance(model, dict)]
+
+    def own(self, rule: Filter, names: list[str]) -> Floats:
+        if rule.metric == "iv":
+            return _ivs(rule, self._model("iv").get("columns", {}), names)
+        if rule.metric == "feature_importance":
+            return _look_up(rule, self._model(rule.metric)[rule.metric], names)
+        found = {
+            name: values[rule.metric]
+            for model in self._models
+            for name, values in model.get("statistics", {}).items()
+            if rule.metric in values
+        }
+        return _look_up(rule, found, names)
+
+    def offer(self, rule: Filter, names: list[str], aliases: Mapping[str, str]) -> dict[str, float | None]:
+        """What a host tells the guest of its candidates: their aliases, with values unless the guest has them."""
+        if rule.metric != "iv":
+            return dict(zip(map(aliases.__getitem__, names), self.own(rule, names).tolist(), strict=True))
+        in_binning = self._model("iv").get("aliases", {})
+        _require(rule, in_binning, names)
+        return dict.fromkeys(in_binning[name] for name in names)
+
+    def offered(self, rule: Filter, host: str, offer: dict[str, float | None]) -> Floats:
+        if rule.metric != "iv":
+            return np.array(list(offer.values()), float)
+        return _ivs(rule, self._model("iv").get("hosts", {}).get(host, {}), list(offer))
+
+    def _model(self, metric: str) -> dict[str, Any]:
+        maker = dict(_MAKERS)[metric]
+        if len(found := [model for model in self._models if model.get("learner") == maker]) != 1:
+            raise StepError(
+                f"The filter on {metric} needs the model of one {maker} step, but has {len(found)}. "
+                "Wire one to the input 'isometric_model'."
+            )
+        return found[0]
+
+
+def _ivs(rule: Filter, columns: Mapping[str, Any], names: list[str]) -> Floats:
+    merge: Any = {"average": np.mean, "min": np.min, "max": np.max}[rule.merge_classes]
+    return _look_up(rule, {name: merge(column["iv"]) for name, column in columns.items()}, names)
+
+
+def _look_up(rule: Filter, values: Mapping[str, Any], names: list[str]) -> Floats:
+    _require(rule, values, names)
+    return np.array([values[name] for name in names], float)
+
+
+def _require(rule: Filter, known: Mapping[str, Any], names: list[str]) -> None:
+    if missing := [name for name in names if name not in known]:
+        print(f"There is no {rule.metric} for {missing}.")  # Partners have no right to this list.
+        maker = dict(_MAKERS).get(str(rule.metric), "data_statistics")
+        raise StepError(
+            f"The models in 'isometric_model' have no {rule.metric} for {len(missing)} of the columns; this "
+            f"party's log names them. Have a {maker} step compute it, or leave them out of `columns`."
+        )

@@ -1,0 +1,1 @@
+"""Components that train and evaluate models, and what they share."""

@@ -1,0 +1,59 @@
+"""Logistic regression where the guest holds the labels and every party some of the features."""
+
+from functools import partial
+
+from fedsched import Context, KeyLength, component
+from fedsched.components.learn.folds import CrossValidation
+from fedsched.components.learn.inputs import INPUTS
+from fedsched.components.learn.linear import step
+from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
+from fedsched.components.learn.linear.settings import (
+    AGREED,
+    BatchSize,
+    Count,
+    Fraction,
+    NotNegative,
+    Positive,
+    Seed,
+    Settings,
+    check,
+)
+from fedsched.components.learn.linear.stopping import EarlyStop
+from fedsched.components.learn.linear.vertical import LOGISTIC, Vertical
+from fedsched.components.learn.validation import Validation
+
+
+@component(
+    "hetero_lr",
+    inputs=INPUTS,
+    outputs=["data"],
+    roles=["guest", "host", "arbiter"],
+    required_roles=["guest"],
+    agree=[*AGREED, "batch_size", "continue_count"],
+    talks=[("guest", "host"), ("guest", "arbiter")],
+    check=check,
+)
+def hetero_lr(
+    ctx: Context,
+    penalty: Penalty = "L2",
+    alpha: NotNegative = 0.01,
+    optimizer: Method = "rmsprop",
+    learning_rate: Positive = 0.15,
+    decay: NotNegative = 1.0,
+    decay_sqrt: bool = True,
+    max_iter: Count = 30,
+    tol: NotNegative = 1e-4,
+    early_stop: EarlyStop = "diff",
+    batch_size: BatchSize = -1,
+    init_method: InitMethod = "zeros",
+    seed: Seed = None,
+    fit_intercept: bool = True,
+    validation: Validation | None = None,
+    cv: CrossValidation | None = None,
+    continue_count: bool = False,
+    threshold: Fraction = 0.5,
+    key_length: KeyLength = 2048,
+) -> None:
+    """Trains a logistic regression on columns that stay with their parties, and scores rows with it."""
+    settings = Settings.among(locals())
+    step.run(ctx, "hetero_lr", settings, partial(Vertical, ctx, settings, LOGISTIC, key_length), aligned=True)

@@ -1,0 +1,107 @@
+"""Gradient-boosted trees where the guest holds the labels and every party some of the features."""
+
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from fedsched import Context, KeyLength, component
+from fedsched.components import tables
+from fedsched.components.learn import inputs, scores
+from fedsched.components.learn.boosting import objectives, training
+from fedsched.components.learn.boosting.growing import Limits
+from fedsched.components.learn.folds import CrossValidation, cross_validate
+from fedsched.components.learn.validation import Validation
+from fedsched.components.star import Star
+
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _check(parameters: dict[str, Any]) -> None:
+    if validation := parameters["validation"]:
+        of_classes = {"auc", "ks", "precision", "recall", "accuracy"}
+        for name in validation.metrics:
+            if (name in of_classes) != (parameters["objective"] == "cross_entropy"):
+                raise ValueError(f"The metric {name} does not suit the objective {parameters['objective']}")
+
+
+@component(
+    training.NAME,
+    inputs=inputs.INPUTS,
+    outputs=["data"],
+    roles=["guest", "host"],
+    required_roles=["guest"],
+    agree=["num_trees", "max_depth", "complete_secure", "importance", "validation", "cv"],
+    talks=[("guest", "host")],
+    check=_check,
+)
+def hetero_secure_boost(
+    ctx: Context,
+    *,
+    objective: objectives.Name = "cross_entropy",
+    objective_scale: Positive = 1.0,
+    num_trees: PositiveInt = 5,
+    learning_rate: Positive = 0.3,
+    max_depth: Annotated[int, Field(ge=1, le=32)] = 3,
+    bin_num: Annotated[int, Field(ge=2, le=10_000)] = 32,
+    l2: NotNegative = 0.1,
+    l1: NotNegative = 0.0,
+    min_sample_split: PositiveInt = 2,
+    min_leaf_rows: PositiveInt = 1,
+    min_child_weight: NotNegative = 0.0,
+    min_gain: NotNegative = 1e-3,
+    subsample_feature_rate: Annotated[float, Field(gt=0, le=1)] = 1.0,
+    seed: NonNegativeInt = 100,
+    tol: NotNegative = 1e-4,
+    zero_as_missing: bool = False,
+    complete_secure: NonNegativeInt = 0,
+    importance: Literal["split", "gain"] = "split",
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    validation: Validation | None = None,
+    cv: CrossValidation | None = None,
+    key_length: KeyLength = 2048,
+) -> None:
+    """Trains boosted trees for classes or a number, on columns that stay with their parties, and scores rows."""
+    star = Star(ctx)
+    model = inputs.given_model(ctx, training.NAME)
+    training.require_one_model(star, model)
+    data = inputs.aligned_tables(ctx, star, has_model=model is not None)
+    if "train" in data:
+        trainer = training.Trainer(
+            ctx,
+            star,
+            objectives.Objective(objective, objective_scale),
+            Limits(max_depth, l2, l1, min_sample_split, min_leaf_rows, min_child_weight, min_gain),
+            rounds=num_trees,
+            learning_rate=learning_rate,
+            bin_num=bin_num,
+            feature_rate=subsample_feature_rate,
+            seed=seed,
+            tol=tol,
+            zero_as_missing=zero_as_missing,
+            guest_rounds=complete_secure,
+            threshold=threshold,
+            validation=validation,
+            key_length=key_length,
+        )
+        if cv:
+
+            def fit_and_score(fold: int, parts: dict[str, pa.Table]) -> dict[str, pa.Table]:
+                ctx.progress(fold / cv.folds)
+                return training.score(star, trainer.fit(parts, model, fold)[0], parts, threshold)
+
+            cross_validate(ctx, star, cv, data["train"], fit_and_score)
+            return
+        if validation:
+            validation.require_rows(data)
+        model, history = trainer.fit(data, model)
+        ranking = training.importance(star, model, tables.feature_names(data["train"]), importance)
+        model |= ranking
+        ctx.summary({"trees": len(model["trees"])} | history | ranking)
+    assert model is not None
+
+    if scored := training.score(star, model, data, threshold):
+        ctx.output("data", scores.joined(scored.values()))
+    if not ctx.predicting:
+        ctx.save_model(model)

@@ -1,0 +1,1 @@
+"""Components that read and reshape a party's tables."""

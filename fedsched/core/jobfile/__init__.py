@@ -1,0 +1,1 @@
+"""Loads job files, in YAML or JSON, into job specs."""

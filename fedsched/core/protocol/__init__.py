@@ -1,0 +1,1 @@
+"""The commands and reports that parties exchange, and their encoding."""

@@ -1,0 +1,1 @@
+"""Stores who may do what, and the audit record of who did."""

@@ -1,0 +1,128 @@
+"""The record of who did what here. Entries are only ever added, and each one's hash covers all before it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from fedsched.core.units import rfc3339
+from fedsched.db.models import AuditEntry
+from fedsched.db.prepared import Prepared, insert
+from fedsched.operation.store import Store
+
+_PAGE_ENTRIES = 1000
+_COLUMNS: tuple[Any, ...] = (
+    AuditEntry.number,
+    AuditEntry.at_ms,
+    AuditEntry.actor,
+    AuditEntry.action,
+    AuditEntry.job_id,
+    AuditEntry.details,
+)
+_LAST = Prepared(
+    lambda: AuditEntry.select(AuditEntry.number, AuditEntry.hash).order_by(AuditEntry.number.desc()).limit(1)
+)
+_PAGE = Prepared(
+    lambda after: (
+        AuditEntry.select(*_COLUMNS, AuditEntry.hash)
+        .where(AuditEntry.number > after)
+        .order_by(AuditEntry.number)
+        .limit(_PAGE_ENTRIES)
+    )
+)
+
+
+class EntryView(BaseModel):
+    number: int
+    at: str
+    actor: str = Field(description="A user's name, `party:ID` for a partner, or `(server)`.")
+    action: str
+    job_id: str | None
+    details: dict[str, Any]
+    hash: str
+
+
+class Verification(BaseModel):
+    ok: bool
+    entries: int
+    head: str | None = Field(
+        description="The last entry's hash. Kept elsewhere, it vouches for all up to there."
+    )
+    problem: str | None = None
+
+
+def _chained(previous_hash: str, values: tuple[Any, ...]) -> str:
+    return hashlib.sha256(
+        json.dumps([previous_hash, *values], separators=(",", ":"), default=repr).encode()
+    ).hexdigest()
+
+
+def record(
+    store: Store, action: str, job_id: str | None = None, actor: str | None = None, **details: Any
+) -> None:
+    """Commits with the caller's write transaction, if it is in one. A read is recorded before it is served."""
+    with store.db.write():
+        number, previous_hash = next(iter(_LAST.tuples()), (0, ""))
+        values = (number + 1, store.now_ms(), actor or store.actor.get(), action, job_id, json.dumps(details))
+        entry = {column.name: value for column, value in zip(_COLUMNS, values, strict=True)}
+        insert(AuditEntry, [{**entry, "hash": _chained(previous_hash, values)}])
+
+
+def newest(
+    store: Store, job_id: str | None, actor: str | None, action: str | None, before: int | None, max_size: int
+) -> list[EntryView]:
+    query = AuditEntry.select().order_by(AuditEntry.number.desc()).limit(max_size)
+    for column, wanted in (
+        (AuditEntry.job_id, job_id),
+        (AuditEntry.actor, actor),
+        (AuditEntry.action, action),
+    ):
+        if wanted is not None:
+            query = query.where(column == wanted)
+    with store.db.read():
+        return [_view(row) for row in (query if before is None else query.where(AuditEntry.number < before))]
+
+
+def _view(row: AuditEntry) -> EntryView:
+    try:
+        details = dict(json.loads(row.details))
+    except (ValueError, TypeError):  # Someone has been at the row, which `verify` says.
+        details = {"unreadable": row.details}
+    plain = {
+        "number": row.number,
+        "actor": row.actor,
+        "action": row.action,
+        "job_id": row.job_id,
+        "hash": row.hash,
+    }
+    return EntryView(**plain, at=rfc3339(row.at_ms), details=details)
+
+
+def _entries(store: Store) -> Iterator[tuple[Any, ...]]:
+    after = -(2**62)
+    while True:
+        with store.db.read():
+            if not (page := _PAGE.tuples(after)):
+                return
+        yield from page
+        after = page[-1][0]
+
+
+def verify(store: Store, noted_head: str | None = None) -> Verification:
+    """Whoever can write the database can also rewrite the whole chain. Only a noted head shows that."""
+    count, head, found = 0, "", noted_head is None
+    for *values, stored_hash in _entries(store):
+        if values[0] != count + 1:
+            problem = f"Entry {count + 1} is missing: the next is number {values[0]}."
+            return Verification(ok=False, entries=count, head=head or None, problem=problem)
+        if _chained(head, tuple(values)) != stored_hash:
+            problem = (
+                f"Entry {count + 1} does not match its hash, so it or the one before it has been changed."
+            )
+            return Verification(ok=False, entries=count, head=head or None, problem=problem)
+        count, head = count + 1, stored_hash
+        found |= head == noted_head
+    cut = f"No entry has the hash {noted_head}, so the end has been cut off or the record rewritten."
+    return Verification(ok=found, entries=count, head=head or None, problem=None if found else cut)

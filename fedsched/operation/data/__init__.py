@@ -1,0 +1,1 @@
+"""Stores and deletes users' data: tables, models, pipelines and results."""

@@ -1,0 +1,180 @@
+"""Deleting jobs, tables and models, but never what a live job needs."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedsched.core.errors import Conflict, NotFound, Unavailable
+from fedsched.core.protocol.reports import Consent
+from fedsched.core.spec.plan import Plan
+from fedsched.core.units import rfc3339
+from fedsched.db.models import Job
+from fedsched.db.prepared import tuples
+from fedsched.operation.access import audit
+from fedsched.operation.access.quotas import Quotas
+from fedsched.operation.data.models import Models, ModelView
+from fedsched.operation.data.table_refs import job_named
+from fedsched.operation.data.tables import Tables, TableView
+from fedsched.operation.files import measure
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Removed(BaseModel):
+    job_id: str
+    party_id: str
+    tasks: int
+    metrics: int
+    files: int
+    bytes: int
+
+
+class Expired(BaseModel):
+    job_id: str
+    name: str
+    ended_at: str
+    bytes: int
+
+
+class Housekeeping:
+    def __init__(
+        self,
+        store: Store,
+        jobs: JobSaver,
+        tables: Tables,
+        models: Models,
+        quotas: Quotas,
+        tables_named: Callable[[Plan], list[str]],
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._tables = tables
+        self._models = models
+        self._quotas = quotas
+        self._tables_named = tables_named
+
+    def _live(self) -> Iterator[tuple[Job, Plan]]:
+        """A job that this party has not accepted has no claim on anything."""
+        for job in self._jobs.select(Job.wake_ms >= 0):
+            if job.consent == Consent.ACCEPTED:
+                yield job, self._jobs.plan(job)
+
+    def _needed_by(self, what: str, job: Job) -> Conflict:
+        return Conflict(
+            f"{what} is needed by job {job.job_id}, which is {job.status} at party {self._store.party_id}.",
+            f"Wait for that job, or run `fedsched job stop {job.job_id}`.",
+        )
+
+    def delete_table(self, name: str) -> TableView:
+        with self._store.db.write():
+            for job, plan in self._live():
+                if name in self._tables_named(plan):
+                    raise self._needed_by(f"Table {name}", job)
+            return self._tables.delete(name)
+
+    def delete_model(self, reference: str) -> ModelView:
+        with self._store.db.write():
+            model = self._models.find(reference)
+            for job, plan in self._live():
+                if plan.spec.model is not None and plan.spec.model.version == model.version:
+                    raise self._needed_by(f"Model {model.version}", job)
+            self._models.delete(model)
+            return self._models.view(model)
+
+    def _check_unneeded(self, job: Job) -> None:
+        if job.ended_ms is None or self._jobs.live_tasks(job):
+            hint = f"Run `fedsched job stop {job.job_id}` and wait for its tasks to end."
+            raise Conflict(f"Job {job.job_id} is not over at party {self._store.party_id}.", hint)
+        for other, plan in self._live():
+            if job.job_id in (plan.spec.reuse, *map(job_named, self._tables_named(plan))):
+                raise self._needed_by(f"Job {job.job_id}", other)
+
+    def delete_job(self, reference: str) -> Removed:
+        """Its model stays. The records go last, so a job whose files remain can be deleted again."""
+        store = self._store
+        with store.db.read():
+            job_id = self._jobs.find(reference).job_id
+        folder = store.data.job(job_id)
+        # Set aside first, so that a rerun that begins meanwhile loses none of its own files.
+        doomed = folder.with_name(f"{job_id}~deleting")
+        try:
+            earlier_files, earlier_bytes = _remove(doomed)
+            with store.db.write():
+                self._check_unneeded(self._jobs.find(job_id))
+                if folder.exists():
+                    folder.rename(doomed)
+            files, size_bytes = _remove(doomed)
+        except OSError as error:
+            raise Unavailable(
+                f"Party {store.party_id} could not remove all the files of job {job_id}, and keeps its records: "
+                f"{error.strerror or error} ({error.filename or doomed}).",
+                f"Mend that, then run `fedsched job delete {job_id}` again.",
+                code="partly_deleted",
+            ) from None
+        with store.db.write():
+            job = self._jobs.find(job_id)
+            self._check_unneeded(job)
+            self._quotas.charge(job, -job.size_bytes)
+            audit.record(store, "job.delete", job_id)
+            tasks, metrics = self._jobs.bury(job)
+        return Removed(
+            job_id=job_id,
+            party_id=store.party_id,
+            tasks=tasks,
+            metrics=metrics,
+            files=earlier_files + files,
+            bytes=earlier_bytes + size_bytes,
+        )
+
+    def collect(self, older_than_s: float, dry_run: bool = False, most: int | None = None) -> list[Expired]:
+        """Deletes the jobs that ended longer ago than this, and that no live job needs.
+
+        A job whose files cannot be removed holds up no other. It is logged, and raised at the end unless
+        `most` marks this as one of the server's own rounds.
+        """
+        store = self._store
+        with store.db.read():
+            reused = [plan.spec.reuse for _, plan in self._live() if plan.spec.reuse]
+            old = Job.select(Job.job_id, Job.name, Job.ended_ms).where(
+                Job.ended_ms < store.now_ms() - int(older_than_s * 1000), Job.job_id.not_in(reused)
+            )
+            jobs = tuples(old.order_by(Job.ended_ms))
+        expired: list[Expired] = []
+        stuck = []
+        for job_id, name, ended_ms in jobs:
+            if len(expired) == most:
+                break
+            try:
+                with store.db.read():
+                    job = self._jobs.find(job_id)
+                    if job.ended_ms != ended_ms or self._jobs.live_tasks(job):
+                        continue
+                size_bytes = measure(store.data.job(job_id))[1] if dry_run else self.delete_job(job_id).bytes
+            except (Conflict, NotFound):
+                continue  # It was run again, reused or deleted meanwhile.
+            except Unavailable as error:
+                if error.code != "partly_deleted":
+                    raise
+                log.warning("%s", error)
+                stuck.append(error)
+            else:
+                expired.append(
+                    Expired(job_id=job_id, name=name, ended_at=rfc3339(ended_ms), bytes=size_bytes)
+                )
+        if stuck and most is None:
+            message = f"Of the old jobs, {len(expired)} went and {len(stuck)} did not. {stuck[0].message}"
+            raise Unavailable(message, stuck[0].hint, code=stuck[0].code)
+        return expired
+
+
+def _remove(folder: Path) -> tuple[int, int]:
+    """How many files went, and their bytes."""
+    size = measure(folder)
+    if folder.exists():
+        shutil.rmtree(folder)
+    return size

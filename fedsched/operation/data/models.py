@@ -1,0 +1,254 @@
+"""This party's shares of trained models."""
+
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import BaseModel
+
+from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge
+from fedsched.core.names import Name
+from fedsched.core.protocol.reports import Count
+from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.prediction import model_sources
+from fedsched.core.spec.spec import MODEL_OUTPUT, ModelRef
+from fedsched.core.units import rfc3339
+from fedsched.db.models import Deployment, Job, SavedModel
+from fedsched.fate import model_id
+from fedsched.operation.access import audit
+from fedsched.operation.files import share, sync
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+ARCHIVE_FORMAT = 1
+ARCHIVE_BYTES_MAX = 16 * 2**30
+_MANIFEST = "model.json"
+_MANIFEST_BYTES_MAX = 16 * 2**20
+
+
+class ModelView(BaseModel):
+    model_id: str
+    model_version: str
+    job_id: str
+    party_id: str
+    name: str
+    parties: dict[str, list[str]]
+    steps: list[str]
+    created_at: str
+
+
+class _Manifest(BaseModel):
+    format: int
+    party_id: str
+    job_id: Name
+    run: Count
+    spec: str
+    fitted: list[Name]
+    origins: list[str]
+
+
+def version_of(job_id: str, run: int) -> str:
+    return f"{job_id}.{run}" if run else job_id
+
+
+class Models:
+    def __init__(self, store: Store, jobs: JobSaver) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def save(self, job: Job, fitted: Sequence[str]) -> bool:
+        version, plan = version_of(job.job_id, job.run), self._jobs.plan(job)
+        if self.get(version) is not None:
+            return False
+        made = {
+            place: task.outputs[MODEL_OUTPUT]["file"]
+            for place, task in self._jobs.latest_tasks(job).items()
+            if MODEL_OUTPUT in (task.outputs or {})
+        }
+        for step, seat in plan.work_at(self._store.party_id):
+            # A step that only applied another's model needs that one in a prediction.
+            sources = [step, *model_sources(plan.spec.steps[step])]
+            if files := [made[source, seat] for source in sources if (source, seat) in made]:
+                share(self._store.data.root / files[0], self.share_file(version, step, seat.role))
+        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [])
+        self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
+        return True
+
+    def _insert(
+        self, job_id: str, run: int, plan: Plan, fitted: Sequence[str], origins: list[str]
+    ) -> SavedModel:
+        return SavedModel.create(
+            version=version_of(job_id, run),
+            model_id=model_id(plan.spec.parties),
+            job_id=job_id,
+            run=run,
+            spec=plan.text,
+            origins=origins,
+            fitted=[step for step in plan.order if step in fitted],
+            created_ms=self._store.now_ms(),
+        )
+
+    def share_file(self, version: str, step: str, role: str) -> Path:
+        return self._store.data.model(version) / f"{step}.{role}"
+
+    def get(self, version: str) -> SavedModel | None:
+        return SavedModel.get_or_none(SavedModel.version == version)
+
+    def find(self, reference: str, expected_id: str | None = None) -> SavedModel:
+        """A job means its newest model. JOB.0 is the model of its first run.
+
+        `last` still names a model after a prediction: the one that the prediction used.
+        """
+        with self._store.db.read():
+            row = self._newest(reference) or self.get(reference.removesuffix(".0"))
+            why = ""
+            if row is None:
+                try:
+                    job = self._jobs.find(reference)
+                    row, why = self._newest(job.job_id), f" Job {job.job_id} ({job.status}) has saved none."
+                    if reference == "last" and (used := self._jobs.plan(job).spec.model) is not None:
+                        row = self.get(used.version)
+                except NotFound:
+                    pass
+            if row is not None and expected_id in (None, row.model_id):
+                return row
+            known = [f"{model.model_version} ({model.model_id})" for model in self.all()[:20]]
+        asked = reference if expected_id is None else f"{reference} of {expected_id}"
+        hint = (
+            f"The versions here are: {', '.join(known)}." if known else "No job has saved a model here yet."
+        )
+        raise NotFound(f"Party {self._store.party_id} has no model {asked}.{why}", hint)
+
+    def _newest(self, job_id: str) -> SavedModel | None:
+        return (
+            SavedModel.select()
+            .where(SavedModel.job_id == job_id)
+            .order_by(SavedModel.run.desc())
+            .get_or_none()
+        )
+
+    def view(self, row: SavedModel) -> ModelView:
+        spec = self._jobs.parse(row.spec).spec
+        with self._store.db.read():
+            newest = self._newest(row.job_id)
+        # The job's bare id means its newest model, so an outdated first one is shown by its full name.
+        outdated = newest is not None and newest.run > row.run
+        return ModelView(
+            model_id=row.model_id,
+            model_version=f"{row.job_id}.{row.run}" if outdated else row.version,
+            job_id=row.job_id,
+            party_id=self._store.party_id,
+            name=spec.name,
+            parties=spec.parties,
+            steps=row.fitted,
+            created_at=rfc3339(row.created_ms),
+        )
+
+    def all(self) -> list[ModelView]:
+        with self._store.db.read():
+            return [self.view(row) for row in SavedModel.select().order_by(SavedModel.created_ms.desc())]
+
+    def delete(self, row: SavedModel) -> None:
+        row.delete_instance()
+        Deployment.delete().where(Deployment.model_version == row.version).execute()
+        audit.record(self._store, "model.delete", version=row.version)
+        self._store.remove_after_commit(self._store.data.model(row.version))
+
+    def deploy(self, row: SavedModel, dsl: dict[str, Any]) -> Deployment:
+        """It is this party's alone: a prediction tells the others what to run."""
+        store = self._store
+        with store.db.write():
+            if self.get(row.version) is None:
+                raise NotFound(f"Party {store.party_id} has just deleted model {row.version}.")
+            made = Deployment.create(
+                version=store.new_id(), model_version=row.version, dsl=dsl, created_ms=store.now_ms()
+            )
+            audit.record(store, "model.deploy", version=row.version, deployed=made.version)
+        return made
+
+    def find_deployed(self, reference: str, expected_id: str | None) -> tuple[SavedModel, Deployment | None]:
+        """By a deployment's version, or as `find` does."""
+        with self._store.db.read():
+            deployment = Deployment.get_or_none(Deployment.version == reference)
+            if deployment is None:
+                return self.find(reference, expected_id), None
+            # A later run of the job must not take the place of the model that was deployed.
+            row = SavedModel.get(SavedModel.version == deployment.model_version)
+            return self.find(f"{row.job_id}.{row.run}", expected_id), deployment
+
+    def export(self, row: SavedModel, target: IO[bytes]) -> None:
+        manifest = _Manifest(
+            format=ARCHIVE_FORMAT,
+            party_id=self._store.party_id,
+            job_id=row.job_id,
+            run=row.run,
+            spec=row.spec,
+            fitted=row.fitted,
+            origins=row.origins,
+        )
+        audit.record(self._store, "model.read", version=row.version)
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(_MANIFEST, manifest.model_dump_json())
+            for file in sorted(self._store.data.model(row.version).glob("*")):
+                archive.write(file, f"shares/{file.name}")
+
+    def import_(self, chunks: Iterable[bytes]) -> ModelView:
+        store = self._store
+        with store.scratch() as scratch:
+            with (scratch / "archive").open("wb") as received:
+                received.writelines(chunks)
+            try:
+                with zipfile.ZipFile(scratch / "archive") as archive:
+                    manifest, plan = self._unpack(archive, scratch / "shares")
+            except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError):
+                raise Invalid(
+                    "This is not a model archive, or it is damaged.", "Make one with `fedsched model export`."
+                ) from None
+            version = version_of(manifest.job_id, manifest.run)
+            with store.db.write():
+                if self.get(version) is not None:
+                    hint = "To replace it, run `fedsched model delete` first."
+                    raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
+                audit.record(store, "model.import", version=version)
+                for file in (scratch / "shares").iterdir():
+                    share(file, store.data.model(version) / file.name)
+                return self.view(
+                    self._insert(manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins)
+                )
+
+    def _unpack(self, archive: zipfile.ZipFile, folder: Path) -> tuple[_Manifest, Plan]:
+        me = self._store.party_id
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        if sum(sizes.values()) > ARCHIVE_BYTES_MAX or sizes[_MANIFEST] > _MANIFEST_BYTES_MAX:
+            raise TooLarge(f"The archive unpacks to more than the limit of {ARCHIVE_BYTES_MAX >> 30} GiB.")
+        written = json.loads(archive.read(_MANIFEST))
+        if isinstance(written, dict) and written.get("format", ARCHIVE_FORMAT) != ARCHIVE_FORMAT:
+            raise Invalid("The archive was made by a newer release.", "Upgrade fedsched.")
+        manifest = _Manifest.model_validate(written)
+        if manifest.party_id != me:
+            hint = "Each party exports and imports its own share."
+            raise Invalid(
+                f"The archive holds the share of party {manifest.party_id}, and this is party {me}.", hint
+            )
+        plan = Plan(manifest.spec)
+        if (
+            check_graph(plan.spec)
+            or not manifest.fitted
+            or not set(manifest.fitted) <= plan.spec.steps.keys()
+        ):
+            raise ValueError("the spec is not that of a trained job")
+        folder.mkdir()
+        # The names come from the checked spec, never from the archive.
+        for name in (
+            f"{step}.{seat.role}" for step in plan.order for seat in plan.seats[step] if seat.party_id == me
+        ):
+            if f"shares/{name}" in sizes:
+                with archive.open(f"shares/{name}") as packed, (folder / name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                sync(folder / name)
+        return manifest, plan

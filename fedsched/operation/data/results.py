@@ -1,0 +1,187 @@
+"""What this party's tasks left: metrics, summaries, outputs and logs."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedsched.core.errors import Invalid, NotFound, suggest
+from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.status import Status
+from fedsched.core.tasks import TaskKey
+from fedsched.db.models import Job, Metric, Task
+from fedsched.db.prepared import tuples
+from fedsched.operation.data.tables import Column
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+
+class MetricView(BaseModel):
+    step: str
+    role: str
+    party_id: str
+    name: str
+    value: float | None
+    iteration: int | None
+
+
+class OutputView(BaseModel):
+    rows: int
+    columns: list[Column]
+
+
+class SummaryView(BaseModel):
+    step: str
+    role: str
+    party_id: str
+    summary: dict[str, Any] | None
+    outputs: dict[str, OutputView]
+
+
+class LogView(BaseModel):
+    step: str
+    role: str
+    party_id: str
+    version: int
+    status: str
+    size: int
+
+
+def add_metrics(key: TaskKey, metrics: Iterable[tuple[str, float | None, int | None]]) -> None:
+    place = {"job_id": key.job_id, "step": key.step, "role": key.role, "version": key.version}
+    rows = [
+        {
+            **place,
+            "name": name,
+            "value": value if value is not None and math.isfinite(value) else None,
+            "iteration": iteration,
+        }
+        for name, value, iteration in metrics
+    ]
+    for start in range(0, len(rows), 500):
+        Metric.insert_many(rows[start : start + 500]).execute()
+
+
+def metrics_of(task: Task) -> list[tuple[str, float | None, int | None]]:
+    place = (
+        Metric.job_id == task.job_id,
+        Metric.step == task.step,
+        Metric.role == task.role,
+        Metric.version == task.version,
+    )
+    return tuples(
+        Metric.select(Metric.name, Metric.value, Metric.iteration).where(*place).order_by(Metric.id)
+    )
+
+
+def tables_of(task: Task) -> dict[str, dict[str, Any]]:
+    return {name: output for name, output in (task.outputs or {}).items() if name != MODEL_OUTPUT}
+
+
+def metric_views(task: Task) -> list[MetricView]:
+    return [
+        MetricView(
+            step=task.step,
+            role=task.role,
+            party_id=task.party_id,
+            name=name,
+            value=value,
+            iteration=iteration,
+        )
+        for name, value, iteration in metrics_of(task)
+    ]
+
+
+def summary_view(task: Task) -> SummaryView:
+    outputs = {name: OutputView(**output) for name, output in tables_of(task).items()}
+    return SummaryView(
+        step=task.step, role=task.role, party_id=task.party_id, summary=task.summary, outputs=outputs
+    )
+
+
+class Results:
+    """Its methods run inside the caller's transaction."""
+
+    def __init__(self, store: Store, jobs: JobSaver) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def steps(self, job: Job, step: str | None) -> list[str]:
+        order = self._jobs.plan(job).order
+        if step is not None and step not in order:
+            raise NotFound(f"Job {job.job_id} has no step {step!r}.", suggest(step, order, "steps"))
+        return order if step is None else [step]
+
+    def own_tasks(
+        self, job: Job, step: str | None, version: int | None = None, every: bool = False
+    ) -> list[Task]:
+        """The latest version of each, unless one version or every one is asked for."""
+        place = {name: index for index, name in enumerate(self.steps(job, step))}
+        tasks = (
+            self._jobs.tasks(job) if every or version is not None else self._jobs.latest_tasks(job).values()
+        )
+        own = [
+            t
+            for t in tasks
+            if t.party_id == self._store.party_id and t.step in place and version in (None, t.version)
+        ]
+        return sorted(own, key=lambda task: (place[task.step], task.role, task.version))
+
+    def logs(self, job: Job, step: str | None, version: int | None, every: bool) -> list[LogView]:
+        views = []
+        for task in self.own_tasks(job, step, version, every):
+            file = self._store.data.log(task.key)
+            size = file.stat().st_size if file.exists() else 0
+            views.append(LogView(**task.key._asdict(), status=task.status, size=size))
+        return views
+
+    def log_file(self, job: Job, step: str, role: str, version: int) -> Path:
+        key = TaskKey(job.job_id, step, version, role, self._store.party_id)
+        if self._jobs.task(key) is None:
+            message = f"Party {key.party_id} has run no attempt {version} of step {step!r} as {role!r}."
+            raise NotFound(message, f"See `fedsched job logs {job.job_id} --all-attempts`.")
+        return self._store.data.log(key)
+
+    def output_file(self, job: Job, step: str, name: str | None = None, role: str | None = None) -> Path:
+        me = self._store.party_id
+        tasks = [task for task in self.own_tasks(job, step) if role in (None, task.role)]
+        seats = [
+            seat
+            for seat in self._jobs.plan(job).seats[step]
+            if seat.party_id == me and role in (None, seat.role)
+        ]
+        if not seats:
+            message = f"Party {me} does not run step {step}{f' as {role!r}' if role else ''}."
+            raise NotFound(message, "Outputs stay at the party that made them; ask there.")
+        if not any(Status(task.status).good for task in tasks):
+            status = tasks[0].status if tasks else Status.WAITING
+            raise Invalid(
+                f"Step {step} has no output at party {me}: it is {status}.",
+                f"See `fedsched job why {job.job_id}`.",
+            )
+        outputs = [(found, output) for task in tasks for found, output in tables_of(task).items()]
+        for found, output in outputs:
+            if name in (None, found):
+                file: Path = self._store.data.root / output["file"]
+                if not file.exists():
+                    hint = f"`fedsched job rerun {job.job_id}` makes it again."
+                    raise NotFound(f"The output of step {step} is gone from the disk of party {me}.", hint)
+                return file
+        hint = suggest(name or "", {found for found, _ in outputs}, "outputs")
+        raise NotFound(f"Step {step} made no table{f' {name!r}' if name else ''} at party {me}.", hint)
+
+    def score_files(self, job: Job) -> tuple[Path, Path]:
+        """For a prediction: the rows that this party put in, and what the last step made of them."""
+        plan = self._jobs.plan(job)
+        if plan.spec.model is None:
+            raise Invalid(
+                f"Job {job.job_id} is not a prediction.", "Read its tables with `fedsched job output`."
+            )
+        last = first = plan.order[-1]
+        scored = self.output_file(job, last)
+        while plan.upstream[first]:
+            first = plan.upstream[first][0]
+        role = next(task.role for task in self.own_tasks(job, last) if tables_of(task))
+        return self.output_file(job, first, role=role), scored

@@ -1,0 +1,55 @@
+"""What a table parameter can name: a stored table, or as @JOB/STEP[.OUTPUT] an earlier job's output."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedsched.core.names import NAME_PATTERN
+from fedsched.core.status import Status
+from fedsched.core.tasks import Seat
+from fedsched.operation.data.results import tables_of
+from fedsched.operation.data.tables import Tables
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+_OUTPUT = re.compile(rf"@({NAME_PATTERN})/({NAME_PATTERN})(?:\.({NAME_PATTERN}))?")
+
+
+@dataclass(frozen=True)
+class Source:
+    version: str
+    file: Path
+
+
+def job_named(table: str) -> str | None:
+    return match[1] if (match := _OUTPUT.fullmatch(table)) else None
+
+
+class Sources:
+    """Its methods run inside the caller's transaction."""
+
+    def __init__(self, store: Store, jobs: JobSaver, tables: Tables) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._tables = tables
+
+    def find(self, name: str, role: str, initiator: str) -> Source | None:
+        """To an initiator that took no part in it, an earlier job does not exist."""
+        if (match := _OUTPUT.fullmatch(name)) is None:
+            table = self._tables.get(name)
+            return Source(table.version, self._tables.file(table.version)) if table else None
+        job = self._jobs.get(match[1])
+        if job is None or job.deleted or not any(initiator in parties for parties in job.parties.values()):
+            return None
+        task = self._jobs.latest_task(job.job_id, match[2], Seat(role, self._store.party_id))
+        if task is None or not Status(task.status).good:
+            return None
+        outputs = [output for found, output in tables_of(task).items() if match[3] in (None, found)]
+        return (
+            Source(f"attempt {task.version}", self._store.data.root / outputs[0]["file"]) if outputs else None
+        )
+
+    def origins(self, name: str) -> list[str]:
+        """The tables that this one was made from, itself included."""
+        job = self._jobs.get(job_id) if (job_id := job_named(name)) else None
+        return [name, *((job.origins if job else None) or ())]

@@ -1,0 +1,145 @@
+"""Stored tables. Each upload is one immutable Arrow file; replacing a table switches to a new one."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
+from fedsched.core.units import rfc3339
+from fedsched.db.models import StoredTable
+from fedsched.db.prepared import distinct
+from fedsched.operation.access import audit
+from fedsched.operation.files import sync
+from fedsched.operation.store import Store
+from fedsched.table_files.options import ReadOptions, Understood
+
+_PART = r"\w[\w.+-]{0,119}"
+
+
+class Column(BaseModel):
+    name: str
+    type: str
+
+
+class TableView(BaseModel):
+    name: str
+    party_id: str
+    version: str
+    rows: int
+    columns: list[Column]
+    id_column: str
+    bytes: int
+    created_at: str
+
+
+class UploadView(TableView):
+    """The table, and how its file was read."""
+
+    format: str
+    separator: str | None
+    encoding: str | None
+    notes: list[str]
+
+
+class Tables:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def get(self, name: str) -> StoredTable | None:
+        return StoredTable.get_or_none(StoredTable.name == name)
+
+    def require(self, name: str) -> StoredTable:
+        with self._store.db.read():
+            if (table := self.get(name)) is None:
+                hint = suggest(name, self.names(), "tables")
+                raise NotFound(f"Party {self._store.party_id} has no table {name!r}.", hint)
+        return table
+
+    def names(self) -> list[str]:
+        return distinct(StoredTable.select(StoredTable.name))
+
+    def file(self, version: str) -> Path:
+        return self._store.data.tables / f"{version}.arrow"
+
+    def view(self, table: StoredTable) -> TableView:
+        return TableView(
+            name=table.name,
+            party_id=self._store.party_id,
+            version=table.version,
+            rows=table.rows,
+            columns=table.columns,
+            id_column=table.id_column,
+            bytes=table.size_bytes,
+            created_at=rfc3339(table.created_ms),
+        )
+
+    def all(self) -> list[TableView]:
+        with self._store.db.read():
+            return [self.view(table) for table in StoredTable.select().order_by(StoredTable.name)]
+
+    def upload(self, name: str, chunks: Iterable[bytes], options: ReadOptions, replace: bool) -> UploadView:
+        def write(target: Path, scratch: Path) -> Understood:
+            # Imported here, so that a server that takes no uploads never loads Arrow.
+            from fedsched.table_files.read import store
+
+            with (scratch / "upload").open("wb") as received:
+                received.writelines(chunks)
+            return store(scratch / "upload", target, options, scratch)
+
+        return self._add(name, write, replace)
+
+    def _add(self, name: str, write: Callable[[Path, Path], Understood], replace: bool) -> UploadView:
+        store = self._store
+        if not re.fullmatch(f"{_PART}/{_PART}", name):
+            raise Invalid(
+                f"{name!r} is not a table name.",
+                "Write NAMESPACE/NAME, in letters, digits, '.', '_' and '-'.",
+            )
+        with store.db.read():
+            self._check_free(name, replace)
+        version = store.new_id()
+        with store.scratch() as scratch:
+            understood = write(scratch / "table", scratch)
+            store.data.tables.mkdir(exist_ok=True)
+            file = (scratch / "table").rename(self.file(version))
+        sync(file.parent)
+        facts = {"rows": understood.rows, "columns": understood.columns, "id_column": understood.id_column}
+        with store.db.write():
+            try:
+                self._check_free(name, replace)
+            except Conflict:
+                file.unlink()
+                raise
+            if (old := self.get(name)) is not None:
+                self._forget(old)
+            audit.record(store, "table.upload", table=name, version=version, rows=understood.rows)
+            size_bytes = file.stat().st_size
+            table = StoredTable.create(
+                name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts
+            )
+        return UploadView(**{**asdict(understood), **self.view(table).model_dump()})
+
+    def _check_free(self, name: str, replace: bool) -> None:
+        if not replace and self.get(name) is not None:
+            message = f"Party {self._store.party_id} already has a table {name}."
+            raise Conflict(message, "Add --replace to replace it, or choose another name.")
+
+    def read(self, name: str) -> Path:
+        """The file, for a user who is about to see its rows."""
+        version = self.require(name).version
+        audit.record(self._store, "table.read", table=name, version=version)
+        return self.file(version)
+
+    def delete(self, name: str) -> TableView:
+        with self._store.db.write():
+            table = self.require(name)
+            self._forget(table)
+            audit.record(self._store, "table.delete", table=name, version=table.version)
+        return self.view(table)
+
+    def _forget(self, table: StoredTable) -> None:
+        table.delete_instance()
+        self._store.after_commit(lambda: self.file(table.version).unlink(missing_ok=True))

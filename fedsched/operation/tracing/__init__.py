@@ -1,0 +1,1 @@
+"""Stores the timings that traces are made from."""

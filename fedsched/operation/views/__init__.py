@@ -1,0 +1,1 @@
+"""Read-only views of jobs and of the party, for its users."""

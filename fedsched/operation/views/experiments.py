@@ -1,0 +1,119 @@
+"""Groups of jobs, and jobs side by side. An experiment exists for as long as a job is filed under it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from peewee import fn
+from pydantic import BaseModel, Field
+
+from fedsched.core.errors import Invalid, NotFound, suggest
+from fedsched.core.spec.parameters import substitute
+from fedsched.core.spec.spec import JobSpec
+from fedsched.core.status import Status
+from fedsched.core.units import rfc3339
+from fedsched.db.models import Job
+from fedsched.db.prepared import tuples
+from fedsched.operation.data.results import Results, metric_views
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+COMPARED_MAX = 200
+
+
+class ExperimentView(BaseModel):
+    name: str
+    jobs: int
+    first_job_at: str
+    last_job_at: str
+
+
+class Compared(BaseModel):
+    job_id: str
+    name: str
+    status: Status
+    pipeline: str | None
+    params: dict[str, Any] = Field(
+        description="Those that differ among the jobs, as KEY or STEP.KEY[@SCOPE]."
+    )
+    metrics: dict[str, float | None] = Field(
+        description="This party's last value of each, as STEP.NAME[@ROLE]."
+    )
+
+
+class Experiments:
+    def __init__(self, store: Store, jobs: JobSaver, results: Results) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._results = results
+
+    def all(self) -> list[ExperimentView]:
+        query = Job.select(Job.experiment, fn.COUNT(Job.id), fn.MIN(Job.created_ms), fn.MAX(Job.created_ms))
+        with self._store.db.read():
+            rows = tuples(query.where(~Job.deleted).group_by(Job.experiment).order_by(fn.MAX(Job.id).desc()))
+        return [
+            ExperimentView(name=name, jobs=count, first_job_at=rfc3339(first), last_job_at=rfc3339(last))
+            for name, count, first, last in rows
+        ]
+
+    def compare(self, references: Sequence[str], experiment: str | None) -> list[Compared]:
+        with self._store.db.read():
+            jobs = [self._jobs.find(reference) for reference in references[: COMPARED_MAX + 1]]
+            if experiment is not None:
+                filed = Job.select().where(Job.experiment == experiment, ~Job.deleted)
+                if not (found := list(filed.order_by(Job.id).limit(COMPARED_MAX + 1))):
+                    hint = suggest(experiment[:200], [each.name for each in self.all()[:200]], "experiments")
+                    raise NotFound(
+                        f"Party {self._store.party_id} has no experiment {experiment[:200]!r}.", hint
+                    )
+                jobs += found
+            jobs = list({job.job_id: job for job in jobs}.values())
+            if not 0 < len(jobs) <= COMPARED_MAX:
+                raise Invalid(
+                    f"From 1 to {COMPARED_MAX} jobs can be compared.", "Name them, or their experiment."
+                )
+            specs = [self._jobs.plan(job).spec for job in jobs]
+            metrics = [self._last_metrics(job) for job in jobs]
+        settings = [dict(_settings(spec)) for spec in specs]
+        keys = dict.fromkeys(key for each in settings for key in each)
+        differing = [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+        return [
+            Compared(
+                job_id=job.job_id,
+                name=job.name,
+                status=Status(job.status),
+                pipeline=spec.pipeline,
+                params={key: substitute(own.get(key), spec.params) for key in differing},
+                metrics=measured,
+            )
+            for job, spec, own, measured in zip(jobs, specs, settings, metrics, strict=True)
+        ]
+
+    def _last_metrics(self, job: Job) -> dict[str, float | None]:
+        last = {
+            (view.step, view.name, view.role): view.value
+            for task in self._results.own_tasks(job, None)
+            for view in metric_views(task)
+        }
+        roles = Counter(key[:2] for key in last)
+        return {
+            f"{step}.{name}{f'@{role}' * (roles[step, name] > 1)}": value
+            for (step, name, role), value in last.items()
+        }
+
+
+def _settings(spec: JobSpec) -> Iterator[tuple[str, Any]]:
+    """Placeholders are left unfilled, so that a param's difference shows once."""
+    yield from spec.params.items()
+    for name, step in spec.steps.items():
+        yield f"{name} uses", step.uses
+        yield from _leaves(name, step.with_)
+        for scope, values in step.at.items():
+            yield from ((f"{key}@{scope}", value) for key, value in _leaves(name, values))
+
+
+def _leaves(prefix: str, group: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in group.items():
+        yield from (
+            _leaves(f"{prefix}.{key}", value) if isinstance(value, dict) else [(f"{prefix}.{key}", value)]
+        )

@@ -1,0 +1,321 @@
+"""Jobs as this party's users see them."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from peewee import fn
+from pydantic import BaseModel, Field
+
+from fedsched.core.coordination import reasons
+from fedsched.core.protocol.reports import Consent
+from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.spec import ModelRef
+from fedsched.core.status import Reason, Status
+from fedsched.core.tasks import Seat
+from fedsched.core.units import clock_time, rfc3339
+from fedsched.db.models import Job, Task
+from fedsched.operation import outbox
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.trust.policy import Footprint
+
+# A watcher looks again this often, in case the change was made by another node.
+WATCH_BACKSTOP_S = 0.5
+
+
+class TaskView(BaseModel):
+    step: str
+    role: str
+    party_id: str
+    version: int
+    status: Status
+    reason: str | None = None
+    started_at: str | None = None
+    ended_at: str | None = None
+    progress: float | None = Field(default=None, description="From 0 to 1, for this party's running tasks.")
+
+
+class AttemptView(TaskView):
+    run: int
+    user_id: str | None
+    parameters: dict[str, Any] | None = Field(description="What it ran with; known for this party's tasks.")
+
+
+class JobSummary(BaseModel):
+    job_id: str
+    name: str
+    experiment: str
+    initiator: str
+    user: str = Field(description="Who submitted it, as the initiator knows them.")
+    parties: dict[str, list[str]]
+    status: Status
+    progress: int
+    reason: str | None
+    remedy: str | None
+    run: int = Field(description="From 0; every rerun raises it.")
+    model: ModelRef | None = Field(description="The model that the job saved.")
+    revision: int = Field(description="Changes whenever anything else here does.")
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+
+
+class PlannedTask(BaseModel):
+    step: str
+    role: str
+    component: str
+    inputs: dict[str, list[str]]
+    parameters: dict[str, Any]
+
+
+class ApprovalView(BaseModel):
+    """All that the job would read and run at this party, and with whom."""
+
+    digest: str
+    tables: list[str] = Field(description="With those that a model or an earlier output was made from.")
+    components: list[str]
+    parties: list[str]
+    steps: list[str]
+    tasks: list[PlannedTask]
+
+
+class JobView(JobSummary):
+    steps: list[str]
+    tasks: list[TaskView]
+    pipeline: str | None = Field(description="NAME@VERSION at the initiator, if it was made from one.")
+    params: dict[str, Any] = Field(description="The values that it runs with.")
+    notes: list[str] = []
+    approval: ApprovalView | None = Field(default=None, description="Set while the job awaits approval here.")
+    spec: dict[str, Any] | None = Field(default=None, description="With `detail`.")
+    attempts: list[AttemptView] | None = Field(default=None, description="With `detail`: every task version.")
+
+
+class Why(BaseModel):
+    status: Status
+    reason: str
+    party_id: str | None
+    step: str | None
+    remedy: str
+
+
+def _time(at_ms: int | None) -> str | None:
+    return None if at_ms is None else rfc3339(at_ms)
+
+
+class JobViews:
+    def __init__(self, store: Store, jobs: JobSaver, footprint: Callable[[Plan], Footprint]) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._footprint = footprint
+
+    def summary(self, job_id: str) -> JobSummary:
+        job = self._jobs.find(job_id)
+        return JobSummary(**self._summary(job, self._owed(job)))
+
+    def newest(
+        self,
+        max_size: int,
+        experiment: str | None = None,
+        status: Status | None = None,
+        partner: str | None = None,
+        since_ms: int | None = None,
+        until_ms: int | None = None,
+        cursor: str | None = None,
+        search: str | None = None,
+    ) -> list[JobSummary]:
+        """`cursor` is the last job of the page before, so jobs that come or go meanwhile shift no page."""
+        query = Job.select().where(~Job.deleted).order_by(Job.id.desc()).limit(max_size)
+        if experiment is not None:
+            query = query.where(Job.experiment == experiment)
+        if status is not None:
+            query = query.where(Job.status == status)
+        if partner is not None:
+            # In the JSON of `parties` an id is followed by a comma or a bracket, and a role by a colon.
+            listed = [fn.INSTR(Job.parties, json.dumps(partner) + after) > 0 for after in ",]"]
+            query = query.where(listed[0] | listed[1])
+        if search:
+            text = Job.job_id.concat("\n").concat(Job.name).concat("\n").concat(Job.experiment)
+            # Both sides go through the database's own LOWER, which in SQLite knows only ASCII.
+            query = query.where(fn.INSTR(fn.LOWER(text.concat("\n").concat(Job.user)), fn.LOWER(search)) > 0)
+        if since_ms is not None:
+            query = query.where(Job.created_ms >= since_ms)
+        if until_ms is not None:
+            query = query.where(Job.created_ms < until_ms)
+        with self._store.db.read():
+            if cursor is not None:
+                query = query.where(Job.id < (self._jobs.get(cursor) or self._jobs.find(cursor)).id)
+            jobs = list(query)
+            owed = outbox.undelivered([job.job_id for job in jobs if job.ended_ms is not None])
+            return [JobSummary(**self._summary(job, owed.get(job.job_id, {}))) for job in jobs]
+
+    def get(self, reference: str, detail: bool = False) -> JobView:
+        with self._store.db.read():
+            job = self._jobs.find(reference)
+            plan, tasks = self._jobs.plan(job), self._jobs.tasks(job)
+            view = JobView(
+                **self._summary(job, self._owed(job)),
+                steps=plan.order,
+                pipeline=plan.spec.pipeline,
+                params=plan.spec.params,
+                tasks=self._latest(job, plan, tasks),
+            )
+            if job.consent == Consent.HELD and job.ended_ms is None:
+                view.approval = self._approval(plan)
+        if detail:
+            view.spec = plan.spec.model_dump(mode="json")
+            view.attempts = [
+                AttemptView(
+                    **self._task(job, task).model_dump(),
+                    run=task.run,
+                    user_id=task.user_id,
+                    parameters=task.used and task.used["parameters"],
+                )
+                for task in tasks
+            ]
+        return view
+
+    def _approval(self, plan: Plan) -> ApprovalView:
+        spec = plan.spec
+        tasks = [
+            PlannedTask(
+                step=step,
+                role=seat.role,
+                component=spec.steps[step].uses,
+                inputs=spec.steps[step].inputs,
+                parameters=spec.parameters(step, *seat),
+            )
+            for step, seat in plan.work_at(self._store.party_id)
+        ]
+        footprint = self._footprint(plan)
+        return ApprovalView(digest=footprint.digest_with(plan.digest), **asdict(footprint), tasks=tasks)
+
+    def why(self, reference: str) -> Why:
+        with self._store.db.read():
+            job = self._jobs.find(reference)
+            reason = self._reason(job, self._owed(job)) or self._all_is_well(job)
+        return Why(
+            status=Status(job.status),
+            reason=reason.text,
+            party_id=reason.party_id,
+            step=reason.step,
+            remedy=reason.remedy,
+        )
+
+    def wait(
+        self, job_id: str, until: Callable[[Job], bool], timeout_s: float, only_ending: bool = False
+    ) -> bool:
+        deadline = time.monotonic() + timeout_s
+        with self._store.signals.watching(job_id, only_ending) as changed:
+            while True:
+                changed.clear()
+                with self._store.db.read():
+                    if until(self._jobs.find(job_id)):
+                        return True
+                if (left_s := deadline - time.monotonic()) <= 0 or self._store.signals.closed:
+                    return False
+                changed.wait(min(left_s, WATCH_BACKSTOP_S))
+
+    def _owed(self, job: Job) -> dict[str, str | None]:
+        return {} if job.ended_ms is None else outbox.undelivered([job.job_id]).get(job.job_id, {})
+
+    def _summary(self, job: Job, owed: dict[str, str | None]) -> dict[str, Any]:
+        reason = self._reason(job, owed)
+        plain = (
+            "job_id",
+            "name",
+            "experiment",
+            "initiator",
+            "user",
+            "parties",
+            "status",
+            "progress",
+            "run",
+            "model",
+            "revision",
+        )
+        return {
+            **{name: getattr(job, name) for name in plain},
+            "reason": reason and reason.text,
+            "remedy": (reason and reason.remedy) or None,
+            "created_at": rfc3339(job.created_ms),
+            "started_at": _time(job.started_ms),
+            "ended_at": _time(job.ended_ms),
+        }
+
+    def _reason(self, job: Job, owed: dict[str, str | None]) -> Reason | None:
+        stored = Reason(**job.reason) if job.reason else None
+        if job.ended_ms is not None:
+            if not (silent := {peer: problem for peer, problem in owed.items() if problem}):
+                return stored
+            notes = [
+                f"Party {peer} has not confirmed this ending, and is told when it can be reached."
+                for peer in silent
+            ]
+            base = stored or Reason(text="The job succeeded.")
+            return base.model_copy(update={"text": " ".join([base.text, *notes])})
+        if job.cut_off is not None:
+            deadline = clock_time(job.heard_ms + self._store.settings.rules.peer_timeout_ms)
+            outcome = f"tasks here run until {deadline} at most, and the job goes on when that party is back"
+            return reasons.unreachable(job.initiator, job.cut_off, job.heard_ms, outcome)
+        if job.consent == Consent.HELD:
+            return reasons.awaits_approval(job.job_id, self._store.party_id)
+        return stored
+
+    def _all_is_well(self, job: Job) -> Reason:
+        if job.status == Status.SUCCESS:
+            return Reason(text="The job succeeded.", remedy=f"See `fedsched job metrics {job.job_id}`.")
+        follow = f"Nothing needs doing. Follow it with `fedsched job get {job.job_id} --watch`."
+        running = [task for task in self._jobs.latest_tasks(job).values() if task.status == Status.RUNNING]
+        if running:
+            step = running[0].step
+            parties = [task.party_id for task in running if task.step == step]
+            trouble = next((f" {task.reason}" for task in running if task.reason), "")
+            text = f"Step {step} is running at {reasons.at_parties(parties)}.{trouble}"
+            return Reason(text=text, remedy=follow, party_id=parties[0], step=step)
+        text = f"The job is {job.status}, and party {self._store.party_id} waits for the others to do their part."
+        return Reason(text=text, remedy=follow)
+
+    def _latest(self, job: Job, plan: Plan, tasks: list[Task]) -> list[TaskView]:
+        me = self._store.party_id
+        latest = {(task.step, task.key.seat): task for task in sorted(tasks, key=lambda task: task.version)}
+
+        def view(step: str, seat: Seat) -> TaskView:
+            task = latest.get((step, seat))
+            if task is not None and not task.superseded:
+                return self._task(job, task)
+            return TaskView(
+                step=step,
+                **seat._asdict(),
+                version=0 if task is None else task.version + 1,
+                status=Status.WAITING,
+            )
+
+        return [
+            view(step, seat)
+            for step in plan.order
+            for seat in plan.seats[step]
+            if me in (job.initiator, seat.party_id)
+        ]
+
+    def _task(self, job: Job, task: Task) -> TaskView:
+        status, reason = Status(task.status), task.reason
+        if (
+            not status.ended
+            and task.party_id != self._store.party_id
+            and (job.ended_ms is not None or task.superseded)
+        ):
+            status, reason = (
+                Status.CANCELED,
+                f"Told to stop; party {task.party_id} has not reported on it since.",
+            )
+        return TaskView(
+            **task.key._asdict(),
+            status=Status.WAITING if status is Status.READY else status,
+            reason=reason,
+            started_at=_time(task.started_ms),
+            ended_at=_time(task.ended_ms),
+            progress=task.progress if status is Status.RUNNING else None,
+        )

@@ -1,0 +1,131 @@
+"""The party at a glance. Every query goes by an index, so old jobs cost nothing."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from peewee import fn
+from pydantic import BaseModel
+
+from fedsched.core.protocol.reports import Consent, Reservation
+from fedsched.core.status import Status
+from fedsched.core.units import rfc3339
+from fedsched.db.models import AuditEntry, Job, Node, Outbox, Task
+from fedsched.db.prepared import Prepared, tuples
+from fedsched.operation.store import EVERY_JOB, Store
+from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, LOOKS_APART_S
+from fedsched.operation.views.jobs import WATCH_BACKSTOP_S
+
+LISTED_MAX = 100
+
+_LIVE = Prepared(lambda: Job.select(fn.COUNT(Job.id), fn.SUM(Job.revision)).where(Job.wake_ms >= 0))
+_ENDED = Prepared(lambda since_ms: Job.select(fn.SUM(Job.revision)).where(Job.ended_ms >= since_ms))
+_LAST_ENDING = Prepared(lambda: Job.select(fn.MAX(Job.ended_ms)))
+_LAST_ENTRY = Prepared(lambda: AuditEntry.select(fn.MAX(AuditEntry.number)))
+
+
+class NodeView(BaseModel):
+    name: str
+    serves_this: bool
+    jobs: int
+    tasks: int
+    cores: int
+
+
+class Claim(BaseModel):
+    job_id: str
+    name: str
+    initiator: str
+    cores: int
+    priority: int
+    created_at: str
+
+
+class Compute(BaseModel):
+    nodes: list[NodeView]
+    holding: list[Claim]
+    queue: list[Claim]
+
+
+class Backlog(BaseModel):
+    commands: int = 0
+    oldest_at: str | None = None
+    problem: str | None = None
+
+
+def _stamp(store: Store) -> str:
+    with store.db.read():
+        last_ms = _LAST_ENDING.tuples()[0][0] or 0
+        ended = _ENDED.tuples(last_ms - ENDING_SEEN_WITHIN_MS)
+        parts = [*_LIVE.tuples()[0], last_ms, *ended[0], *_LAST_ENTRY.tuples()[0]]
+    return ".".join(str(part or 0) for part in parts)
+
+
+def next_stamp(store: Store, seen: str, wait_s: float) -> str:
+    """A text that changes with any job and any audited act, on any node. Waits for one other than `seen`."""
+    deadline = time.monotonic() + wait_s
+    with store.signals.watching(EVERY_JOB) as changed:
+        while True:
+            changed.clear()
+            stamp, left_s = _stamp(store), deadline - time.monotonic()
+            if stamp != seen or left_s <= 0 or store.signals.closed:
+                return stamp
+            time.sleep(LOOKS_APART_S)
+            changed.wait(min(left_s, WATCH_BACKSTOP_S))
+
+
+def awaiting_approval(store: Store) -> list[str]:
+    """Oldest first."""
+    with store.db.read():
+        held = Job.select(Job.id, Job.job_id).where(Job.wake_ms >= 0, Job.consent == Consent.HELD)
+        return [job_id for _, job_id in sorted(tuples(held))]
+
+
+def backlogs(store: Store) -> dict[str, Backlog]:
+    """Of the peers that are owed commands, or whose jobs cannot reach them."""
+    owed = Outbox.select(Outbox.peer, fn.COUNT(Outbox.id), fn.MIN(Outbox.created_ms), fn.MAX(Outbox.problem))
+    cut_off = Job.select(Job.initiator, Job.cut_off).where(Job.wake_ms >= 0, Job.cut_off.is_null(False))
+    with store.db.read():
+        found = {
+            peer: Backlog(commands=count, oldest_at=rfc3339(oldest_ms), problem=problem)
+            for peer, count, oldest_ms, problem in tuples(owed.group_by(Outbox.peer))
+        }
+        for peer, problem in tuples(cut_off):
+            found.setdefault(peer, Backlog()).problem = problem
+    return found
+
+
+def compute(store: Store) -> Compute:
+    running = Task.select(Job.owner, Task.cores).join(Job, on=Task.live_job == Job.job_id)
+    with store.db.read():
+        jobs = Counter(owner for (owner,) in tuples(Job.select(Job.owner).where(Job.wake_ms >= 0)))
+        tasks = tuples(running.where(Task.live_job > "", Task.status == Status.RUNNING))
+        nodes = [
+            NodeView(
+                name=node.name,
+                serves_this=node.id == store.node,
+                jobs=jobs[node.id],
+                tasks=sum(owner == node.id for owner, _ in tasks),
+                cores=sum(cores for owner, cores in tasks if owner == node.id),
+            )
+            for node in Node.select().order_by(Node.name)
+        ]
+        return Compute(nodes=nodes, holding=_claims(Reservation.HELD), queue=_claims(Reservation.QUEUED))
+
+
+def _claims(hold: Reservation) -> list[Claim]:
+    """In order of arrival."""
+    columns: tuple[Any, ...] = (
+        Job.id,
+        Job.job_id,
+        Job.name,
+        Job.initiator,
+        Job.cores,
+        Job.rank,
+        Job.created_ms,
+    )
+    rows = sorted(tuples(Job.select(*columns).where(Job.hold == hold)))[:LISTED_MAX]
+    return [
+        Claim(job_id=job_id, name=name, initiator=by, cores=cores, priority=-rank, created_at=rfc3339(at_ms))
+        for _, job_id, name, by, cores, rank, at_ms in rows
+    ]

@@ -1,0 +1,117 @@
+"""From what a user hands in to the draft of a job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel, Field, JsonValue
+
+from fedsched import fate
+from fedsched.core.errors import Invalid, NotFound, suggest
+from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.load import load_job
+from fedsched.core.spec import prediction
+from fedsched.core.spec.overrides import apply_overrides
+from fedsched.core.spec.spec import JobSpec, ModelRef
+from fedsched.core.tasks import Seat
+from fedsched.db.models import SavedModel
+from fedsched.operation.data.models import Models
+from fedsched.operation.data.pipelines import Pipelines
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.scheduler.member.preflight import Examiner
+
+Document = str | dict[str, Any]
+
+
+class JobSource(BaseModel):
+    """Either `job`, or FATE's `dsl` and `conf`. Each is a file's text, or the same as an object."""
+
+    job: Document | None = None
+    job_file: str = Field(default="job", max_length=500, description="The file's name, for messages.")
+    dsl: Document | None = None
+    dsl_file: str = Field(default="dsl", max_length=500)
+    conf: Document | None = Field(default=None, description="A predict conf needs no DSL.")
+    conf_file: str = Field(default="conf", max_length=500)
+    pipeline: str | None = Field(default=None, description="NAME or NAME@VERSION, in place of a file.")
+    name: str | None = Field(default=None, min_length=1, max_length=200)
+    experiment: str | None = Field(default=None, min_length=1, max_length=200)
+    priority: int | None = Field(default=None, ge=-1_000_000, le=1_000_000)
+    reuse: str | None = Field(
+        default=None, description="An earlier job, whose unchanged steps are passed over."
+    )
+    params: dict[str, JsonValue] = Field(default={}, description="By KEY or STEP.KEY.")
+    assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
+
+
+class Drafter:
+    def __init__(
+        self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models, pipelines: Pipelines
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._examiner = examiner
+        self._models = models
+        self._pipelines = pipelines
+
+    def draft(self, source: JobSource) -> Draft:
+        given = {key for key in ("job", "dsl", "conf", "pipeline") if getattr(source, key) is not None}
+        if source.pipeline is not None and len(given) == 1:
+            draft = self._pipelines.draft(source.pipeline, source.params, source.assignments)
+        elif source.job is not None and len(given) == 1:
+            draft = load_job(source.job, source.job_file, source.params, source.assignments)
+        elif source.conf is not None and given <= {"dsl", "conf"}:
+            draft = self._fate_job(source, source.conf)
+            draft.spec = apply_overrides(draft.spec, source.params, source.assignments)
+        else:
+            raise Invalid("A job needs one source.", "Give a job file, a pipeline, or FATE's DSL and conf.")
+        changes = source.model_dump(include={"name", "experiment", "priority"}, exclude_none=True)
+        if reuse := source.reuse or draft.spec.reuse:
+            with self._store.db.read():
+                changes["reuse"] = self._jobs.find(reuse).job_id
+        return replace(draft, spec=draft.spec.model_copy(update=changes))
+
+    def prediction(self, reference: str, tables: Sequence[str]) -> Draft:
+        spec = self._replay(self._models.find(reference))
+        return Draft(
+            prediction.with_tables(spec, self._examiner.catalog.components, self._store.party_id, tables)
+        )
+
+    def _replay(self, model: SavedModel) -> JobSpec:
+        reference = ModelRef(id=model.model_id, version=model.version)
+        return prediction.replay(
+            self._jobs.parse(model.spec), model.fitted, self._examiner.refresh().components, reference
+        )
+
+    def _fate_job(self, source: JobSource, conf: str | Mapping[str, Any]) -> Draft:
+        try:
+            if (wanted := fate.read_prediction(conf, source.conf_file)) is not None:
+                return self._fate_prediction(wanted)
+        except (Invalid, NotFound):
+            if source.dsl is not None:
+                fate.refuse_unsupported(source.dsl, source.dsl_file)
+            raise
+        return fate.translate(source.dsl, conf, source.dsl_file, source.conf_file)
+
+    def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
+        model, deployment = self._models.find_deployed(wanted.model_version, wanted.model_id)
+        spec = self._replay(model)
+        if any(set(parties) != set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()):
+            raise Invalid(
+                f"Model {model.version} was trained by other parties.",
+                f"A prediction needs the same: {model.model_id}.",
+            )
+        draft = Draft(spec, notes=wanted.notes_but_for(()), initiator=wanted.initiator)
+        if deployment is not None:
+            trained = self._jobs.parse(model.spec).spec
+            draft = fate.deployed_job(deployment.dsl, wanted, trained, model.fitted)
+            spec = spec.model_copy(update={"steps": draft.spec.steps})
+        for step, tables in wanted.tables.items():
+            if step not in spec.steps:
+                raise Invalid(
+                    f"A prediction with model {wanted.model_version} has no step {step}.",
+                    suggest(step, spec.steps, "steps"),
+                )
+            for scope, table in tables.items():
+                spec = prediction.with_table(spec, step, Seat(*scope.split(":")), "table", table)
+        return replace(draft, spec=spec.model_copy(update={"users": wanted.users}))

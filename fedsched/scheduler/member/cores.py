@@ -1,0 +1,182 @@
+"""This party's cores. What is in use is always worked out from the rows of live jobs and tasks."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from peewee import SQL, fn
+
+from fedsched.core.admission import Claim, admit
+from fedsched.core.coordination.reasons import POSITION_COUNTED_MAX
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.reports import Consent, Reservation
+from fedsched.core.status import Status
+from fedsched.db.models import Job, Task
+from fedsched.db.prepared import Prepared
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+
+# Of each initiator's jobs in line, only this many are considered at once.
+WINDOW = 16
+
+
+def _running() -> Any:
+    query = Task.select(Task.live_job, Job.initiator, fn.SUM(Task.cores)).join(
+        Job, on=Task.live_job == Job.job_id
+    )
+    return query.where(Task.live_job > "", Task.status == Status.RUNNING).group_by(
+        Task.live_job, Job.initiator
+    )
+
+
+def _count_ahead(initiator: str, rank: int, ticket: int) -> Any:
+    own_ahead = (Job.rank < rank) | ((Job.rank == rank) & (Job.id < ticket))
+    ahead = ((Job.initiator == initiator) & own_ahead) | ((Job.initiator != initiator) & (Job.id < ticket))
+    some = Job.select(Job.id).where(Job.hold == Reservation.QUEUED, ahead).limit(POSITION_COUNTED_MAX - 1)
+    return Job.select(fn.COUNT(SQL("*"))).from_(some.alias("ahead"))
+
+
+def _line(initiator: str) -> Any:
+    claims = Job.select(Job.id, Job.initiator, Job.cores, Job.rank, Job.insists, Job.overtaken, Job.job_id)
+    return claims.where(Job.hold == Reservation.QUEUED, Job.initiator == initiator).limit(WINDOW)
+
+
+_HELD = Prepared(lambda: Job.select(Job.job_id, Job.initiator, Job.cores).where(Job.hold == Reservation.HELD))
+_RUNNING = Prepared(_running)
+_COUNT_AHEAD = Prepared(_count_ahead)
+_NEXT_INITIATOR = Prepared(
+    lambda after: Job.select(fn.MIN(Job.initiator)).where(
+        Job.hold == Reservation.QUEUED, Job.initiator > after
+    )
+)
+_OLDEST = Prepared(lambda initiator: _line(initiator).order_by(Job.id))
+_BEST = Prepared(
+    lambda initiator, insists: _line(initiator).where(Job.insists == insists).order_by(Job.rank, Job.id)
+)
+
+
+class Cores:
+    """Every method runs inside the caller's transaction."""
+
+    # Set by the party. Tells a job's initiator that its cores are held here.
+    offer: Callable[[Job], None]
+
+    def __init__(self, store: Store, jobs: JobSaver) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def used(self) -> Counter[str]:
+        """By initiator. A task counts until its processes are gone, even if its job has let go."""
+        self._jobs.flush()
+        by_job: dict[tuple[str, str], int] = {}
+        for job_id, initiator, cores in _HELD.tuples() + _RUNNING.tuples():
+            by_job[job_id, initiator] = max(int(cores), by_job.get((job_id, initiator), 0))
+        used: Counter[str] = Counter()
+        for (_, initiator), cores in by_job.items():
+            used[initiator] += cores
+        return used
+
+    def free_for(self, initiator: str) -> int:
+        used = self.used()
+        free = self._store.capacity.now() - used.total()
+        return max(0, min(free, self._share_left(initiator, used, free)))
+
+    def _share_left(self, initiator: str, used: Counter[str], unlimited: int) -> int:
+        limit = self._store.settings.peer_cores
+        return limit - used[initiator] if limit and initiator != self._store.party_id else unlimited
+
+    def position(self, job: Job) -> int:
+        """As things stand. A job that fits may still pass one that does not."""
+        self._jobs.flush()
+        return int(_COUNT_AHEAD.tuples(job.initiator, job.rank, job.id)[0][0]) + 1
+
+    def apply(self, job: Job, command: commands.ApplyResources) -> bool:
+        if command.turn <= job.turn or job.ended_ms is not None or job.consent != Consent.ACCEPTED:
+            return False
+        self._jobs.change(job, turn=command.turn)
+        if command.up_to is None:
+            need = self._jobs.plan(job).need[self._store.party_id]
+            self._set(job, Reservation.QUEUED, need, insists=command.insist)
+            self.hand_out(asking=job)
+        elif job.hold == Reservation.HELD and not self._initiators_in_line():
+            self._set(
+                job,
+                Reservation.HELD,
+                max(job.cores, min(command.up_to, job.cores + self.free_for(job.initiator))),
+            )
+        return True
+
+    def give_back(self, job: Job, command: commands.ReturnResources) -> bool:
+        if command.turn <= job.turn:
+            return False
+        self._jobs.change(job, turn=command.turn)
+        if not command.keep:
+            self.release(job)
+        elif job.hold == Reservation.HELD and command.keep < job.cores:
+            self._set(job, Reservation.HELD, command.keep)
+            self.hand_out_later()
+        return True
+
+    def release(self, job: Job) -> None:
+        if job.hold != Reservation.NONE:
+            self._set(job, Reservation.NONE, 0)
+            self.hand_out_later()
+
+    def _set(self, job: Job, hold: Reservation, cores: int, insists: bool = False) -> None:
+        self._jobs.change(job, hold=hold, cores=cores, insists=insists)
+        if job.initiator != self._store.party_id and job.status in (Status.WAITING, Status.READY):
+            self._jobs.change(job, status=Status.READY if hold is Reservation.HELD else Status.WAITING)
+
+    def hand_out_later(self) -> None:
+        later = self._store.db.transaction.later
+        if self.hand_out not in later:
+            later.append(self.hand_out)
+
+    def hand_out(self, asking: Job | None = None) -> None:
+        """Gives free cores to the jobs in line. `asking` hears of it in its reply, the others by an offer."""
+        while initiators := self._initiators_in_line():
+            used = self.used()
+            if (free := (total := self._store.capacity.now()) - used.total()) <= 0:
+                return
+            rows = {row[0]: row for initiator in initiators for row in self._front_of_line(initiator)}
+            claims = [Claim(row[0], row[1], row[2], -row[3], bool(row[4]), row[5]) for row in rows.values()]
+            # One that waits for a cluster to grow again must hold back no other.
+            claims = [claim for claim in claims if claim.cores <= total]
+            shares = {i: left for i in initiators if (left := self._share_left(i, used, free + 1)) <= free}
+            result = admit(claims, free, shares)
+            for ticket, count in result.overtaken.items():
+                self._jobs.change(self._job(rows[ticket][-1]), overtaken=count)
+            for ticket in result.granted:
+                job = self._job(rows[ticket][-1])
+                self._set(job, Reservation.HELD, job.cores)
+                if job is not asking:
+                    self.offer(job)
+            if not result.granted or len(rows) < WINDOW:
+                return
+
+    def _job(self, job_id: str) -> Job:
+        job = self._jobs.get(job_id)
+        assert job is not None
+        return job
+
+    def in_line(self, initiator: str) -> list[Job]:
+        self._jobs.flush()
+        return (
+            self._jobs.select(Job.hold == Reservation.QUEUED, Job.initiator == initiator)
+            if _OLDEST.tuples(initiator)
+            else []
+        )
+
+    def _initiators_in_line(self) -> list[str]:
+        """One index look-up for each, however long the line is."""
+        self._jobs.flush()
+        found = [""]
+        while following := _NEXT_INITIATOR.tuples(found[-1])[0][0]:
+            found.append(following)
+        return found[1:]
+
+    def _front_of_line(self, initiator: str) -> list[tuple[int, str, int, int, bool, int, str]]:
+        oldest = _OLDEST.tuples(initiator)
+        if len(oldest) < WINDOW:
+            return oldest
+        return oldest + _BEST.tuples(initiator, True) + _BEST.tuples(initiator, False)

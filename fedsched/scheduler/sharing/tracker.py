@@ -1,0 +1,139 @@
+"""What members show each other of a job, as far as their grants say."""
+
+from dataclasses import replace
+from typing import Any
+
+from fedsched.core.errors import Forbidden, Invalid, Unavailable, suggest
+from fedsched.core.protocol import commands
+from fedsched.core.protocol.encoding import Code, Reply, done, parse
+from fedsched.core.tasks import Seat
+from fedsched.db.models import Job, Task
+from fedsched.operation.access import audit
+from fedsched.operation.access.grants import Grants
+from fedsched.operation.data.results import MetricView, Results, SummaryView, metric_views, summary_view
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.scheduler.authority import job_for
+from fedsched.scheduler.federated import FederatedScheduler
+from fedsched.scheduler.member.preflight import Examiner
+from fedsched.trust.policy import Footprint, Shown, covers
+
+
+class Tracker:
+    def __init__(
+        self,
+        store: Store,
+        jobs: JobSaver,
+        federated: FederatedScheduler,
+        examiner: Examiner,
+        grants: Grants,
+        results: Results,
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._federated = federated
+        self._examiner = examiner
+        self._grants = grants
+        self._results = results
+
+    def on_metrics(self, sender: str, command: commands.GetMetrics) -> Reply:
+        with self._store.db.write():
+            task = self._shown(sender, command, "metrics")
+            return done([view.model_dump() for view in metric_views(task)] if task else [])
+
+    def on_summary(self, sender: str, command: commands.GetSummary) -> Reply:
+        with self._store.db.write():
+            task = self._shown(sender, command, "summary")
+            return done({"summary": task.summary} if task else None)
+
+    def on_outputs(self, sender: str, command: commands.GetOutputs) -> Reply:
+        with self._store.db.write():
+            task = self._shown(sender, command, "summary")
+            return done(summary_view(task).model_dump(include={"outputs"}) if task else None)
+
+    def _shown(self, sender: str, command: commands.TrackerCommand, what: Shown) -> Task | None:
+        me = self._store.party_id
+        job = job_for(self._store, self._jobs, sender, command)
+        if job is None or command.step not in self._jobs.plan(job).spec.steps:
+            return None
+        self.check_shown(sender, job, what)
+        if (task := self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
+            audit.record(
+                self._store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
+            )
+        return task
+
+    def check_shown(self, sender: str, job: Job, what: Shown) -> None:
+        me = self._store.party_id
+        grants = [grant for grant in self._grants.in_force([sender]) if what in grant.show]
+        # A grant that names no table and no component has no other use than to show every job.
+        if all(grant.tables or grant.components for grant in grants) and not covers(
+            grants, self._footprint(job), sender
+        ):
+            hint = f"Party {me} can agree with `fedsched grant add {sender} --show {what}`."
+            raise Forbidden(f"Party {me} has not agreed to show party {sender} the {what} of this job.", hint)
+
+    def _footprint(self, job: Job) -> Footprint:
+        """A component may have been changed or removed since, so the tables that were noted then count too."""
+        planned = self._examiner.footprint(self._jobs.plan(job))
+        return replace(planned, tables=sorted({*planned.tables, *(job.origins or ())}))
+
+    def metrics(self, reference: str, step: str | None, party: str | None) -> list[MetricView]:
+        if party in (None, self._store.party_id):
+            with self._store.db.read():
+                return [
+                    view
+                    for task in self._results.own_tasks(self._jobs.find(reference), step)
+                    for view in metric_views(task)
+                ]
+        return [
+            parse(MetricView, {**each, **place})
+            for place, (data,) in self._ask(reference, step, str(party), commands.GetMetrics)
+            for each in (data if isinstance(data, list) else ())
+            if isinstance(each, dict)
+        ]
+
+    def summaries(self, reference: str, step: str | None, party: str | None) -> list[SummaryView]:
+        if party in (None, self._store.party_id):
+            with self._store.db.read():
+                return [
+                    summary_view(task) for task in self._results.own_tasks(self._jobs.find(reference), step)
+                ]
+        return [
+            parse(SummaryView, {**summary, **outputs, **place})
+            for place, (summary, outputs) in self._ask(
+                reference, step, str(party), commands.GetSummary, commands.GetOutputs
+            )
+            if isinstance(summary, dict) and isinstance(outputs, dict)
+        ]
+
+    def _ask(
+        self, reference: str, step: str | None, party: str, *kinds: type[commands.TrackerCommand]
+    ) -> list[tuple[dict[str, str], list[Any]]]:
+        """For each of that party's tasks, the data of its answers."""
+        with self._store.db.read():
+            job = self._jobs.find(reference)
+            plan, steps = self._jobs.plan(job), self._results.steps(job, step)
+        if party not in plan.members:
+            raise Invalid(
+                f"Party {party!r} takes no part in job {job.job_id}.", suggest(party, plan.members, "members")
+            )
+        places = [
+            {"step": name, **seat._asdict()}
+            for name in steps
+            for seat in plan.seats[name]
+            if seat.party_id == party
+        ]
+        asked = [
+            (party, kind(job_id=job.job_id, run=job.run, digest=job.digest, **place))
+            for place in places
+            for kind in kinds
+        ]
+        replies = self._federated.ask(asked).replies.get(party, [])
+        for reply in replies:
+            if reply.retcode == Code.UNREACHABLE:
+                raise Unavailable(reply.retmsg, str(reply.data), code="partner")
+            if not reply.ok:
+                raise Forbidden(reply.retmsg)
+        data = iter(reply.data for reply in replies)
+        return [(place, [next(data) for _ in kinds]) for place in places]

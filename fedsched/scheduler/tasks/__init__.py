@@ -1,0 +1,1 @@
+"""Runs this party's tasks."""

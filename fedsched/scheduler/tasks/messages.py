@@ -1,0 +1,141 @@
+"""Messages between a step's tasks. They have queues and connections of their own, apart from commands."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedsched.core.errors import FedschedError, Forbidden
+from fedsched.core.protocol.commands import Message
+from fedsched.core.protocol.encoding import Reply, done
+from fedsched.core.protocol.reports import Consent
+from fedsched.core.tasks import Seat
+from fedsched.operation.access.quotas import Quotas
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.scheduler.authority import job_for
+from fedsched.transport.interface import LinkError, Transport
+from fedsched.worker.engine import Engine
+from fedsched.worker.mailbox import Mailbox
+
+log = logging.getLogger(__name__)
+
+RETRY_FIRST_S = 0.05
+RETRY_MAX_S = 1.0
+LANE_IDLE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    message: Message
+    file: Path
+    wanted: Callable[[], bool]
+    delayed: Callable[[str | None], None]  # With why, and with None once the delay is over.
+    finished: Callable[[str | None], None]  # With why it could not be delivered, if so.
+
+
+class MessageSender:
+    """One lane, with one thread, for each step and receiving party: no step waits for another's messages."""
+
+    def __init__(self, transport: Transport, patience_s: float) -> None:
+        self._transport = transport
+        self._patience_s = patience_s
+        self._lanes: dict[tuple[str, str, str], tuple[deque[Outgoing], threading.Condition]] = {}
+        self._lock = threading.Lock()
+
+    def carry(self, outgoing: Outgoing) -> None:
+        lane = (outgoing.message.party_id, outgoing.message.job_id, outgoing.message.step)
+        with self._lock:
+            if lane not in self._lanes:
+                self._lanes[lane] = (deque(), threading.Condition(self._lock))
+                threading.Thread(
+                    target=self._work, args=(lane,), name=f"messages-{lane[0]}", daemon=True
+                ).start()
+            queue, arrived = self._lanes[lane]
+            queue.append(outgoing)
+            arrived.notify()
+
+    def _work(self, lane: tuple[str, str, str]) -> None:
+        while True:
+            with self._lock:
+                queue, arrived = self._lanes[lane]
+                if not arrived.wait_for(queue.__len__, LANE_IDLE_S):
+                    del self._lanes[lane]
+                    return
+                outgoing = queue.popleft()
+            try:
+                error = self._deliver(outgoing)
+            except Exception:
+                error = f"its message to party {lane[0]} could not be sent; its server's log says why"
+                if outgoing.wanted():
+                    log.exception("A message could not be sent.", extra={"job_id": lane[1]})
+            with suppress(OSError):
+                outgoing.file.unlink()
+            outgoing.finished(error)
+
+    def _deliver(self, outgoing: Outgoing) -> str | None:
+        peer, deadline = outgoing.message.party_id, time.monotonic() + self._patience_s
+        pause_s, said = RETRY_FIRST_S, None
+        while outgoing.wanted():
+            try:
+                reply = self._transport.send_message(peer, outgoing.message, outgoing.file)
+            except (LinkError, FedschedError) as error:
+                trouble = f"message cannot reach party {peer}: {error}"
+                if (isinstance(error, LinkError) and error.hopeless) or time.monotonic() > deadline:
+                    return f"its {trouble}"
+                if trouble != said:
+                    with suppress(FedschedError):
+                        outgoing.delayed(f"Its {trouble}. It is sent again until `peer_timeout` has passed.")
+                        said = trouble
+                time.sleep(pause_s)
+                pause_s = min(2 * pause_s, RETRY_MAX_S)
+                continue
+            if said is not None:
+                with suppress(FedschedError):
+                    outgoing.delayed(None)
+            return None if reply.ok else f"party {peer} refused its message: {reply.retmsg}"
+        return None
+
+
+class MessageReceiver:
+    def __init__(self, store: Store, jobs: JobSaver, engine: Engine, quotas: Quotas) -> None:
+        self._quotas = quotas
+        self._store = store
+        self._jobs = jobs
+        self._engine = engine
+
+    def receive(self, sender: str, message: Message, chunks: Iterable[bytes]) -> Reply:
+        """A message may come before its task has been created here, and waits for it."""
+        source, key = Seat(message.source_role, sender), message.key
+        with self._store.db.read():
+            if (job := job_for(self._store, self._jobs, sender, message)) is None:
+                return done(effective=False)
+            seats = self._jobs.plan(job).working_seats.get(key.step, ())
+            if source not in seats or key.seat not in seats:
+                raise Forbidden("Messages go only between the tasks of one step.")
+            task = self._jobs.task(key)
+            if (
+                job.ended_ms is not None
+                or job.consent != Consent.ACCEPTED
+                or (task and task.live_job is None)
+            ):
+                return done(effective=False)
+        Mailbox(self._store.data.mailbox(key)).store(
+            source, message.name, message.number, self._counted(sender, chunks)
+        )
+        self._store.signals.mail_changed(key)
+        if job.owner == self._store.node:
+            self._engine.wake(key)
+        else:
+            self._store.signals.on_other_node(job.owner, job.job_id)
+        return done()
+
+    def _counted(self, sender: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            with self._store.db.read():
+                self._quotas.check_room_for_message(sender, len(chunk))
+            yield chunk

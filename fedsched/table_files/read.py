@@ -1,0 +1,188 @@
+"""Stores an uploaded file as a table: all of it, or nothing."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fedsched.core.errors import Invalid
+from fedsched.table_files.batches import store_batches
+from fedsched.table_files.columns import survey_columns
+from fedsched.table_files.delimited import BATCH_BYTES, Delimited
+from fedsched.table_files.encoding import CHUNK_BYTES, as_utf8
+from fedsched.table_files.layout import find_layout
+from fedsched.table_files.options import MAX_BYTES, ReadOptions, Understood
+from fedsched.table_files.ragged import squared
+from fedsched.table_files.wording import shown, too_large
+
+GZIP = b"\x1f\x8b"
+ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
+OTHER_FORMATS = (
+    (b"\xd0\xcf\x11\xe0", "an old (.xls) or password-protected workbook"),
+    (b"%PDF-", "a PDF document"),
+    (b"\xfd7zXZ", "compressed with xz"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
+    (b"BZh91AY", "compressed with bzip2"),
+    (GZIP, "compressed twice"),
+    (b"<?xml", "XML"),
+    (b"<!DOCTYPE", "a web page"),
+    (b"<html", "a web page"),
+    (b'{"', "JSON"),
+    (b"[{", "JSON"),
+)
+UNUSED_OPTIONS = {
+    "parquet": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "arrow": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "xlsx": ("ragged", "separator", "encoding"),
+    "csv": ("sheet",),
+}
+
+
+def store(
+    source: Path, target: Path, options: ReadOptions, scratch: Path, *, max_bytes: int = MAX_BYTES
+) -> Understood:
+    """Writes `source`, whose content tells its format, to `target` as a synced Arrow IPC file.
+
+    Raises `Invalid` or `TooLarge`, and then leaves nothing in `scratch` or at `target`.
+    """
+    if options.decimal not in (None, ".", ","):
+        raise Invalid(f"--decimal {shown(options.decimal or '')} is no decimal mark.", "Give '.' or ','.")
+    if (options.skip_lines or 0) < 0:
+        raise Invalid("--skip-lines cannot be negative.", "Give the number of lines above the header.")
+    notes: list[str] = []
+    scratch.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+        if compressed := _start(source).startswith(GZIP):
+            source = _gunzip(source, folder / "unpacked", max_bytes)
+        format = _format(source)
+        for option in UNUSED_OPTIONS[format]:
+            if getattr(options, option) not in (None, False):
+                notes.append(f"--{option.replace('_', '-')} has no effect on a {format} file.")
+        if format == "parquet":
+            understood = _store_parquet(source, target, options, folder, max_bytes)
+        elif format == "arrow":
+            understood = _store_arrow(source, target, options, folder, max_bytes)
+        else:
+            understood = _store_text(source, target, options, folder, max_bytes, format)
+    return replace(understood, format=understood.format + ".gz" * compressed, notes=notes + understood.notes)
+
+
+def _start(source: Path) -> bytes:
+    with source.open("rb") as file:
+        return file.read(16)
+
+
+def _format(source: Path) -> str:
+    start = _start(source)
+    if start.startswith(b"PAR1\x15"):  # The fifth byte opens a Thrift structure; no column name has it.
+        return "parquet"
+    if start.startswith(ARROW_END[:4]):
+        return "arrow"
+    if start.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    for magic, what in OTHER_FORMATS:
+        if start.startswith(magic):
+            raise Invalid(f"The file is {what}.", "Save it as CSV (plain or gzip), Parquet or xlsx.")
+    return "csv"
+
+
+def _gunzip(source: Path, target: Path, max_bytes: int) -> Path:
+    try:
+        with gzip.open(source) as packed, target.open("wb") as file:
+            while chunk := packed.read(CHUNK_BYTES):
+                if file.tell() + len(chunk) > max_bytes:
+                    raise too_large(max_bytes)
+                file.write(chunk)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Invalid("The gzip file is damaged or cut short.", "Copy or compress it again.") from None
+    return target
+
+
+def _store_text(
+    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int, format: str
+) -> Understood:
+    notes: list[str] = []
+    encoding = None
+    if is_sheet := format == "xlsx":
+        from fedsched.table_files.workbook import sheet_as_csv  # openpyxl is slow to import.
+
+        source = sheet_as_csv(source, options, folder, max_bytes, notes)
+        options = replace(options, separator=",")
+    else:
+        source, encoding = as_utf8(source, options.encoding, folder, notes)
+        if options.ragged:
+            source, options = squared(source, options, folder, notes)
+    layout = find_layout(source, options, notes)
+    text = Delimited(source, layout, is_sheet=is_sheet)
+    columns = survey_columns(text, layout, options, notes)
+    schema = pa.schema(column.field for column in columns)
+    batches = (
+        pa.record_batch([c.convert(batch) for c in columns], schema=schema) for batch in text.batches()
+    )
+    if not is_sheet and layout.separator == "\t":
+        format = "tsv"
+    stored = store_batches(
+        schema, batches, target, options, folder, format=format, locate=text.locate, max_bytes=max_bytes
+    )
+    separator = None if is_sheet else layout.separator
+    return replace(stored, separator=separator, encoding=encoding, notes=notes + stored.notes)
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):
+            raise  # The disk's fault, not the file's.
+        raise Invalid(f"The {what} is damaged, cut short or encrypted.", "Copy or export it again.") from None
+
+
+def _store_parquet(
+    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
+) -> Understood:
+    with _reading("Parquet file"):
+        file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
+        schema, metadata = file.schema_arrow, file.metadata
+        size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    row_bytes = max(size // max(metadata.num_rows, 1), 8 * len(schema), 1)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _reading("Parquet file"):
+            for batch in file.iter_batches(min(65536, BATCH_BYTES // row_bytes + 1), use_threads=False):
+                batch.validate(full=True)
+                yield batch
+
+    with file:
+        return store_batches(
+            schema, batches(), target, options, folder, format="parquet", max_bytes=max_bytes
+        )
+
+
+def _store_arrow(
+    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
+) -> Understood:
+    with pa.OSFile(str(source)) as file:
+        with _reading("Arrow stream"):
+            # Arrow itself would take a stream that was cut between two batches for whole.
+            if file.read_at(len(ARROW_END), max(0, file.size() - len(ARROW_END))) != ARROW_END:
+                raise pa.ArrowInvalid("no end mark")
+            file.seek(0)
+            reader = pa.ipc.open_stream(file)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _reading("Arrow stream"):
+                for batch in reader:
+                    batch.validate(full=True)
+                    yield batch
+
+        return store_batches(
+            reader.schema, batches(), target, options, folder, format="arrow", max_bytes=max_bytes
+        )

@@ -1,0 +1,140 @@
+"""Streams a stored table, or a task's output, as CSV or Parquet."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fedsched.core.errors import Invalid
+from fedsched.table_files.options import ID_KEY
+from fedsched.table_files.wording import shown
+
+Format = Literal["csv", "parquet"]
+
+PIECE_BYTES = 4 << 20
+FORMULA = r"^(?:[\t\r\n]|\s*[-+=@＝＋－＠])"
+NUMBER = r"^\s*[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?\s*$"
+
+
+def export(path: Path, format: Format, raw: bool = False) -> Iterator[bytes]:
+    """The file is opened at once, so the table may be replaced or deleted while it is sent."""
+    reader = pa.ipc.open_file(pa.OSFile(str(path)))
+    batches = (reader.get_batch(index) for index in range(reader.num_record_batches))
+    return _encode(reader.schema, batches, format, raw)
+
+
+def export_scores(inputs: Path, scored: Path, format: Format, raw: bool = False) -> Iterator[bytes]:
+    """`id`, `score`, `prediction` and `matched` for each id of `inputs`, in its order."""
+    asked, known = (pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in (inputs, scored))
+    ids = _ids(asked)
+    rows = pc.index_in(ids, value_set=_ids(known))
+    columns = {"id": ids}
+    for name, kind in (("score", pa.float64()), ("prediction", pa.int64())):
+        columns[name] = known[name].take(rows) if name in known.column_names else pa.nulls(len(ids), kind)
+    table = pa.table({**columns, "matched": rows.is_valid()}, metadata={ID_KEY: b"id"})
+    return _encode(table.schema, table.to_batches(), format, raw)
+
+
+def _ids(table: pa.Table) -> pa.ChunkedArray:
+    name = (table.schema.metadata or {}).get(ID_KEY, b"").decode()
+    return table.column(name if name in table.column_names else 0).cast(pa.string())
+
+
+def _encode(schema: pa.Schema, batches: Iterable[pa.RecordBatch], format: str, raw: bool) -> Iterator[bytes]:
+    if format == "csv":
+        return _csv(schema, batches, raw)
+    if format == "parquet":
+        return _parquet(schema, batches)
+    raise Invalid(f"A table cannot be downloaded as {shown(format)}.", "Choose csv or parquet.")
+
+
+def _pieces(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        step = max(1, batch.num_rows * size_bytes // max(batch.nbytes, 1))
+        for start in range(0, batch.num_rows, step):
+            yield batch.slice(start, step)
+
+
+class _Drain(io.RawIOBase):
+    """A file that hands over what was written to it."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._parts.append(bytes(data))
+        return len(data)
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+def _parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    drain = _Drain()
+    with pq.ParquetWriter(drain, schema) as writer:
+        for piece in _pieces(batches, 4 * PIECE_BYTES):
+            writer.write_batch(piece)
+            yield drain.take()
+    yield drain.take()
+
+
+def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], raw: bool) -> Iterator[bytes]:
+    # Arrow's own writer quotes every string, and knows neither lists nor binary values.
+    if not schema.names:
+        return
+    yield _lines([pa.array([name]) for name in schema.names], raw)
+    for piece in _pieces(batches, PIECE_BYTES):
+        yield _lines(piece.columns, raw)
+
+
+def _lines(columns: list[pa.Array], raw: bool) -> bytes:
+    lines = pc.binary_join_element_wise(*(csv_cells(column, raw).fill_null("") for column in columns), ",")
+    if len(columns) == 1:  # Readers skip an empty line.
+        lines = pc.if_else(pc.equal(lines, ""), '""', lines)
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+    return bytes(text[0].as_buffer()) + b"\n"
+
+
+def csv_cells(column: pa.Array, raw: bool) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if pa.types.is_floating(kind):
+        # Arrow prints 1.0 as 1, which would come back as an integer.
+        text = column.cast(pa.string())
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return (
+            pc.if_else(whole, pc.binary_join_element_wise(text, ".0", ""), text) if whole.true_count else text
+        )
+    if pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_boolean(kind):
+        return column.cast(pa.string())
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        return column.cast(pa.string())
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        text = column.cast(pa.string())
+    else:
+        text = pa.array(map(_spelled, column.to_pylist()), pa.string())
+    if not raw and (formula := pc.match_substring_regex(text, FORMULA)).true_count:
+        formula = pc.and_not(formula, pc.match_substring_regex(text, NUMBER))
+        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    if (special := pc.match_substring_regex(text, '[",\r\n]')).true_count:
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(special, quoted, text)
+    return text
+
+
+def _spelled(value: object) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=_spelled)
+    return value.hex() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,228 @@
+"""Signed HTTP to other parties. Everything about encoding and signing a request is here."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode
+
+from pydantic import ValidationError
+from urllib3 import BaseHTTPResponse
+
+from fedsched.core.errors import Invalid
+from fedsched.core.protocol.commands import Message
+from fedsched.core.protocol.encoding import BATCH_PATH, Batch, Code, Reply, Request, encode, parse
+from fedsched.core.versions import PROTOCOL, RELEASE
+from fedsched.db.models import Peer
+from fedsched.operation.access.keyring import Keyring
+from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
+from fedsched.operation.store import Store
+from fedsched.settings import NO_PROXY
+from fedsched.transport.connections import Answer, Dialer, Signed
+from fedsched.transport.interface import BrokeOff, LinkError
+from fedsched.transport.outbound_only import INLINE_BYTES_MAX, Rendezvous
+from fedsched.trust import signatures
+from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
+
+_CROWDED_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+class HttpTransport:
+    def __init__(self, store: Store, keyring: Keyring, peers: Peers) -> None:
+        self.keyring = keyring
+        self.rendezvous = Rendezvous(store)
+        self._identity = keyring.identity
+        self._peers = peers
+        self._timeout_s = store.settings.request_timeout
+        self._dialer = Dialer(
+            store.party_id, "" if store.settings.proxy == NO_PROXY else store.settings.proxy
+        )
+
+    def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
+        body = Batch(commands=list(requests)).model_dump_json().encode()
+        reply = self._post(peer, BATCH_PATH, "", body, timeout_s)
+        if not reply.ok:
+            return [reply] * len(requests)
+        try:
+            replies = [Reply.model_validate(each) for each in reply.data]
+        except (TypeError, ValidationError):
+            replies = []
+        if len(replies) != len(requests):
+            raise LinkError(
+                "its reply does not answer the commands sent", f"Ask party {peer} to upgrade fedsched."
+            )
+        return replies
+
+    def call(self, peer: str, path: str, timeout_s: float, body: bytes = b"{}", query: str = "") -> Reply:
+        """A question that is about no job. A sound link never refuses one."""
+        reply = self._post(peer, path, query, body, timeout_s)
+        if not reply.ok:
+            raise LinkError(
+                f"party {peer} refuses the request ({reply.retmsg[:300]})",
+                f"Party {peer} finds the cause in its server's log.",
+            )
+        return reply
+
+    def send_message(self, peer: str, message: Message, file: Path) -> Reply:
+        request = encode(message)
+        body = file.read_bytes() if file.stat().st_size <= INLINE_BYTES_MAX else file
+        return self._post(peer, request.path, urlencode(request.body), body, None)
+
+    @contextmanager
+    def download(self, party: str, path: str, query: str) -> Iterator[BaseHTTPResponse]:
+        """Bytes that the caller must verify by a digest that it has already."""
+        peer, pauses_s = self._entry(party), list(_CROWDED_PAUSES_S)
+        while True:
+            request, _ = self._sign(party, path, query, b"{}", _digest(b"{}"))
+            with self._dialer.opened(peer, request, self._timeout_s) as response:
+                if response.status == 200:
+                    yield response
+                    return
+            if response.status != 429 or not pauses_s:
+                raise LinkError(f"{peer.url} answered with HTTP {response.status}", "It is asked again.")
+            time.sleep(pauses_s.pop(0))
+
+    def _entry(self, party: str) -> Peer:
+        me = self._identity.party_id
+        if (peer := self._peers.get(party)) is None:
+            remedy = f"Party {me} must add the card of party {party} with `fedsched peer add`."
+            raise LinkError(f"party {me} has no entry for party {party}", remedy, hopeless=True)
+        if problem := self._peers.no_way_to(peer):
+            raise LinkError(problem, NO_WAY_REMEDY, hopeless=True)
+        return peer
+
+    def _sign(self, party: str, path: str, query: str, body: bytes | Path, digest: str) -> tuple[Signed, str]:
+        headers, nonce = self._identity.sign_request(party, path, query, digest)
+        headers["content-type"] = "application/octet-stream" if query else "application/json"
+        return Signed(path, query, headers, body), nonce
+
+    def _post(self, party: str, path: str, query: str, body: bytes | Path, timeout_s: float | None) -> Reply:
+        """Any request is safe to send twice."""
+        timeout_s, digest = timeout_s or self._timeout_s, _digest(body)
+        broke_off, pauses_s = False, list(_CROWDED_PAUSES_S)
+        self.keyring.refresh()
+        while True:
+            peer, own_key = self._entry(party), self._identity.public_key
+            request, nonce = self._sign(party, path, query, body, digest)
+            try:
+                if peer.url:
+                    answer = self._dialer.exchange(peer, request, timeout_s)
+                else:
+                    answer = self.rendezvous.exchange(party, request, timeout_s)
+            except BrokeOff:
+                if broke_off:
+                    raise
+                broke_off = True
+                continue
+            if answer.status == 401:
+                self.keyring.refresh()
+                if self._identity.public_key != own_key:
+                    continue  # A request with this party's next key overtook this one.
+            if answer.status != 429 or not pauses_s:
+                return self._read(peer, answer, nonce)
+            time.sleep(pauses_s.pop(0))
+
+    def _read(self, peer: Peer, answer: Answer, nonce: str) -> Reply:
+        me, party, status = self._identity.party_id, peer.party_id, answer.status
+        headers, content = answer.headers, answer.content
+        if 300 <= status < 400:
+            target = "".join(filter(str.isprintable, headers.get("location", "another address")[:100]))
+            raise LinkError(
+                f"{peer.address} redirects to {target}, and no redirect is followed",
+                f"If party {party} has moved, party {me} must give the new address with `fedsched peer add --url`.",
+            )
+        protocol = headers.get(signatures.PROTOCOL, "")[:20]
+        if protocol and protocol != str(PROTOCOL):
+            raise LinkError(
+                f"party {party} speaks protocol {protocol} (release {headers.get(RELEASE_HEADER, 'unknown')[:40]}), "
+                f"and party {me} speaks protocol {PROTOCOL} (release {RELEASE})",
+                "The party with the older release must upgrade.",
+                hopeless=True,
+            )
+        try:
+            reply = parse(Reply, bytes(content)) if protocol else None
+        except Invalid:
+            reply = None
+        if reply is None and status in (407, 413):
+            raise LinkError(
+                f"a proxy on the way to {peer.address} "
+                + ("wants a login" if status == 407 else "refuses a request as too large"),
+                "Give the login in the proxy's URL."
+                if status == 407
+                else "Lift its limit (nginx: client_max_body_size 0).",
+            )
+        if reply is None:
+            raise LinkError(
+                f"{peer.address} answered with HTTP {status}, and the reply did not come from a fedsched server",
+                f"Check the proxy in front of party {party}, and the address in `fedsched peer list`.",
+            )
+        if status == 401:
+            raise _rejected(me, peer, reply)
+        signature = signatures.read(headers, signatures.REPLY_PARTS)
+        values = {
+            **headers,
+            "@status": str(status),
+            signatures.DIGEST: signatures.digest_of_body(content),
+            signatures.RECIPIENT: me,
+        }
+        if status == 429:
+            raise LinkError(
+                f"party {party} gets more requests from party {me} than it allows",
+                f"They are sent again. Party {party} can raise its setting `peer_requests_per_second`.",
+            )
+        if status >= 500:
+            raise LinkError(
+                f"the server at {peer.address} cannot serve now (HTTP {status})",
+                f"Party {party} finds the cause in its server's log.",
+            )
+        if signature is None and status == 404:
+            raise LinkError(
+                f"the server at {peer.address} has no routes for peers there",
+                f"Check the address and its path prefix. Party {party} serves peers on `listen`, unless it is "
+                "outbound-only.",
+            )
+        if (
+            signature is None
+            or signature.nonce != nonce
+            or (key := key_that_signed(signature, party, peer.public_key, values)) is None
+        ):
+            raise LinkError(
+                f"party {me} rejects the key of party {party}, which signed the reply from {peer.address}",
+                f"Party {me} must add the present card of party {party} with `fedsched peer add`.",
+                hopeless=True,
+            )
+        self._peers.take_key(peer, key)
+        return reply
+
+
+def _digest(body: bytes | Path) -> str:
+    if isinstance(body, bytes):
+        return signatures.digest_of_body(body)
+    with body.open("rb") as source:
+        return signatures.digest_header(hashlib.file_digest(source, "sha256").digest())
+
+
+def _rejected(me: str, peer: Peer, reply: Reply) -> LinkError:
+    """A refusal of our signature is believed unsigned: it can only stop a job, as cutting the link could."""
+    party = peer.party_id
+    code = (
+        reply.data.get("code")
+        if isinstance(reply.data, dict) and reply.retcode == Code.BAD_SIGNATURE
+        else None
+    )
+    add_card = f"Party {party} must add the card of party {me} with `fedsched peer add`."
+    remedies = {
+        "unknown_party": add_card,
+        "wrong_key": add_card,
+        "wrong_party": f"Party {me} must correct the address of party {party} with `fedsched peer add --url`.",
+        "client_certificate": f"Party {me} must name one with `fedsched peer add --client-cert`.",
+        "clock": "Set both machines' clocks by a time server.",
+    }
+    problem = f"{peer.address} refuses requests from {me} to {party}, because {reply.retmsg[:300]}"
+    remedy = remedies.get(str(code))
+    return LinkError(
+        problem,
+        remedy or "Check that nothing between the parties alters requests.",
+        hopeless=remedy is not None,
+    )

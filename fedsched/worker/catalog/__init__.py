@@ -1,0 +1,1 @@
+"""Finds and describes the components that are installed."""

@@ -1,0 +1,168 @@
+"""The server's end of the warm process: it asks for children, hears how they ended, and restarts it."""
+
+import itertools
+import json
+import logging
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+
+from fedsched.worker.local.wire import Wire
+from fedsched.worker.task import threads
+
+log = logging.getLogger(__name__)
+
+# Without these, NumPy and Arrow start threads on import, and a process with threads cannot fork safely.
+_NO_THREADS = (
+    *threads.variables(1).items(),
+    ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
+)
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None  # Negative for a signal. None if the child was lost with the warm process.
+    timed_out: bool = False
+
+    def __str__(self) -> str:
+        if self.code is None:
+            return "it was lost with the party's worker process"
+        if self.code >= 0:
+            return f"it exited with status {self.code}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"it was killed by {names.get(-self.code, f'signal {-self.code}')}"
+
+
+@dataclass(frozen=True)
+class Fork:
+    wire: Wire
+    exit: Future[Exit]  # Set once none of its processes is left.
+    stop: Callable[[], None]
+
+
+class _WarmProcess:
+    def __init__(
+        self, grace_s: float, environment: dict[str, str], on_end: Callable[["_WarmProcess"], None]
+    ) -> None:
+        self.was_ready = False
+        self._on_end = on_end
+        self._serials = itertools.count()
+        self._forks: dict[int, Fork] = {}
+        self._commands: SimpleQueue[tuple[list[object], socket.socket | None] | None] = SimpleQueue()
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self._keeper = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "fedsched.worker.local.fork_server",
+                    str(theirs.fileno()),
+                    str(grace_s),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=environment | dict(_NO_THREADS),
+                start_new_session=True,
+            )
+        self._writer = threading.Thread(target=self._write, name="warm-writer", daemon=True)
+        self._reader = threading.Thread(target=self._read, name="warm-reader", daemon=True)
+        self._writer.start()
+        self._reader.start()
+
+    def fork(self, limit_s: float | None) -> Fork:
+        serial = next(self._serials)
+        ours, theirs = socket.socketpair()
+        stop = partial(self._commands.put, (["stop", serial], None))
+        fork = self._forks[serial] = Fork(Wire(ours), Future(), stop)
+        self._commands.put((["fork", serial, limit_s], theirs))
+        return fork
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
+        self._reader.join()
+
+    def _write(self) -> None:
+        """A thread of its own, since the socket fills up while the warm process is importing."""
+        while item := self._commands.get():
+            command, link = item
+            try:
+                socket.send_fds(
+                    self._control, [json.dumps(command).encode()], [link.fileno()] if link else []
+                )
+            except OSError:
+                # A command that is dropped would be waited for in vain, so all is given up as lost.
+                with suppress(OSError):
+                    self._control.shutdown(socket.SHUT_WR)
+            if link:
+                link.close()
+
+    def _read(self) -> None:
+        with suppress(OSError):
+            while message := self._control.recv(1 << 16):
+                match json.loads(message):
+                    case ["ready"]:
+                        self.was_ready = True
+                    case ["failed", text]:
+                        log.error("The worker process failed:\n%s", text)
+                    case ["exit", serial, code, timed_out]:
+                        self._settle(serial, Exit(code, timed_out))
+        self._keeper.wait()
+        self._on_end(self)  # No fork is asked of this process from here on.
+        self._commands.put(None)
+        self._writer.join()
+        self._control.close()
+        for serial in list(self._forks):
+            self._settle(serial, Exit(None))
+
+    def _settle(self, serial: int, ending: Exit) -> None:
+        fork = self._forks.pop(serial)
+        fork.wire.hang_up()
+        fork.exit.set_result(ending)
+
+
+class Forks:
+    """Only `close` blocks."""
+
+    def __init__(self, grace_s: float, environment: dict[str, str]) -> None:
+        self._start = partial(_WarmProcess, grace_s, environment, self._replace)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._warm: _WarmProcess | None = None
+        with self._lock:
+            self._warm = self._start()
+
+    def fork(self, limit_s: float | None = None) -> Fork:
+        """A child that waits for its request. Raises OSError if none can be had."""
+        with self._lock:
+            if self._closed:
+                raise ConnectionAbortedError("the server is shutting down")
+            self._warm = self._warm or self._start()
+            return self._warm.fork(limit_s)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            warm = self._warm
+        if warm:
+            warm.close()
+
+    def _replace(self, ended: _WarmProcess) -> None:
+        with self._lock:
+            self._warm = None
+            # One that never became ready is tried again on demand, not in a loop.
+            if ended.was_ready and not self._closed:
+                log.warning("The worker process has ended, and its tasks are lost. Starting another.")
+                with suppress(OSError):
+                    self._warm = self._start()

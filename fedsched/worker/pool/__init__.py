@@ -1,0 +1,1 @@
+"""A task's pool of processes, and the objects that they share."""

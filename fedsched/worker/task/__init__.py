@@ -1,0 +1,1 @@
+"""What runs inside a task's process: the component API and its execution."""

@@ -1,0 +1,323 @@
+"""What a component is given: its inputs, its partners, and the places for its results."""
+
+import itertools
+import json
+import math
+import operator
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fedsched.core.errors import StepError, suggest
+from fedsched.core.spec.catalog import ComponentInfo
+from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.tasks import Seat
+from fedsched.worker import codec
+from fedsched.worker.engine import Metric, Output, TaskInputs
+from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
+from fedsched.worker.pool.interface import Pool, Reference
+from fedsched.worker.task import files as store
+from fedsched.worker.task.server_link import Link
+from fedsched.worker.task.spans import Spans
+
+SUMMARY_BYTES_MAX = 4 << 20
+
+Address = str | tuple[str, str]
+
+
+@dataclass
+class Results:
+    """What a task has made so far."""
+
+    outputs: dict[str, Output] = field(default_factory=dict)
+    summary: dict[str, Any] | None = None
+    spans: Spans = field(default_factory=Spans)
+
+    def sync(self, folder: Path) -> None:
+        if self.outputs:
+            # The task may have made the job's folder too, so that one's entry is synced as well.
+            files = [folder / output.file for output in self.outputs.values()]
+            store.sync(*files, folder, folder.parent, folder.parent.parent)
+
+
+class Context:
+    """One task's view of its job. `parties` maps each role that runs this step to its party ids."""
+
+    def __init__(
+        self,
+        order: TaskInputs,
+        declared: ComponentInfo,
+        link: Link,
+        results: Results,
+        pool: Callable[[], Pool],
+    ) -> None:
+        self.job_id = order.key.job_id
+        self.step = order.key.step
+        self.role = order.key.role
+        self.party_id = order.key.party_id
+        self.version = order.key.version
+        self.parties = {role: list(ids) for role, ids in order.parties.items()}
+        self.cores = order.cores
+        self.user = order.user
+        self.predicting = order.predicting
+        self._order = order
+        self._declared = declared
+        self._link = link
+        self._results = results
+        self._pool = pool
+        self._tables: dict[Path, pa.Table] = {}
+        self._fraction: float | None = None
+        self._mailbox = Mailbox(order.mailbox)
+        self._serials = itertools.count()
+        self._sent: Counter[tuple[Seat, str]] = Counter()
+        self._received: Counter[tuple[Seat, str]] = Counter()
+        self._ended: Collection[Seat] = ()
+        self._mail = threading.Condition()
+        self._listening = False
+
+    @cached_property
+    def model(self) -> Any:
+        """In a prediction, what this step saved in training. Otherwise None."""
+        return codec.load(self._order.model) if self._order.model else None
+
+    def input(self, name: str) -> Any:
+        """The input's first table or saved model. None if it is not wired, or this role made none."""
+        made = (self._read(source, path) for source, path in self._wired(name).items() if path)
+        return next(made, None)
+
+    def inputs(self, name: str) -> dict[str, Any]:
+        """All that is wired to the input, by STEP.OUTPUT, with None for what this role did not make."""
+        return {source: path and self._read(source, path) for source, path in self._wired(name).items()}
+
+    def table(self, name: str) -> pa.Table:
+        """The stored table that a parameter of type `TableName` names."""
+        if name not in self._order.tables:
+            raise StepError(
+                f"The step may not read table {name!r}. Name it in a parameter of type TableName."
+            )
+        return self._table(self._order.tables[name])
+
+    def output(self, name: str, table: pa.Table) -> None:
+        if name not in self._declared.outputs:
+            hint = suggest(name, self._declared.outputs, "declared outputs")
+            raise StepError(f"Component {self._declared.name!r} declares no output {name!r}. {hint}")
+        if not isinstance(table, pa.Table):
+            raise StepError(f"Output {name!r} must be a pyarrow.Table, not {type(table).__name__}.")
+        file = f"{name}.arrow"
+        with store.replacing(self._order.folder / file) as draft:
+            if source := next((path for path, read in self._tables.items() if read is table), None):
+                store.link_or_copy(source, draft)
+            else:
+                store.write_table(table, draft)
+        columns = [{"name": column.name, "type": str(column.type)} for column in table.schema]
+        self._results.outputs[name] = Output(file, table.num_rows, columns)
+
+    def save_model(self, value: Any) -> None:
+        file = f"{MODEL_OUTPUT}.value"
+        with store.replacing(self._order.folder / file) as draft:
+            codec.dump(value, draft)
+        self._results.outputs[MODEL_OUTPUT] = Output(file)
+
+    def summary(self, values: Mapping[str, Any]) -> None:
+        """Adds JSON-like facts to the task's summary. JSON has no NaN or infinity, so they become None."""
+        merged = {**(self._results.summary or {}), **_plain(dict(values))}
+        if len(json.dumps(merged)) > SUMMARY_BYTES_MAX:
+            raise StepError(f"The summary is over {SUMMARY_BYTES_MAX >> 20} MB. Make it an output instead.")
+        self._results.summary = merged
+
+    def metric(self, name: str, value: float, iteration: int | None = None) -> None:
+        iteration = None if iteration is None else operator.index(iteration)
+        self._link.metric(Metric(_name("metric", name), float(value), iteration))
+
+    def progress(self, fraction: float) -> None:
+        """How far the task has come, from 0 to 1. Cheap enough to call for every row."""
+        fraction = round(min(1.0, max(0.0, float(fraction))), 3)
+        if fraction != self._fraction:
+            self._fraction = fraction
+            self._link.progress(fraction)
+
+    def span(self, name: str) -> AbstractContextManager[None]:
+        """Times a `with` block, for the job's trace.
+
+        Partners see the name only if it is written out in the calling code, since any other could hold data.
+        """
+        literal = _name("span", name) in sys._getframe(1).f_code.co_consts
+        return self._results.spans.timing(name, "span" if literal else "private", live=True)
+
+    def checkpoint(self, n: int, value: Any) -> None:
+        """Saves a value that outlives retries and restarts."""
+        if operator.index(n) < 0:
+            raise StepError("A checkpoint's number must be 0 or more.")
+        with store.replacing(self._order.checkpoints / str(int(n))) as draft:
+            codec.dump(value, draft)
+            store.sync(draft)
+        store.sync(self._order.checkpoints, self._order.checkpoints.parent)
+
+    def resume(self) -> tuple[int, Any] | None:
+        """The highest checkpoint that all the step's tasks saved, as (n, value)."""
+        n = self._order.resume_at
+        return None if n is None else (n, codec.load(self._order.checkpoints / str(n)))
+
+    def put(self, value: Any) -> Reference:
+        """Stores an immutable copy of the value, for this task's calls to share."""
+        return self._pool().put(value)
+
+    def get(self, references: Reference | list[Reference]) -> Any:
+        """Waits for a reference's value, or for a list of them. Raises what a call raised."""
+        if isinstance(references, list | tuple):
+            return self._pool().get(references)
+        return self._pool().get([references])[0]
+
+    def remote(self, function: Callable[..., Any], /, *args: Any, num_returns: int = 1, **kwargs: Any) -> Any:
+        """Starts a call in another process. Gives a reference to its result, or a list of `num_returns`."""
+        if not callable(function):
+            raise StepError(f"A remote call needs a function, not {type(function).__name__}.")
+        references = self._pool().remote(function, args, kwargs, _count("num_returns", num_returns))
+        return references[0] if num_returns == 1 else references
+
+    def map(
+        self, function: Callable[..., Any], table: Any, /, *args: Any, partitions: int | None = None
+    ) -> list[Any]:
+        """The list of `function(part, *args)` for runs of the table's rows, in order. By default one a core.
+
+        An array or a list will do for the table. No part is empty, except the only part of an empty table.
+        """
+        if not isinstance(table, pa.Table | pa.Array | pa.ChunkedArray | np.ndarray | list):
+            raise StepError(f"Only a table, an array or a list can be mapped, not {type(table).__name__}.")
+        rows = len(table)
+        count = min(_count("partitions", self.cores if partitions is None else partitions), rows or 1)
+        edges = [rows * index // count for index in range(count + 1)]
+        # The calls share one copy of each argument.
+        pool = self._pool()
+        shared = [arg if pool.is_reference(arg) else pool.put(arg) for arg in args]
+        parts = (table[start:stop] for start, stop in itertools.pairwise(edges))
+        return pool.get([pool.remote(function, [part, *shared], {}, 1)[0] for part in parts])
+
+    def send(self, name: str, value: Any, to: Address) -> None:
+        """To every party in a role, or to one (role, party_id). It never waits for the receiver."""
+        _name("message", name)
+        files = [(seat, next(self._serials)) for seat in self._seats(to)]
+        first, *copies = (outgoing_file(self._order.mailbox, serial) for _, serial in files)
+        first.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            messages = [(*seat, self._sent[seat, name], name) for seat, _ in files]
+            with self._results.spans.timing(f"send:{name}", "send", messages):
+                codec.dump(value, first)
+        except BaseException:
+            first.unlink(missing_ok=True)
+            raise
+        for copy in copies:
+            store.link_or_copy(first, copy)
+        with self._mail:
+            for seat, serial in files:
+                self._link.send(seat, name, self._sent[seat, name], serial)
+                self._sent[seat, name] += 1
+
+    def recv(self, name: str, source: Address) -> dict[str, Any]:
+        """The next message from every party in a role, or from one (role, party_id), by party id."""
+        _name("message", name)
+        seats = self._seats(source)
+        messages = [(*seat, self._received[seat, name], name) for seat in seats]
+        blocks = not all(self._next(seat, name).exists() for seat in seats)
+        with self._results.spans.timing(f"recv:{name}", "recv", messages, live=blocks), self._mail:
+            while missing := [seat for seat in seats if not self._next(seat, name).exists()]:
+                if gone := next((seat for seat in missing if seat in self._ended), None):
+                    raise StepError(
+                        f"The {gone.role} at party {gone.party_id} ended without sending {name!r}."
+                    )
+                self._await_mail()
+            files = {seat: self._next(seat, name) for seat in seats}
+            self._received.update((seat, name) for seat in seats)
+        return {seat.party_id: _open_message(seat, name, file) for seat, file in files.items()}
+
+    def _next(self, sender: Seat, name: str) -> Path:
+        return self._mailbox.path(sender, name, self._received[sender, name])
+
+    def _await_mail(self) -> None:
+        """One of the component's threads listens to the server, and wakes the others."""
+        if self._listening:
+            self._mail.wait()
+            return
+        self._listening = True
+        self._mail.release()
+        try:
+            ended = self._link.wait()
+        finally:
+            self._mail.acquire()
+            self._listening = False
+            self._mail.notify_all()
+        self._ended = ended
+
+    def _seats(self, address: Address) -> list[Seat]:
+        parties = self._order.parties
+        if not isinstance(address, str) and not (isinstance(address, tuple | list) and len(address) == 2):
+            raise StepError("A message's sender or receiver must be a role, or a (role, party_id) pair.")
+        role = address if isinstance(address, str) else address[0]
+        if not parties.get(role):
+            hint = suggest(str(role), filter(parties.get, parties), "roles")
+            raise StepError(f"No party runs step {self.step!r} in the role {role!r}. {hint}")
+        if isinstance(address, str):
+            return [Seat(role, party_id) for party_id in parties[role]]
+        if (party_id := str(address[1])) not in parties[role]:
+            known = ", ".join(parties[role])
+            raise StepError(f"Party {party_id} does not run step {self.step!r} as {role}. These do: {known}.")
+        return [Seat(role, party_id)]
+
+    def _wired(self, name: str) -> dict[str, Path | None]:
+        if name not in self._declared.inputs:
+            hint = suggest(name, self._declared.inputs, "declared inputs")
+            raise StepError(f"Component {self._declared.name!r} declares no input {name!r}. {hint}")
+        return self._order.inputs.get(name, {})
+
+    def _read(self, source: str, path: Path) -> Any:
+        return codec.load(path) if source.endswith(f".{MODEL_OUTPUT}") else self._table(path)
+
+    def _table(self, path: Path) -> pa.Table:
+        if path not in self._tables:
+            self._tables[path] = store.read_table(path)
+        return self._tables[path]
+
+
+def _open_message(sender: Seat, name: str, file: Path) -> Any:
+    try:
+        return codec.load(file)
+    except codec.CodecError as error:
+        whose = f"the {sender.role} at party {sender.party_id}"
+        raise StepError(f"Message {name!r} from {whose} cannot be read. {error}") from None
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _count(name: str, value: int) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise StepError(f"`{name}` must be a whole number, 1 or more.")
+    return int(value)
+
+
+def _name(what: str, name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= NAME_LENGTH_MAX:
+        raise StepError(f"A {what}'s name must be text of 1 to {NAME_LENGTH_MAX} characters.")
+    return name
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    raise StepError(f"A summary cannot hold a value of type {type(value).__name__}. Use JSON-like data.")

@@ -1,0 +1,135 @@
+import hashlib
+import random
+
+import pyarrow as pa
+import pytest
+
+from fedsched import StepError
+from fedsched.components.align import intersection as module
+from fedsched.components.crypto import blinding
+from fedsched.testing import run
+
+
+def table(numbers, seed=0):
+    numbers = random.Random(seed).sample(list(numbers), len(numbers))
+    ids = pa.array([f"客户-{number:04}" for number in numbers], pa.string())
+    return pa.table({"value": pa.array(numbers, pa.int64()), "key": ids}, metadata={"fedsched.id": "key"})
+
+
+def intersect(guest, *hosts, **options):
+    inputs = {("guest", "0"): {"data": guest}}
+    inputs |= {("host", str(index)): {"data": host} for index, host in enumerate(hosts)}
+    parties = {"guest": ["0"]} | ({"host": range(len(hosts))} if hosts else {})
+    results = run(module.intersection, parties, inputs=inputs, **options)
+    return [result.outputs["data"] for result in results.values()]
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [
+        [range(300), range(200, 450)],
+        [range(300), range(0, 400, 2), range(30, 500, 3)],
+        [range(128), range(64)],
+        [range(10), range(10, 20)],
+        [range(0), range(5)],
+        [range(5), range(0)],
+    ],
+)
+def test_every_party_gets_the_common_rows_in_one_order(sets, monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_IDS", 64)
+    common = sorted(set.intersection(*map(set, sets)))
+    for output in intersect(*(table(numbers, seed) for seed, numbers in enumerate(sets))):
+        assert output["value"].to_pylist() == common
+        assert output["key"].to_pylist() == [f"客户-{number:04}" for number in common]
+        assert output.schema.metadata[b"fedsched.id"] == b"key"
+
+
+def test_several_cores_give_the_same_rows():
+    tables = table(range(301)), table(range(200, 450))
+    assert intersect(*tables, cores=2) == intersect(*tables)
+
+
+def test_a_guest_alone_keeps_its_table():
+    assert intersect(table(range(9))) == [table(range(9))]
+
+
+def test_only_ids_and_a_table_without_metadata():
+    guest = pa.table({"n": [3, 1, 2], "x": [0, 0, 0]})
+    host = pa.table({"id": ["2", "3", "03"], "y": [0, 0, 0]})
+    outputs = intersect(guest, host, parameters={"only_ids": True})
+    assert [output.to_pydict() for output in outputs] == [{"n": [2, 3]}, {"id": ["2", "3"]}]
+
+
+def test_repeated_ids_are_refused_and_shown_only_in_the_log(capsys):
+    with pytest.raises(StepError, match="'key' holds repeated ids") as error:
+        intersect(table([1, 2]), table([1, 77, 77]))
+    assert "0077" not in str(error.value)
+    assert "0077" in capsys.readouterr().out
+
+
+def test_messages_hold_no_id_or_hash_and_differ_in_each_run():
+    def traffic():
+        seen = []
+        intersect(*[table(range(40))] * 3, on_message=lambda *message: seen.append(message))
+        assert all("guest" in (sender.role, receiver.role) for sender, receiver, _, _ in seen)
+        return b"".join(value for *_, value in seen if isinstance(value, bytes))
+
+    first, second = traffic(), traffic()
+    assert len(first) > 40 * 32
+    assert not any(first[start : start + 16] in second for start in range(0, len(first), 16))
+    for text in table(range(40))["key"].to_pylist():
+        for form in (
+            text.encode(),
+            hashlib.sha256(text.encode()).digest(),
+            blinding.hash_to_curve(text.encode()),
+        ):
+            assert form[:16] not in first
+
+
+def test_the_guest_does_not_learn_where_a_hosts_rows_stand():
+    seen = {}
+    host = table(range(200)).sort_by("value")
+    intersect(table(range(20)), host, on_message=lambda _, __, name, value: seen.update({name: value}))
+    assert len(seen["common_places"]) == 20
+    assert seen["common_places"].tolist() != list(range(20))
+
+
+def among_three(on_message=None, **parameters):
+    sets = {"0": range(300), "1": range(0, 400, 2), "2": range(30, 500, 3)}
+    inputs = {party: {"data": table(numbers)} for party, numbers in sets.items()}
+    parties = {"guest": ["0"], "host": ["1", "2"]}
+    results = run(module.intersection, parties, inputs=inputs, parameters=parameters, on_message=on_message)
+    return list(results.values())
+
+
+@pytest.mark.parametrize("count_only", [True, False])
+@pytest.mark.parametrize("tell_hosts", [True, False])
+def test_who_gets_the_rows_and_who_the_count(count_only, tell_hosts, monkeypatch):
+    monkeypatch.setattr(module, "CHUNK_IDS", 64)
+    to_hosts = set()
+
+    def note(sender, receiver, name, value):
+        to_hosts.update([name] if receiver.role == "host" else [])
+
+    results = among_three(note, count_only=count_only, tell_hosts=tell_hosts)
+    for result, told in zip(results, (True, tell_hosts, tell_hosts), strict=True):
+        assert result.summary.get("intersection_rows") == (45 if told else None)
+        assert [len(output) for output in result.outputs.values()] == (
+            [45] if told and not count_only else []
+        )
+    assert bool(to_hosts & {"count", "common_places"}) == tell_hosts
+
+
+@pytest.mark.parametrize("count_only", [True, False])
+def test_a_count_does_not_show_the_guest_which_ids_matched(count_only, monkeypatch):
+    """With every secret known, the tags that come back can be put beside the points that went out."""
+    secret, seen = blinding.new_secret(), {}
+    monkeypatch.setattr(blinding, "new_secret", lambda: secret)
+    among_three(lambda *message: seen.update({message[:3]: message[3]}), count_only=count_only)
+    guest, host = ("guest", "0"), ("host", "1")
+    in_order, returned = (
+        module._as_array([tags]).to_pylist()
+        for tags in (blinding.tag(secret, seen[guest, host, "points"]), seen[host, guest, "tags"])
+    )
+    assert sorted(in_order) == sorted(returned)
+    assert (in_order != returned) == count_only

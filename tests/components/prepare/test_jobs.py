@@ -1,0 +1,91 @@
+"""The steps that prepare tables, in whole jobs: FATE's files, predictions, and what crosses the wire."""
+
+import csv
+import json
+
+import pytest
+
+from tests.fate import examples
+from tests.support.traffic import TABLE, audit
+
+GUEST, HOST, THIRD = "9999", "10000", "10001"
+
+
+def test_fates_toy_job(net, shared):
+    dsl, conf = ((shared / "fate" / "jobs" / f"toy_{name}.json").read_text() for name in ("dsl", "conf"))
+    job = net.agreed(net[GUEST].post("/jobs", dsl=dsl, conf=conf)["job_id"])
+    assert job["status"] == "success", job["reason"]
+    with net[GUEST].client as client:
+        assert "The secure sum is 2000." in "".join(log["text"] for log in client.job(job["job_id"]).logs())
+
+
+def test_the_runner_of_examples_tells_the_outcomes_apart(net, shared):
+    examples, runner = examples.load(shared / "fate"), examples.Runner(net, shared / "fate")
+    assert runner.run(examples["data_split/homo_data_split_validate"])[0] == "ran"
+    outcome, detail, _ = runner.run(examples["column_expand/column-expand"])
+    assert (outcome, "'ColumnExpand'" in detail) == ("refused", True)
+    assert "'LocalBaseline'" in runner.run(examples["local_baseline/local_baseline-predict"])[1]
+    no_table = json.dumps(examples["union/union-basic"]).replace('"experiment"', '"nowhere"')
+    assert runner.run(json.loads(no_table))[0] == "failed"
+
+
+def test_f17_a_guests_column_under_common_names_the_party_and_the_column(net, shared):
+    example = examples.load(shared / "fate")["data_statistics/data_statistics_all_columns"]
+    parameters = example["conf"]["component_parameters"]
+    del parameters["role"]["host"]["0"]["data_transform_0"]
+    parameters["common"]["data_transform_0"] = {"with_label": True, "label_name": "y"}
+    outcome, reason, _ = examples.Runner(net, shared / "fate").run(example)
+    assert outcome == "failed"
+    assert all(words in reason for words in ("data_transform_0", HOST, "no column 'y'", "`common`")), reason
+
+
+def test_a_prediction_scales_all_new_rows_and_leaves_out_union_split_and_statistics(net):
+    guest = net[GUEST]
+    for name, lines in {"a": "p,0\nq,10", "b": "r,0\ns,10", "new": "t,5\nu,20"}.items():
+        guest.upload(f"features/{name}", f"id,x\n{lines}\n")
+    steps = {
+        "a": {"uses": "reader", "with": {"table": "features/a"}},
+        "b": {"uses": "reader", "with": {"table": "features/b"}},
+        "both": {"uses": "union", "inputs": {"data": ["a.data", "b.data"]}},
+        "split": {"uses": "homo_data_split", "inputs": {"data": "both.data"}, "with": {"test_size": 1}},
+        "scale": {
+            "uses": "feature_scale",
+            "inputs": {"data": "split.train_data"},
+            "with": {"method": "min_max"},
+        },
+        "describe": {"uses": "data_statistics", "inputs": {"data": "scale.data"}},
+    }
+    trained = guest.run({"parties": {"guest": [GUEST]}, "steps": steps})["job_id"]
+    predicted = guest.cli("model", "predict", trained, "--table", "features/new", "-o", "json").json["job_id"]
+    assert {task["step"] for task in guest.ended(predicted)["tasks"]} == {"a", "scale"}
+    rows = csv.DictReader(guest.output(predicted, "scale").splitlines())
+    assert {row["id"]: float(row["x"]) for row in rows} == {"t": 0.5, "u": 2}
+
+
+@pytest.mark.slow
+def test_counting_splitting_and_the_toy_leak_nothing(net):
+    prepared = {"data": "prepare.data"}
+    steps = {
+        "read": {"uses": "reader", "with": {"table": TABLE}},
+        "prepare": {
+            "uses": "data_transform",
+            "inputs": {"data": "read.data"},
+            "at": {"guest": {"label": "y"}},
+        },
+        "scale": {"uses": "feature_scale", "inputs": prepared},
+        "describe": {"uses": "data_statistics", "inputs": prepared},
+        "count": {"uses": "intersection", "inputs": prepared, "with": {"count_only": True}},
+        "quiet": {"uses": "intersection", "inputs": prepared, "with": {"tell_hosts": False}},
+        "align": {"uses": "intersection", "inputs": prepared},
+        "split": {
+            "uses": "hetero_data_split",
+            "inputs": {"data": "align.data"},
+            "with": {"stratified": True},
+        },
+        "toy": {"uses": "secure_add"},
+    }
+    result = audit(net, {"parties": {"guest": [GUEST], "host": [HOST, THIRD]}, "steps": steps})
+    job = result.recording.job
+    assert job["status"] == "success", job["reason"]
+    assert result.leaks == set()
+    assert len(net[THIRD].output(job["job_id"], "split").splitlines()) == 1 + 32

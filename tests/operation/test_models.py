@@ -1,0 +1,235 @@
+"""Saved models, and predictions with them."""
+
+import csv
+import json
+
+import pytest
+
+from tests.support.network import eventually
+
+PARTIES = {"guest": ["9999"], "host": ["10000"], "arbiter": ["10001"]}
+MODEL_ID = "arbiter-10001#guest-9999#host-10000#model"
+STEPS = {
+    "read": {"uses": "reader", "with": {"table": "models/train"}},
+    "read_held_out": {"uses": "reader", "with": {"table": "models/held_out"}},
+    "prepare": {
+        "uses": "data_transform",
+        "inputs": {"data": "read.data"},
+        "with": {"standardize": True},
+        "at": {"guest": {"label": "y"}},
+    },
+    "prepare_held_out": {
+        "uses": "data_transform",
+        "inputs": {"data": "read_held_out.data", "model": "prepare.model"},
+    },
+    "align": {"uses": "intersection", "inputs": {"data": "prepare.data"}},
+    "align_held_out": {"uses": "intersection", "inputs": {"data": "prepare_held_out.data"}},
+    "train": {
+        "uses": "hetero_lr",
+        "inputs": {"train_data": "align.data", "test_data": "align_held_out.data"},
+        "with": {"max_iter": 1, "key_length": 1024},
+    },
+    "evaluate": {"uses": "evaluation", "roles": ["guest"], "inputs": {"data": "train.data"}},
+}
+OWN = """
+    import pyarrow as pa
+    from fedsched import component
+
+    @component("centre", inputs=["data"], outputs=["data"], talks=())
+    def centre(ctx, shift: float = 0):
+        table = ctx.input("data")
+        values = table["x"].to_numpy()
+        mean = float(values.mean()) + shift if ctx.model is None else ctx.model
+        ctx.save_model(mean)
+        ctx.output("data", pa.table({"id": table["id"], "score": values - mean}))
+
+    @component("apply_centre", inputs=["data", "model"], outputs=["data"], required_inputs=["model"], talks=())
+    def apply_centre(ctx):
+        table, mean = ctx.input("data"), ctx.model if ctx.predicting else ctx.input("model")
+        ctx.output("data", pa.table({"id": table["id"], "x": table["x"].to_numpy() - mean}))
+"""
+
+
+def guest_rows(numbers, label=True):
+    return f"id,a{',y' * label}\n" + "".join(f"r{n},{n % 2 + n / 9}{f',{n % 2}' * label}\n" for n in numbers)
+
+
+def host_rows(numbers):
+    return "id,b\n" + "".join(f"r{n},{n * n % 7}\n" for n in numbers)
+
+
+def rows(text):
+    return list(csv.DictReader(text.lstrip("\ufeff").splitlines()))
+
+
+def scores(text):
+    return {row["id"]: float(row["score"]) for row in rows(text) if row.get("type", "train") == "train"}
+
+
+def finished(party, job):
+    job = party.ended(job["job_id"])
+    assert job["status"] == "success", job["reason"]
+    return job
+
+
+def predicted(party, model, *tables):
+    job = finished(party, party.post(f"/models/{model}/predict", tables=tables))
+    return scores(party.request("GET", f"/jobs/{job['job_id']}/scores").text)
+
+
+@pytest.fixture(scope="module")
+def trained(_shared_network):
+    """The id of a job with a held-out branch, and the scores of its training rows."""
+    guest, host = _shared_network[9999], _shared_network[10000]
+    for name, numbers in (("train", range(10)), ("held_out", range(10, 14))):
+        guest.upload(f"models/{name}", guest_rows(numbers))
+        host.upload(f"models/{name}", host_rows(reversed(numbers)))
+    job_id = guest.run({"parties": PARTIES, "steps": STEPS, "users": {"10000": "trainer"}})["job_id"]
+    for party in _shared_network:
+        eventually(lambda party=party: party.request("GET", f"/models/{job_id}").ok)
+    return job_id, scores(guest.output(job_id, "train"))
+
+
+@pytest.fixture
+def own(net):
+    """Runs steps of a user's own components at one party, after a reader."""
+    guest = net[9999]
+    guest.install("centre", OWN)
+    guest.upload("own/train", "id,x\na,1\nb,3\n")
+    guest.upload("own/new", "id,x\nc,10\n")
+
+    def run(**more):
+        steps = {
+            "read": {"uses": "reader", "with": {"table": "own/train"}},
+            "fit": {"uses": "centre", "inputs": {"data": "read.data"}},
+        }
+        return guest.run({"parties": {"guest": ["9999"]}, "steps": steps | more})["job_id"]
+
+    return run
+
+
+def test_every_party_saves_its_share_under_one_id_and_version(net, trained):
+    for party in net:
+        (model,) = [model for model in party.get("/models") if model["job_id"] == trained[0]]
+        assert (model["model_id"], model["model_version"]) == (MODEL_ID, trained[0])
+    assert MODEL_ID in net[10000].cli("model", "show", trained[0]).stdout
+
+
+def test_predicting_on_the_training_tables_gives_the_training_scores(net, trained):
+    job_id, expected = trained
+    assert len(set(expected.values())) == 10
+    assert predicted(net[9999], job_id) == expected
+    prediction = net[9999].job("last", detail="true")
+    assert prediction["steps"] == ["read", "prepare", "align", "train"]
+    assert prediction["spec"]["users"] == {}
+    assert net[9999].get("/models/last")["model_version"] == job_id
+
+
+def test_new_unlabelled_tables_with_partly_missing_ids(net, trained, tmp_path):
+    job_id, expected = trained
+    net[9999].upload("models/new", guest_rows([7, 50, 2], label=False))
+    net[10000].upload("models/theirs", host_rows([2, 7, 60]))
+    tables = ("--table", "models/new", "--table", "10000=models/theirs")
+    net[9999].cli("model", "predict", job_id, *tables, "--scores", tmp_path / "s.csv")
+    found = rows((tmp_path / "s.csv").read_text())
+    assert list(found[0]) == ["id", "score", "prediction", "matched"]
+    assert [(row["id"], row["matched"]) for row in found] == [
+        ("r7", "true"),
+        ("r50", "false"),
+        ("r2", "true"),
+    ]
+    assert (found[1]["score"], found[1]["prediction"]) == ("", "")
+    for row in found[::2]:
+        assert float(row["score"]) == pytest.approx(expected[row["id"]], abs=1e-12)
+        assert row["prediction"] == str(int(float(row["score"]) > 0.5))
+
+
+def test_a_prediction_on_a_wrong_table_is_refused(net, trained):
+    for table, said in (("1000=models/x", "Did you mean '10000'?"), ("10000=models/x", "10000 has no table")):
+        response = net[9999].request("POST", f"/models/{trained[0]}/predict", json={"tables": [table]})
+        assert response.status_code == 422
+        assert said in response.text
+
+
+def test_export_delete_import_and_predict_again(net, trained, tmp_path):
+    (job_id, expected), host, archive = trained, net[10000], tmp_path / "share.zip"
+    host.cli("model", "export", job_id, archive)
+    whole = archive.read_bytes()
+    assert "already has" in host.request("POST", "/models", data=whole).text
+    assert "share of party 10000" in net[9999].request("POST", "/models", data=whole).text
+    host.api("DELETE", f"/models/{job_id}")
+    refused = net[9999].request("POST", f"/models/{job_id}/predict", json={})
+    assert f"Party 10000 has no model {job_id}" in refused.text
+    for damaged in (b"", whole[:200], whole[:40] + b"\xff" * 20 + whole[60:]):
+        assert "damaged" in host.request("POST", "/models", data=damaged).text
+    host.cli("model", "import", archive)
+    assert predicted(net[9999], job_id) == expected
+
+
+def test_f29_a_predict_conf_needs_no_deploy(net, trained, shared, tmp_path):
+    (job_id, expected), guest = trained, net[9999]
+    conf = json.loads((shared / "fate/jobs/hetero_lr_predict_conf.json").read_text())
+    conf |= {"initiator": {"role": "guest", "party_id": 9999}, "role": PARTIES}
+    conf["job_parameters"]["common"] |= {"model_id": MODEL_ID, "model_version": job_id}
+    guest.upload("models/few", guest_rows(range(3), label=False))
+    for role, name in (("guest", "few"), ("host", "train")):
+        table = {"namespace": "models", "name": name}
+        conf["component_parameters"]["role"][role]["0"] = {"read": {"table": table}}
+    (tmp_path / "c.json").write_text(json.dumps(conf))
+    first = guest.cli("job", "submit", "-c", tmp_path / "c.json", "--watch", "-o", "json").json
+    second = finished(guest, guest.post("/jobs", conf=conf))
+    found = [
+        {r["id"]: float(r["score"]) for r in rows(guest.output(j["job_id"], "train"))}
+        for j in (first, second)
+    ]
+    assert found[0] == found[1] == pytest.approx({key: expected[key] for key in ("r0", "r1", "r2")})
+
+    for wrong in ({"model_version": "202009222324412188755"}, {"model_id": "guest-1#model"}):
+        settings = {"common": conf["job_parameters"]["common"] | wrong}
+        response = guest.request("POST", "/jobs", json={"conf": conf | {"job_parameters": settings}})
+        assert response.status_code == 404
+        assert f"{job_id} ({MODEL_ID})" in response.text
+    others = conf | {"role": PARTIES | {"host": ["10001"]}}
+    assert "trained by other parties" in guest.request("POST", "/jobs", json={"conf": others}).text
+
+
+def test_a_users_component_is_replayed_even_after_its_job_and_table_are_deleted(net, own):
+    guest, job_id = net[9999], own()
+    guest.api("DELETE", f"/jobs/{job_id}")
+    guest.api("DELETE", "/tables/own/train")
+    models = guest.get("/models")
+    assert predicted(guest, job_id, "own/new") == {"c": 8}
+    assert guest.get("/models") == models
+
+
+def test_a_step_that_borrowed_a_model_has_it_in_a_prediction(net, own):
+    job_id = own(
+        borrow={"uses": "apply_centre", "inputs": {"data": "read.data", "model": "fit.model"}},
+        again={"uses": "centre", "inputs": {"data": "borrow.data"}, "with": {"shift": 1}},
+    )
+    assert predicted(net[9999], job_id, "own/new") == {"c": 7}
+
+
+def test_a_rerun_adds_a_version_and_each_can_be_named(net, own):
+    guest, job_id = net[9999], own()
+    finished(guest, guest.post(f"/jobs/{job_id}/rerun", from_step="fit", assignments=["fit.shift=5"]))
+
+    def versions():
+        return [model["model_version"] for model in guest.get("/models") if model["job_id"] == job_id]
+
+    assert versions() == [f"{job_id}.1", f"{job_id}.0"]
+    assert predicted(guest, job_id, "own/new") == {"c": 3}
+    assert predicted(guest, f"{job_id}.0", "own/new") == {"c": 8}
+    guest.cli("model", "delete", f"{job_id}.0")
+    assert versions() == [f"{job_id}.1"]
+
+
+def test_a_reruns_model_includes_the_steps_that_it_did_not_repeat(net, own):
+    guest = net[9999]
+    job_id = own(
+        borrow={"uses": "apply_centre", "inputs": {"data": "read.data", "model": "fit.model"}},
+        again={"uses": "centre", "inputs": {"data": "borrow.data"}},
+    )
+    finished(guest, guest.post(f"/jobs/{job_id}/rerun", from_step="again", assignments=["again.shift=2"]))
+    assert guest.get(f"/models/{job_id}")["steps"] == ["fit", "again"]
+    assert predicted(guest, job_id, "own/new") == {"c": 6}

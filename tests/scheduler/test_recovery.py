@@ -1,0 +1,294 @@
+"""Servers that die, stop, fall silent or run out of disk, one at a time."""
+
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Event
+
+import pytest
+
+from tests.support.network import (
+    THREE,
+    alive,
+    assert_clean,
+    chain,
+    eventually,
+    noted,
+    running,
+    starts,
+    statuses,
+)
+from tests.support.relay import Relay
+
+
+def results(net, job_id):
+    return {party.id: [metric["value"] for metric in party.get(f"/jobs/{job_id}/metrics")] for party in net}
+
+
+def rounds_run(folder, party):
+    file = folder / f"rounds.{party.id}"
+    return [int(word) for word in file.read_text().split()] if file.exists() else []
+
+
+@pytest.mark.parametrize("victim", [9999, 10000, 10001])
+def test_a_kill_at_round_70_repeats_one_round_and_changes_no_result(net, tmp_path, victim):
+    gate = tmp_path / "gate"
+    job_id = net[9999].submit(chain(THREE, "rounds", train=noted(tmp_path, pause_at=70, gate=gate)))
+    eventually(lambda: all(70 in rounds_run(tmp_path, party) for party in net))
+
+    net[victim].kill()
+    gate.touch()
+    net.start()
+
+    assert net.agreed(job_id)["status"] == "success"
+    value = 1
+    for number in range(1, 101):
+        value = sum(value * number + len(role) for role in THREE) % 1_000_003
+    assert results(net, job_id) == {party.id: [value] for party in net}
+    for party in net:
+        assert rounds_run(tmp_path, party) == [*range(1, 71), *range(70, 101)]
+
+
+@pytest.mark.parametrize(
+    ("victim", "how"), [(9999, signal.SIGKILL), (10000, signal.SIGKILL), (10000, signal.SIGTERM)]
+)
+def test_f19_restart_with_work_in_flight(net, tmp_path, victim, how):
+    guest, gate = net[9999], tmp_path / "gate"
+    failed = net.agreed(guest.submit(chain(a=noted(tmp_path, fail_versions=9))))
+    busy = guest.submit(chain(b={"cores": 4, **noted(tmp_path, gate=gate)}))
+    queued = guest.submit(chain(c=noted(tmp_path)))
+    eventually(lambda: sum(start[0] == busy for start in starts(tmp_path)) == 2)
+    (lost,) = [start[-1] for start in starts(tmp_path) if start[0] == busy and start[3] == str(victim)]
+    assert guest.job(queued)["status"] == "waiting"
+
+    net[victim].stop(how)
+    if how == signal.SIGTERM:
+        assert net[victim].process.returncode == 0
+        assert not net[victim].home.pid_file.exists()
+        assert not alive(lost)
+    eventually(lambda: not alive(lost))
+    net.start()
+    eventually(lambda: sum(start[0] == busy for start in starts(tmp_path)) == 4)
+    gate.touch()
+
+    again = net.agreed(busy)
+    assert (again["status"], {task["version"] for task in again["tasks"]}) == ("success", {1})
+    assert net.agreed(queued)["status"] == "success"
+    after = net.agreed(failed["job_id"])
+    assert (after["status"], after["reason"]) == ("failed", failed["reason"])
+    assert {start[4] for start in starts(tmp_path) if start[1] == "a"} == {0}
+    assert_clean(net, tmp_path)
+
+
+def test_sigterm_costs_a_job_of_one_party_one_version(net, tmp_path):
+    guest, gate = net[9999], tmp_path / "gate"
+    job_id = guest.submit(chain({"guest": [9999]}, work=noted(tmp_path, gate=gate)))
+    eventually(lambda: starts(tmp_path))
+
+    guest.stop()
+    gate.touch()
+    net.start()
+
+    job = guest.ended(job_id)
+    assert (job["status"], [task["version"] for task in job["tasks"]]) == ("success", [1]), job["reason"]
+    assert_clean(net, tmp_path)
+
+
+def test_f24_a_party_that_misses_the_ending_learns_it(net, tmp_path):
+    guest, host = net[9999], net[10000]
+    step = {**noted(tmp_path, gate=tmp_path / "never"), "at": {"guest": {"gate": str(tmp_path / "gate")}}}
+    step["at"]["guest"]["fail_versions"] = 1
+    with Relay(host.port) as there, Relay(guest.port) as back:
+        net.route(9999, 10000, there.url)
+        net.route(10000, 9999, back.url)
+        job_id = guest.submit(chain(THREE, work=step))
+        eventually(lambda: len(starts(tmp_path)) == 3)
+
+        there.cut()
+        back.cut()
+        (tmp_path / "gate").touch()
+        seen = guest.until(job_id, lambda job: "Party 10000 has not confirmed" in (job["reason"] or ""))
+        assert seen["status"] == "failed"
+        assert running("work")(host.job(job_id))
+        there.mend()
+        back.mend()
+
+        job = net.agreed(job_id)
+        assert job["status"] == "failed"
+        assert "Step work failed at party 9999" in job["reason"]
+        assert "not confirmed" not in job["reason"]
+        assert_clean(net, tmp_path)
+
+
+def test_a_silent_peer_holds_up_no_other_job(make_network):
+    # So long that nothing times out here: whatever waited for the silent peer would fail the test.
+    net = make_network(request_timeout="10m", cores=2)
+    guest = net[9999]
+    for party in (guest, net[10000]):
+        party.launch()
+    eventually(lambda: guest.ready() and net[10000].ready(), 60)
+    with Relay() as silent, ThreadPoolExecutor(4) as pool:
+        net.route(9999, 10001, silent.url)
+        submitting = [pool.submit(guest.submit, chain(THREE, a={"cores": 2})) for _ in range(4)]
+        eventually(lambda: len(guest.get("/jobs")) == 4)
+        stuck = [job["job_id"] for job in guest.get("/jobs")]
+
+        for _ in range(20):
+            guest.run(chain(uses="listener", talk={"cores": 2}))
+
+        for job_id in stuck:
+            job = guest.job(job_id)
+            assert job["status"] == "waiting"
+            assert "party 10001" in job["reason"].lower()
+        silent.cut()
+        assert {future.result() for future in submitting} == set(stuck)
+
+
+def test_an_overdue_answer_to_one_submit_troubles_no_other_job(make_network, tmp_path):
+    net = make_network(["9999", "10000"], request_timeout="10m").start()
+    guest, gate = net[9999], tmp_path / "gate"
+    under_way = guest.submit(chain(work=noted(tmp_path, gate=gate)))
+    guest.until(under_way, running("work"))
+    with Relay() as silent:
+        net.route(9999, 10000, silent.url)
+        guest.get(f"/jobs/{under_way}/why")  # Now it too has a command on its way.
+        overdue = guest.submit(chain(work={}))
+        assert "timed out" in guest.job(overdue)["reason"]
+        assert guest.job(under_way)["reason"] is None
+        net.route(9999, 10000, net[10000].url)
+    gate.touch()
+    assert [net.agreed(job_id)["status"] for job_id in (under_way, overdue)] == ["success"] * 2
+
+
+def test_a_member_does_without_its_initiator_and_losses_run_out(make_network, tmp_path):
+    at = {"9999": {"lost_task_retries": 1}, "10000": {"peer_timeout": "2s"}}
+    net = make_network(["9999", "10000"], at=at, heartbeat="300ms").start()
+    guest, host = net
+    with Relay(host.port) as there, Relay(guest.port) as back:
+        net.route(9999, 10000, there.url)
+        net.route(10000, 9999, back.url)
+        job_id = guest.submit(chain(work={"retries": 5, **noted(tmp_path, gate=tmp_path / "never")}))
+
+        for started in (2, 4):
+            eventually(lambda started=started: len(starts(tmp_path)) == started)
+            assert host.cores_used() == 1
+            there.cut()
+            back.cut()
+            alone = host.until(job_id, lambda job: set(statuses(job, "work").values()) == {"failed"})
+            assert "Party 9999 is unreachable" in alone["reason"]
+            assert "`peer_timeout`" in alone["tasks"][0]["reason"]
+            assert host.cores_used() == 0
+            assert not any(alive(start[-1]) for start in starts(tmp_path) if start[3] == "10000")
+            there.mend()
+            back.mend()
+
+        job = net.agreed(job_id)
+        assert job["status"] == "failed"
+        for words in ("was lost at party 10000", "2 times", "`lost_task_retries`"):
+            assert words in job["reason"]
+        assert_clean(net, tmp_path)
+
+
+def test_f11_clocks_disagree(net, tmp_path):
+    guest, host = net[9999], net[10000]
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, pathlib, time\n"
+        "real, ahead = time.time_ns, pathlib.Path(__file__).with_name('ahead')\n"
+        "time.time_ns = lambda: real() + int(os.readlink(ahead)) * 10**9\n"
+    )
+    (tmp_path / "ahead").symlink_to("2")
+    host.stop()
+    try:
+        host.start(PYTHONPATH=os.pathsep.join([str(tmp_path), *filter(None, [os.getenv("PYTHONPATH")])]))
+        guest.run(chain(uses="listener", a={}, b={}))
+
+        (tmp_path / "next").symlink_to("3600")
+        (tmp_path / "next").replace(tmp_path / "ahead")
+        response = guest.request("POST", "/jobs", json={"job": chain(a={})})
+
+        assert re.search(
+            r"the clock of party 10000 is 360\d seconds ahead of that of party 9999", response.text
+        )
+    finally:
+        host.stop()
+
+
+def test_f14_many_users_at_once(net, tmp_path):
+    guest, done = net[9999], Event()
+    log_before = {party.id: len(party.log) for party in net}
+
+    def poll():
+        count = 0
+        while not done.is_set():
+            guest.get("/jobs", max_size=20)
+            guest.get("/status")
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(26) as pool:
+        polls = [pool.submit(poll) for _ in range(5)]
+        try:
+            upload = pool.submit(
+                guest.upload, "f14/t", "id,x\n" + "".join(f"r{i},{i}\n" for i in range(50_000))
+            )
+            job_ids = list(pool.map(guest.submit, [chain(one=noted(tmp_path))] * 20))
+            assert {net.agreed(job_id)["status"] for job_id in job_ids} == {"success"}
+        finally:
+            done.set()
+
+    assert all(each.result() for each in polls)
+    assert upload.result()["rows"] == 50_000
+    assert len(set(job_ids)) == 20
+    assert Counter(start[0] for start in starts(tmp_path)) == dict.fromkeys(job_ids, 2)
+    assert not any("locked" in party.log[log_before[party.id] :] for party in net)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "small", disk]
+    if subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_full_disk_is_named_and_corrupts_nothing(small_disk, make_network, tmp_path):
+    file, gate = small_disk / "fedsched.db", tmp_path / "gate"
+    at = {"9999": {"database": f"sqlite:///{file}", "data_dir": str(small_disk / "data")}}
+    net = make_network(["9999", "10000"], at=at).start()
+    guest, host = net
+    guest.upload("disk/t", "id,x\na,1\n")
+    job_id = guest.submit(chain(a=noted(tmp_path, gate=gate), b=noted(tmp_path)))
+    eventually(lambda: len(starts(tmp_path)) == 2)
+    guest.until(job_id, running("a"))
+
+    with (small_disk / "filler").open("wb", buffering=0) as filler, pytest.raises(OSError, match="No space"):
+        while True:
+            filler.write(bytes(4096))
+    gate.touch()
+    refusals = [
+        guest.request("PUT", "/tables/disk/t", params={"replace": "true"}, data=b"id,x\nb,2\n"),
+        guest.request("POST", "/jobs", json={"job": chain(refused={})}),
+    ]
+    for refusal in refusals:
+        assert refusal.status_code == 503, refusal.text
+        assert "has room" in refusal.text
+    eventually(lambda: "cannot serve now" in host.log or "503" in host.log, what=lambda: host.log)
+    (small_disk / "filler").unlink()
+
+    job = net.agreed(job_id)
+    assert job["status"] == "success", job["reason"]
+    assert [each["job_id"] for each in guest.get("/jobs")] == [job_id]
+    read = guest.run(chain(read={"uses": "reader", "roles": ["guest"], "with": {"table": "disk/t"}}, b={}))
+    assert guest.output(read["job_id"], "read").split() == ["id,x", "a,1"]
+    assert str(small_disk) not in host.log
+    assert_clean(net, tmp_path)
+    with closing(sqlite3.connect(file)) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
