@@ -17,7 +17,7 @@ from fedsched.fate.modules import SUPPORTED, UNSUPPORTED
 from fedsched.fate.rules import Fixed, Noted
 from fedsched.worker.catalog.discovery import built_in
 from fedsched.worker.task.component import BadParameters
-from tests.fate import examples
+from tests.fate import examples as fate_examples
 
 PAGE = Path(__file__).parents[2] / "docs" / "fate-modules.md"
 MARK = "<!-- `make fate-modules` writes the rest of this page from fedsched/fate/modules. -->\n"
@@ -95,9 +95,9 @@ def faults_of(example, components):
 
 
 def test_every_example_is_accepted_or_refused_by_name(shared):
-    examples, components = examples.load(shared / "fate"), built_in().components
+    examples, components = fate_examples.load(shared / "fate"), built_in().components
     refused = {name: faults for name, each in examples.items() if (faults := faults_of(each, components))}
-    assert {name: faults for name, faults in refused.items() if not examples.named(faults)} == {}
+    assert {name: faults for name, faults in refused.items() if not fate_examples.named(faults)} == {}
     accepted = {name for name, each in examples.items() if not {name, each["after"]} & refused.keys()}
     common = {name for name, each in examples.items() if examples.uses_common_modules(each)}
     assert (len(examples), len(common)) == (144, 70)

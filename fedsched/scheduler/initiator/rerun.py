@@ -6,7 +6,7 @@ from typing import Any
 
 from fedsched.core.coordination.state import Opened, begin
 from fedsched.core.errors import Conflict, FedschedError, Forbidden, Invalid, NotFound, Unavailable, suggest
-from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Code, Reply, done
 from fedsched.core.protocol.reports import Findings
@@ -22,7 +22,7 @@ from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
-from fedsched.scheduler.initiator.submission import findings_of, located
+from fedsched.scheduler.initiator.submission import findings_of
 from fedsched.scheduler.member.handlers import Membership
 from fedsched.scheduler.member.preflight import Examiner
 from fedsched.scheduler.tasks.controller import TaskController

@@ -2,13 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from fedsched.core.coordination.reasons import at_parties
 from fedsched.core.coordination.state import Opened, begin
 from fedsched.core.errors import Conflict, suggest
-from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.names import job_id_for
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Code, Reply, done, parse
@@ -54,39 +53,6 @@ def findings_of(answers: Answers) -> dict[str, Findings]:
             )
         found[party] = findings
     return found
-
-
-def located(draft: Draft, faults: Iterable[Fault]) -> list[Fault]:
-    """In the author's terms and order, and each once, though several parties found it."""
-    alike: dict[object, list[Fault]] = {}
-    misspelt = set()
-    for fault in faults:
-        if fault.code == "capacity":
-            fault = fault.model_copy(update={"hint": draft.cores_hint})
-        if fault.code == "component":
-            # The initiator's faults come first. Partners need not be asked to install its typing mistake.
-            if fault.path in misspelt:
-                continue
-            if fault.hint.startswith("Did you mean"):
-                misspelt.add(fault.path)
-            same: object = (fault.code, fault.path, fault.party_id)
-        elif fault.code == "parameter":
-            same = (fault.message.partition(": ")[2], fault.hint, fault.path)
-        else:
-            same = (fault.message, fault.path, fault.key)
-        alike.setdefault(same, []).append(fault)
-    placed = [draft.locate(fault) if fault.path else fault for fault in map(_joined, alike.values())]
-    return sorted(placed, key=lambda fault: (fault.file is None, fault.file or "", fault.line or 0))
-
-
-def _joined(alike: list[Fault]) -> Fault:
-    first = alike[0]
-    if first.code != "parameter":
-        return first
-    everywhere = at_parties(str(fault.party_id) for fault in alike)
-    return first.model_copy(
-        update={"message": first.message.replace(f"party {first.party_id}:", f"{everywhere}:", 1)}
-    )
 
 
 class Idempotency(NamedTuple):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.fate import examples
+from tests.fate import examples as fate_examples
 from tests.support.traffic import TABLE, audit
 
 GUEST, HOST, THIRD = "9999", "10000", "10001"
@@ -20,7 +20,7 @@ def test_fates_toy_job(net, shared):
 
 
 def test_the_runner_of_examples_tells_the_outcomes_apart(net, shared):
-    examples, runner = examples.load(shared / "fate"), examples.Runner(net, shared / "fate")
+    examples, runner = fate_examples.load(shared / "fate"), fate_examples.Runner(net, shared / "fate")
     assert runner.run(examples["data_split/homo_data_split_validate"])[0] == "ran"
     outcome, detail, _ = runner.run(examples["column_expand/column-expand"])
     assert (outcome, "'ColumnExpand'" in detail) == ("refused", True)
@@ -30,11 +30,11 @@ def test_the_runner_of_examples_tells_the_outcomes_apart(net, shared):
 
 
 def test_f17_a_guests_column_under_common_names_the_party_and_the_column(net, shared):
-    example = examples.load(shared / "fate")["data_statistics/data_statistics_all_columns"]
+    example = fate_examples.load(shared / "fate")["data_statistics/data_statistics_all_columns"]
     parameters = example["conf"]["component_parameters"]
     del parameters["role"]["host"]["0"]["data_transform_0"]
     parameters["common"]["data_transform_0"] = {"with_label": True, "label_name": "y"}
-    outcome, reason, _ = examples.Runner(net, shared / "fate").run(example)
+    outcome, reason, _ = fate_examples.Runner(net, shared / "fate").run(example)
     assert outcome == "failed"
     assert all(words in reason for words in ("data_transform_0", HOST, "no column 'y'", "`common`")), reason
 
