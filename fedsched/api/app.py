@@ -90,12 +90,12 @@ def create_app(served: Node) -> Flask:
     app.add_url_rule("/metrics", view_func=metrics.scrape)
     app.before_request(_admit)
     app.register_error_handler(Exception, _on_error)
-    listeners.accept_prefix(app, served.party.store.settings)
+    listeners.accept_prefix(app, served.services.store.settings)
     return app
 
 
 def _admit() -> None:
-    listeners.admit(node().party.store.settings, peer_auth.is_from_peer())
+    listeners.admit(node().services.store.settings, peer_auth.is_from_peer())
     if peer_auth.is_from_peer():
         peer_auth.admit()
     elif task.is_from_task():
@@ -111,7 +111,7 @@ def _healthz() -> Response:
 
 
 def _readyz() -> Response:
-    store = node().party.store
+    store = node().services.store
     try:
         with store.db.read():
             Party.get()

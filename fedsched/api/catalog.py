@@ -4,7 +4,7 @@ from flask import Blueprint, Response
 from pydantic import BaseModel
 
 from fedsched.api import peer_auth, user_auth
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.core.errors import Unavailable
 from fedsched.core.protocol.encoding import done, parse
 from fedsched.scheduler.member.approval import CATALOG_PATH, PeerCatalog
@@ -21,15 +21,15 @@ class Asked(BaseModel):
 @for_peers.post(CATALOG_PATH)
 def show_catalog() -> Response:
     peer_auth.verified_body()
-    return peer_auth.respond(done(party().consents.catalog_for(peer_auth.sender())))
+    return peer_auth.respond(done(services().approvals.catalog_for(peer_auth.sender())))
 
 
 @for_users.get("/peers/<party_id>/catalog", responses={200: PeerCatalog})
 def peer_catalog(path: Asked) -> Response:
     """The components and tables that a peer has agreed to show this party."""
-    peer = party().peers.require(path.party_id).party_id
+    peer = services().peers.require(path.party_id).party_id
     try:
-        reply = party().transport.call(peer, CATALOG_PATH, party().store.settings.request_timeout)
+        reply = services().transport.call(peer, CATALOG_PATH, services().store.settings.request_timeout)
     except LinkError as error:
         raise Unavailable(
             f"Party {peer} is unreachable: {error.problem}.", error.remedy, code="partner"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from werkzeug.wrappers import Response as AnyResponse
 
 from fedsched.api import sessions, user_auth
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import respond
 from fedsched.core.errors import Invalid, Unauthenticated
 from fedsched.core.protocol.encoding import parse
@@ -101,15 +101,15 @@ def changes() -> Response:
     """Waits until there is news. With too many pages waiting it answers at once, and the page pauses instead."""
     with node().page_may_wait() as allowed:
         waits = allowed and "wait" in request.args
-        stamp = overview.next_stamp(party().store, request.args.get("seen", ""), WAIT_S if waits else 0)
+        stamp = overview.next_stamp(services().store, request.args.get("seen", ""), WAIT_S if waits else 0)
     return jsonify(stamp=stamp, waited=waits)
 
 
 @blueprint.get("/overview")
 def at_a_glance() -> Response:
-    store = party().store
+    store = services().store
     with store.db.read():
-        work, used = workload.measure(store), party().cores.used().total()
+        work, used = workload.measure(store), services().cores.used().total()
     return jsonify(
         party_id=store.party_id,
         version=RELEASE,
@@ -127,34 +127,34 @@ def at_a_glance() -> Response:
 
 @blueprint.get("/approvals")
 def approvals() -> Response:
-    with party().store.db.read():
-        held = overview.awaiting_approval(party().store)[:APPROVALS_SHOWN]
-        return respond([party().views.get(job_id) for job_id in held])
+    with services().store.db.read():
+        held = overview.awaiting_approval(services().store)[:APPROVALS_SHOWN]
+        return respond([services().views.get(job_id) for job_id in held])
 
 
 @blueprint.get("/peers")
 def peers() -> Response:
-    backlogs = overview.backlogs(party().store)
+    backlogs = overview.backlogs(services().store)
     views: list[dict[str, Any]] = [
         peer.model_dump() | backlogs.get(peer.party_id, overview.Backlog()).model_dump()
-        for peer in party().peers.all()
+        for peer in services().peers.all()
     ]
     return jsonify(views)
 
 
 @blueprint.get("/compute")
 def compute() -> Response:
-    return respond(overview.compute(party().store))
+    return respond(overview.compute(services().store))
 
 
 @blueprint.get("/workers")
 def workers() -> Response:
-    return respond(recent_tasks(party().store))
+    return respond(recent_tasks(services().store))
 
 
 @blueprint.get("/objects")
 def objects() -> Response:
-    found = holdings(party().store)
+    found = holdings(services().store)
     memory = sum(each.bytes for each in found if each.kind == "memory")
     return jsonify(
         objects=[each.model_dump() for each in found[:OBJECTS_SHOWN]],

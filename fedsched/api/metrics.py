@@ -7,14 +7,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.core.versions import RELEASE
 from fedsched.operation.views import workload
 from fedsched.scheduler.services import Services
 
 
 def scrape() -> Response:
-    return Response(generate_latest(_Gauges(party())), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(generate_latest(_Gauges(services())), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
@@ -53,7 +53,7 @@ class _Gauges(Collector):
         # A link that this node has not used yet is neither up nor down.
         links = {
             peer: link
-            for peer, link in self._party.courier.links.copy().items()
+            for peer, link in self._party.delivery.links.copy().items()
             if peer in now.outbox_commands
         }
         trips = {peer: link.round_trip_s for peer, link in links.items() if link.round_trip_s is not None}

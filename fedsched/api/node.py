@@ -29,7 +29,7 @@ CHUNK_BYTES = 2**20
 
 @dataclass
 class Node:
-    party: Services
+    services: Services
     daemon: Daemon
     identity: Identity
     transport: HttpTransport
@@ -43,7 +43,7 @@ class Node:
 
     @property
     def sign_ins(self) -> SignIns:
-        return SignIns(self.party.store, self.home_token)
+        return SignIns(self.services.store, self.home_token)
 
     @property
     def task_tokens(self) -> TaskTokens:
@@ -73,8 +73,8 @@ def node() -> Node:
     return found
 
 
-def party() -> Services:
-    return node().party
+def services() -> Services:
+    return node().services
 
 
 def body_chunks() -> Iterator[bytes]:

@@ -34,7 +34,7 @@ THREADS_PER_KIND = 16
 class Fetcher:
     def __init__(self, app: Flask, served: Node, node_name: str) -> None:
         self.app = app
-        self.party = served.party
+        self.services = served.services
         self.transport = served.transport
         self.name = hashlib.sha256(node_name.encode()).hexdigest()[:16]
         self._lines: dict[str, set[str]] = {}  # By peer: its nodes to which a request is held open.
@@ -42,14 +42,14 @@ class Fetcher:
         self._peers_changed = threading.Event()
 
     def start(self) -> None:
-        self.party.peers.on_change = self._peers_changed.set
+        self.services.peers.on_change = self._peers_changed.set
         threading.Thread(target=self._follow_peers, name="fetcher", daemon=True).start()
 
     def _follow_peers(self) -> None:
-        while not self.party.store.signals.closed:
+        while not self.services.store.signals.closed:
             self._peers_changed.clear()
             try:
-                for peer in self.party.peers.all():
+                for peer in self.services.peers.all():
                     if peer.url and not self._lines.get(peer.party_id):
                         self.open_lines(peer.party_id, [""])  # Any node says which there are.
             except FedschedError as error:
@@ -92,7 +92,7 @@ class _Line:
     def __init__(self, fetcher: Fetcher, peer: str, node: str) -> None:
         self._fetcher = fetcher
         self._transport = fetcher.transport
-        self._timeout_s = fetcher.party.store.settings.request_timeout
+        self._timeout_s = fetcher.services.store.settings.request_timeout
         self._peer = peer
         self._node = node
         self._in_hand: set[str] = set()
@@ -101,9 +101,9 @@ class _Line:
         fetcher, pause_s, said = self._fetcher, RETRY_FIRST_S, None
         # Large bodies have threads of their own, so that a command never waits behind one.
         with ThreadPoolExecutor(THREADS_PER_KIND) as small, ThreadPoolExecutor(THREADS_PER_KIND) as large:
-            while not fetcher.party.store.signals.closed:
+            while not fetcher.services.store.signals.closed:
                 try:
-                    if (peer := fetcher.party.peers.get(self._peer)) is None or not peer.url:
+                    if (peer := fetcher.services.peers.get(self._peer)) is None or not peer.url:
                         return
                     fetched = self._fetch()
                 except (LinkError, FedschedError) as error:

@@ -7,7 +7,7 @@ import urllib3
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import TooManyRequests
 
-from fedsched.api.node import CHUNK_BYTES, node, party
+from fedsched.api.node import CHUNK_BYTES, node, services
 from fedsched.api.peer_auth import respond, sender, verified_body, verified_chunks
 from fedsched.core.errors import Forbidden, TooLarge, Unavailable
 from fedsched.core.protocol.encoding import done, parse
@@ -25,27 +25,27 @@ _PASSED_ON = ("signature", "content-", "fedsched-", "x-accel-")
 @blueprint.before_request
 def _admit() -> Response | None:
     """A balancer picks any node, and a request waits in the memory of just one."""
-    me, wanted = party().store.party_id, request.args.get("node")
-    if party().peers.require(sender()).url:
+    me, wanted = services().store.party_id, request.args.get("node")
+    if services().peers.require(sender()).url:
         raise Forbidden(
             f"Party {me} has an address for party {sender()}, and keeps nothing for it to fetch. "
             f"Party {me} must add its present card."
         )
-    if wanted != party().store.node and (address := _nodes().get(wanted or "")):
+    if wanted != services().store.node and (address := _nodes().get(wanted or "")):
         return _pass_on(address)
     return None
 
 
 @blueprint.post(outbound_only.FETCH_PATH)
 def fetch() -> Response:
-    store, peer, asked, parcels = party().store, sender(), parse(Fetch, verified_body()), []
+    store, peer, asked, parcels = services().store, sender(), parse(Fetch, verified_body()), []
     if request.args.get("node") == store.node:
-        key = party().peers.require(peer).public_key
+        key = services().peers.require(peer).public_key
         # The reply is also how a peer learns of a node that has just joined.
         hold_s = outbound_only.HOLD_BUSY_S if store.db.target.is_mysql else outbound_only.HOLD_S
         try:
             parcels = node().transport.rendezvous.fetch(
-                peer, asked, hold_s, lambda: getattr(party().peers.get(peer), "public_key", None) == key
+                peer, asked, hold_s, lambda: getattr(services().peers.get(peer), "public_key", None) == key
             )
         except Crowded:
             raise TooManyRequests("too many fetches are held open.") from None
@@ -90,7 +90,7 @@ def _blocks(file: Path) -> Iterator[bytes]:
 
 
 def _nodes() -> dict[str, str]:
-    store = party().store
+    store = services().store
     if not store.db.target.is_mysql:
         return {store.node: ""}
     with store.db.read():
@@ -100,7 +100,7 @@ def _nodes() -> dict[str, str]:
 def _pass_on(address: str) -> Response:
     """Unchanged, so the other node checks the peer's signature itself, and signs the reply."""
     host, _, port = address.rpartition(":")
-    timeout_s = outbound_only.HOLD_S + party().store.settings.request_timeout
+    timeout_s = outbound_only.HOLD_S + services().store.settings.request_timeout
     pool = urllib3.HTTPConnectionPool(host, int(port), timeout=timeout_s)
     if certificate := node().transport.keyring.home.certificate():
         pin = certificate_fingerprint(certificate)

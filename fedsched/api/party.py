@@ -2,7 +2,7 @@
 
 from flask import Response, request
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.peer_auth import command_routes, flask_rule, respond, sender, verified_body, verified_chunks
 from fedsched.core.protocol.commands import Message
 from fedsched.core.protocol.encoding import BATCH_PATH, Batch, assemble, done, parse
@@ -13,7 +13,7 @@ blueprint = command_routes("party")
 
 @blueprint.post(BATCH_PATH)
 def batch() -> Response:
-    return respond(done(party().inbox.receive(sender(), parse(Batch, verified_body()).commands)))
+    return respond(done(services().inbox.receive(sender(), parse(Batch, verified_body()).commands)))
 
 
 @blueprint.post(flask_rule(Message.route))
@@ -21,7 +21,7 @@ def message(**places: str) -> Response:
     chunks = verified_chunks()
     try:
         return respond(
-            party().mailroom.receive(sender(), assemble(Message, places, request.args.to_dict()), chunks)
+            services().receiver.receive(sender(), assemble(Message, places, request.args.to_dict()), chunks)
         )
     finally:
         # The sender reads no reply until it has sent everything, so a message that is not wanted is read too.

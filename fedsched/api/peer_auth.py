@@ -10,7 +10,7 @@ from flask import Blueprint, Response, g, request
 from werkzeug.exceptions import TooManyRequests
 
 from fedsched.api.listeners import FETCHED_FROM
-from fedsched.api.node import body_chunks, node, party
+from fedsched.api.node import body_chunks, node, services
 from fedsched.core.errors import FedschedError, Invalid, TooLarge, Unauthenticated, Unavailable
 from fedsched.core.names import ID_PATTERN
 from fedsched.core.protocol.commands import COMMANDS
@@ -41,7 +41,7 @@ def admit() -> None:
     signature = signatures.read(headers, signatures.REQUEST_PARTS)
     if signature is None or not re.fullmatch(ID_PATTERN, signature.signer):
         raise Unauthenticated("the request is not signed")
-    peer = party().peers.get(signature.signer)
+    peer = services().peers.get(signature.signer)
     values = {
         **headers,
         "@method": request.method,
@@ -53,12 +53,12 @@ def admit() -> None:
     key = node().identity.check_request(signature, peer.public_key if peer else None, values)
     g.signature = signature
     # Only now, or a stranger could use up a peer's allowance.
-    if not node().rates.allows(signature.signer, most := party().store.settings.peer_requests_per_second):
+    if not node().rates.allows(signature.signer, most := services().store.settings.peer_requests_per_second):
         raise TooManyRequests(f"a peer may send {most} requests a second.")
     node().transport.keyring.refresh()
     if peer is not None:
-        party().peers.take_key(peer, key)
-    party().store.actor.set(f"party:{signature.signer}")
+        services().peers.take_key(peer, key)
+    services().store.actor.set(f"party:{signature.signer}")
     node().daemon.heard_from(signature.signer)
 
 
@@ -124,7 +124,7 @@ def command_routes(area: str) -> Blueprint:
     def one_command(**_: Any) -> Response:
         command = parse(Request, b'{"path":"","body":' + (verified_body() or b"{}") + b"}")
         return respond(
-            party().inbox.receive(sender(), [Request(path=request.path[:1000], body=command.body)])[0]
+            services().inbox.receive(sender(), [Request(path=request.path[:1000], body=command.body)])[0]
         )
 
     blueprint = Blueprint(f"peer_{area}", __name__)

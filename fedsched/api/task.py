@@ -6,7 +6,7 @@ from typing import Annotated
 from flask import Blueprint, Response, g, request
 from pydantic import BaseModel, Field
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import bearer_token, json_body, respond, whole_body
 from fedsched.core.errors import Invalid, Unauthenticated, Unavailable
 from fedsched.core.names import Id, Name
@@ -51,11 +51,11 @@ def is_from_task() -> bool:
 def admit() -> None:
     if (key := node().task_tokens.holder(bearer_token())) is None:
         raise Unauthenticated(
-            f"Party {party().store.party_id} needs a task's token here.",
+            f"Party {services().store.party_id} needs a task's token here.",
             "A task finds its own in FEDSCHED_TASK_TOKEN.",
         )
-    g.desk = TaskDesk(party(), key)
-    party().store.actor.set(f"task:{key.job_id}/{key.step}")
+    g.desk = TaskDesk(services(), key)
+    services().store.actor.set(f"task:{key.job_id}/{key.step}")
 
 
 def _desk() -> TaskDesk:
@@ -76,7 +76,7 @@ def send() -> Response:
     value = json_body() if request.is_json else whole_body()
     with node().may_wait(patience_s=1) as allowed:
         if not allowed:
-            raise Unavailable(f"Party {party().store.party_id} is busy.", "Send the message again.")
+            raise Unavailable(f"Party {services().store.party_id} is busy.", "Send the message again.")
         _desk().send(to.name, to.number, to.role, to.party, value)
     return Response(status=204)
 
@@ -103,11 +103,11 @@ def receive() -> Response:
 @blueprint.post("/metrics")
 def metric() -> Response:
     given = parse(NewMetric, json_body())
-    party().runner.on_progress(_desk().key, None, [Metric(given.name, given.value, given.iteration)])
+    services().runner.on_progress(_desk().key, None, [Metric(given.name, given.value, given.iteration)])
     return Response(status=204)
 
 
 @blueprint.put("/progress")
 def progress() -> Response:
-    party().runner.on_progress(_desk().key, parse(Progress, json_body()).fraction, [])
+    services().runner.on_progress(_desk().key, parse(Progress, json_body()).fraction, [])
     return Response(status=204)

@@ -57,7 +57,7 @@ def bearer_token() -> str:
 
 def admit() -> None:
     """Checks the token and its role before any of the body is read."""
-    store = node().party.store
+    store = node().services.store
     caller = sessions.caller() if sessions.is_from_page() else token_holder(bearer_token())
     g.user, g.role = caller
     store.actor.set(caller.name)
@@ -74,7 +74,7 @@ def admit() -> None:
 
 
 def token_holder(token: str) -> User:
-    store = node().party.store
+    store = node().services.store
     if hmac.compare_digest(token.encode(), node().home_token.encode()):
         return HOME_USER
     if not token:
@@ -94,7 +94,7 @@ def whole_body() -> bytes:
     request.max_content_length = BODY_BYTES_MAX + 1
     if (request.content_length or 0) > BODY_BYTES_MAX or len(body := request.get_data()) > BODY_BYTES_MAX:
         raise TooLarge(
-            f"A request to party {node().party.store.party_id} may have at most {BODY_BYTES_MAX >> 20} MiB.",
+            f"A request to party {node().services.store.party_id} may have at most {BODY_BYTES_MAX >> 20} MiB.",
             "Keep bulk data in a table.",
         )
     return body

@@ -11,7 +11,7 @@ from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
 from fedsched.scheduler.services import Services
 from fedsched.transport import webhooks as webhook_calls
 from fedsched.transport.interface import LinkError
-from fedsched.transport.node_wakeup import Nudges
+from fedsched.transport.node_wakeup import NodeWakeup
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ LAST_DELIVERIES_S = 0.5
 
 
 class Daemon:
-    def __init__(self, party: Services, lease: Lease, nudges: Nudges | None) -> None:
+    def __init__(self, party: Services, lease: Lease, nudges: NodeWakeup | None) -> None:
         self._party = party
         self._store = party.store
         self._lease = lease
@@ -71,7 +71,7 @@ class Daemon:
         with self._store.db.read():
             owed = outbox.peers_owed(self._store)
         for peer in owed:
-            if not self._party.courier.link(peer).failures:
+            if not self._party.delivery.link(peer).failures:
                 self._deliver(peer)
 
     def close(self) -> None:
@@ -90,7 +90,7 @@ class Daemon:
 
     def heard_from(self, peer: str) -> None:
         """A peer that speaks is up, so there is no need to sit out the back-off."""
-        if self._party.courier.link(peer).failures > 2:
+        if self._party.delivery.link(peer).failures > 2:
             self._deliver(peer)
 
     def _wake_by(self, at_ms: int) -> None:
@@ -108,10 +108,10 @@ class Daemon:
                 if abs(store.now_ms() - sweep_ms) >= SWEEP_INTERVAL_MS:
                     sweep_ms = store.now_ms()
                     upkeep.sweep()
-                    self._party.consents.expire_grants()
+                    self._party.approvals.expire_grants()
                     self._deliver_all()
                 if store.settings.retention and sweep_ms >= retention_ms:
-                    done = not self._party.housekeeping.collect(store.settings.retention, most=20)
+                    done = not self._party.deletion.collect(store.settings.retention, most=20)
                     retention_ms = sweep_ms + (RETENTION_INTERVAL_MS if done else 0)
                 next_ms = upkeep.fire_timers()
             except Exception as error:
@@ -142,7 +142,7 @@ class _Sender:
         self._work.set()
 
     def _run(self) -> None:
-        courier = self._party.courier
+        delivery = self._party.delivery
         while True:
             self._work.clear()
             try:
@@ -153,14 +153,14 @@ class _Sender:
                 continue
             if not self._work.is_set():
                 self.idle.set()
-            pause_ms = courier.pause_ms(self._peer)
+            pause_ms = delivery.pause_ms(self._peer)
             self._work.wait(None if pause_ms is None else pause_ms / 1000)
 
     def _send_batch(self) -> bool:
         """Returns whether to go on at once. Whatever is committed meanwhile wakes the thread by itself."""
-        courier, peer = self._party.courier, self._peer
-        if not (letters := courier.take(peer)):
-            courier.link(peer).failures = 0
+        delivery, peer = self._party.delivery, self._peer
+        if not (letters := delivery.take(peer)):
+            delivery.link(peer).failures = 0
             return False
         sent_s = time.monotonic()
         try:
@@ -171,11 +171,11 @@ class _Sender:
                 replies = self._party.transport.send(peer, requests)
                 self._party.jobs.exchanges.note(True, peer, requests, replies, start_ns)
         except LinkError as error:
-            courier.fail(peer, error)
+            delivery.fail(peer, error)
             return False
-        courier.link(peer).round_trip_s = time.monotonic() - sent_s
-        courier.settle(peer, letters, replies)
-        return courier.link(peer).more
+        delivery.link(peer).round_trip_s = time.monotonic() - sent_s
+        delivery.settle(peer, letters, replies)
+        return delivery.link(peer).more
 
 
 def _complain(what: str, error: Exception) -> None:

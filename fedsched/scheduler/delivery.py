@@ -44,7 +44,7 @@ class Link:
     )  # Jobs whose command met an error, and until when.
 
 
-class Courier:
+class Delivery:
     """It has no thread and calls no network: its driver sends what `take` gives, and reports back.
 
     At most one batch is on its way to a peer.

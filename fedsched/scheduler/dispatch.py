@@ -12,7 +12,7 @@ from fedsched.core.protocol import commands
 from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import Code, Reply, Request, decode, done
 from fedsched.db.models import Job
-from fedsched.operation.access.audit_reads import Readings
+from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import is_for_initiator, job_for
@@ -38,7 +38,7 @@ class Inbox:
         jobs: JobSaver,
         examiner: Examiner,
         membership: Membership,
-        readings: Readings,
+        readings: AuditReads,
         changes: Mapping[type[Command], Change],
         questions: Mapping[type[Command], Question],
     ) -> None:

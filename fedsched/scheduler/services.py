@@ -5,29 +5,29 @@ from fedsched.core.protocol import commands
 from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import Reply
 from fedsched.db.models import Job
-from fedsched.operation.access.audit_reads import Readings
+from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.access.quotas import Quotas
-from fedsched.operation.data.deletion import Housekeeping
+from fedsched.operation.data.deletion import Deletion
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.data.results import Results
-from fedsched.operation.data.table_refs import Sources
+from fedsched.operation.data.table_refs import TableRefs
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.views.experiments import Experiments
 from fedsched.operation.views.jobs import JobViews
 from fedsched.scheduler.authority import is_for_initiator
-from fedsched.scheduler.delivery import Courier
+from fedsched.scheduler.delivery import Delivery
 from fedsched.scheduler.dispatch import Change, Inbox, Question
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
-from fedsched.scheduler.initiator.drafts import Drafter
+from fedsched.scheduler.initiator.drafts import Drafts
 from fedsched.scheduler.initiator.rerun import Reruns
 from fedsched.scheduler.initiator.submission import Submission
-from fedsched.scheduler.member.approval import Consents
+from fedsched.scheduler.member.approval import Approvals
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.member.handlers import Membership
 from fedsched.scheduler.member.preflight import Examiner
@@ -38,7 +38,7 @@ from fedsched.scheduler.tasks.inputs import Orders
 from fedsched.scheduler.tasks.messages import MessageReceiver, MessageSender
 from fedsched.scheduler.tasks.runner import Runner
 from fedsched.scheduler.timers import Upkeep
-from fedsched.scheduler.user_actions import Controls
+from fedsched.scheduler.user_actions import UserActions
 from fedsched.transport.interface import LinkError, Transport
 from fedsched.worker.engine import Engine
 
@@ -53,39 +53,41 @@ class Services:
         self.tables = Tables(store)
         self.models = Models(store, jobs)
         self.quotas = quotas = Quotas(store, jobs)
-        sources = Sources(store, jobs, self.tables)
+        sources = TableRefs(store, jobs, self.tables)
         self.results = Results(store, jobs)
         self.examiner = examiner = Examiner(
             store, jobs, engine, peers, self.grants, self.tables, sources, self.models
         )
         self.views = JobViews(store, jobs, examiner.footprint)
-        self.housekeeping = Housekeeping(store, jobs, self.tables, self.models, quotas, examiner.tables_named)
+        self.deletion = Deletion(store, jobs, self.tables, self.models, quotas, examiner.tables_named)
 
         self.federated = federated = FederatedScheduler(store, transport, parallel)
         self.coordinator = coordinator = Coordinator(store, jobs, federated)
         self.cores = Cores(store, jobs)
         self.runner = Runner(store, jobs, engine, MessageSender(transport, store.settings.peer_timeout))
-        self.mailroom = MessageReceiver(store, jobs, engine, quotas)
+        self.receiver = MessageReceiver(store, jobs, engine, quotas)
         orders = Orders(store, jobs, examiner, sources, self.models)
         self.tasks = tasks = TaskController(store, jobs, federated, self.cores, orders, self.runner, quotas)
         self.membership = membership = Membership(
             store, jobs, federated, examiner, self.cores, tasks, self.models, quotas
         )
-        self.controls = Controls(store, jobs, coordinator, membership)
-        self.courier = Courier(
-            store, jobs, self._on_reply, self._on_link, membership.leave_line, self.controls.end
+        self.user_actions = UserActions(store, jobs, coordinator, membership)
+        self.delivery = Delivery(
+            store, jobs, self._on_reply, self._on_link, membership.leave_line, self.user_actions.end
         )
 
         self.pipelines = Pipelines(store)
         self.experiments = Experiments(store, jobs, self.results)
-        self.drafter = Drafter(store, jobs, examiner, self.models, self.pipelines)
+        self.drafts = Drafts(store, jobs, examiner, self.models, self.pipelines)
         self.submission = Submission(
-            store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.courier
+            store, jobs, self.views, peers, examiner, federated, coordinator, membership, self.delivery
         )
         self.reruns = Reruns(store, jobs, examiner, federated, coordinator, membership, tasks)
-        self.consents = Consents(store, jobs, self.grants, self.tables, examiner, membership, self.controls)
+        self.approvals = Approvals(
+            store, jobs, self.grants, self.tables, examiner, membership, self.user_actions
+        )
         self.tracker = Tracker(store, jobs, federated, examiner, self.grants, self.results)
-        self.readings = readings = Readings(store)
+        self.audit_reads = readings = AuditReads(store)
         self.traces = Traces(store, jobs, federated, readings, self.tracker.check_shown)
         self.upkeep = Upkeep(store, jobs, coordinator, membership, tasks, self.runner, self.cores)
         self.inbox = Inbox(store, jobs, examiner, membership, readings, self._changes(), self._questions())

@@ -11,7 +11,7 @@ from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.member.handlers import Membership
 
 
-class Controls:
+class UserActions:
     def __init__(
         self,
         store: Store,

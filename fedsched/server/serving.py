@@ -113,7 +113,7 @@ class _Worker(ThreadWorker):
         for connection in list(self.keepalived_conns):
             connection.timeout = 0
         if (served := self.app.node) is not None:  # type: ignore[attr-defined]
-            self.method_queue.defer(served.party.store.signals.close)
+            self.method_queue.defer(served.services.store.signals.close)
 
 
 class _GunicornLog(Logger):
@@ -177,4 +177,4 @@ class _Gunicorn(BaseApplication):
             self.node.daemon.close()
             # Threads that wait on a silent peer or a stalled client must not keep the process.
             logging.shutdown()
-            os._exit(0 if self.node.party.store.node else 3)
+            os._exit(0 if self.node.services.store.node else 3)

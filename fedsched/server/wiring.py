@@ -18,7 +18,7 @@ from fedsched.scheduler.lease import Lease
 from fedsched.scheduler.services import Services
 from fedsched.settings import Settings
 from fedsched.transport.http import HttpTransport
-from fedsched.transport.node_wakeup import Nudges
+from fedsched.transport.node_wakeup import NodeWakeup
 from fedsched.transport.peer_check import PeerChecker
 from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.engine import Engine
@@ -77,7 +77,7 @@ def wire_node(home: Home, settings: Settings) -> Node:
     party.runner.credentials = partial(
         TaskTokens(settings.party_id, read_token(home)).variables, home.server_url()
     )
-    nudges = Nudges(settings.bind, settings.node_host) if store.db.target.is_mysql else None
+    nudges = NodeWakeup(settings.bind, settings.node_host) if store.db.target.is_mysql else None
     name = node_name(home)
     lease = Lease(
         store, party.upkeep, party.runner, name, nudges.address if nudges else "", shared=nudges is not None

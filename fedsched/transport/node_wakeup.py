@@ -15,7 +15,7 @@ _DATAGRAM_BYTES_MAX = 200
 _GATHERED_MAX = 200
 
 
-class Nudges:
+class NodeWakeup:
     def __init__(self, bind: str, advertised_host: str) -> None:
         host = bind.rpartition(":")[0].strip("[]")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

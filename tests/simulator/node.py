@@ -120,7 +120,7 @@ class Node:
             self._woken.add(peer)
             return
         self._woken.discard(peer)
-        if letters := self.party.courier.take(peer):
+        if letters := self.party.delivery.take(peer):
             self._busy.add(peer)
             self.world.network.carry(
                 self,
@@ -129,27 +129,27 @@ class Node:
                 lambda result: self._settle(peer, letters, result),
             )
         else:
-            self.party.courier.link(peer).failures = 0
-            if (pause_ms := self.party.courier.pause_ms(peer)) is not None:
+            self.party.delivery.link(peer).failures = 0
+            if (pause_ms := self.party.delivery.pause_ms(peer)) is not None:
                 self._at(peer, pause_ms)
 
     def _settle(self, peer, letters, result):
         self._busy.remove(peer)
         if isinstance(result, LinkError):
             self._at(peer, 4000)
-            self.party.courier.fail(peer, result)
-            self._at(peer, self.party.courier.pause_ms(peer))
+            self.party.delivery.fail(peer, result)
+            self._at(peer, self.party.delivery.pause_ms(peer))
         else:
             # As the daemon does, it looks again only with a reason.
-            courier = self.party.courier
+            delivery = self.party.delivery
             try:
-                courier.settle(peer, letters, result)
+                delivery.settle(peer, letters, result)
             except Unavailable:
                 self._at(peer, 500)
                 raise
-            if courier.link(peer).more or peer in self._woken:
+            if delivery.link(peer).more or peer in self._woken:
                 self._at(peer, 0)
-            elif (pause_ms := courier.pause_ms(peer)) is not None:
+            elif (pause_ms := delivery.pause_ms(peer)) is not None:
                 self._at(peer, pause_ms)
 
     def _deliver_all(self):

@@ -130,7 +130,7 @@ def test_a_job_at_the_head_of_a_long_line_costs_no_more():
             world.submit(1)
         world.pass_time(1000)
         before = world.counts.copy()
-        world.first.nodes[0].party.controls.stop(blocker, "user")
+        world.first.nodes[0].party.user_actions.stop(blocker, "user")
         while world.counts["starts"] < before["starts"] + 30:
             world.step()
         return world.counts - before

@@ -112,7 +112,7 @@ class Users:
     def _stop(self, job_id):
         member = self._member(job_id)
         self.acknowledged[job_id].stopped = True
-        if self._at(member, f"stops {job_id}", lambda party: party.controls.stop(job_id, "user")):
+        if self._at(member, f"stops {job_id}", lambda party: party.user_actions.stop(job_id, "user")):
             self._world.watchman.user_stopped(self._world.sites[member], job_id)
 
     def _stop_and_rerun(self, job_id):
@@ -131,6 +131,6 @@ class Users:
         """The admin of a party that grants nothing approves what has come, now and then."""
         for (job_id,) in site.disk.rows("SELECT job_id FROM job WHERE consent = 'held' AND ended_ms IS NULL"):
             self._at(
-                site.id, f"approves {job_id}", lambda party, job_id=job_id: party.consents.approve(job_id)
+                site.id, f"approves {job_id}", lambda party, job_id=job_id: party.approvals.approve(job_id)
             )
         self._world.after(1500, self.look_at_inbox, site)

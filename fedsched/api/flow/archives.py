@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 
 from flask import Response, send_file
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 
 
 def archive(members: Mapping[str, Iterable[bytes]]) -> Response:
     """Made on disk, since tar needs each size first. The names must be safe: the clients do not check them."""
-    folder = party().store.data.root
+    folder = services().store.data.root
     packed = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - the response closes it.
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as tar:
         for name, chunks in members.items():

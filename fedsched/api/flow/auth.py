@@ -9,7 +9,7 @@ from flask import Response, g, request
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from fedsched.api.access import role_needed
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import json_body, refuse_malformed, whole_body
 from fedsched.core import errors
 from fedsched.core.errors import FedschedError, Forbidden, Invalid, Unauthenticated
@@ -56,7 +56,7 @@ def admit() -> None:
 
     There is one app key, and the signature covers it, so the header would add nothing.
     """
-    store = party().store
+    store = services().store
     me = store.party_id
     if (key := flow.key(store)) is None:
         raise Unauthenticated(
@@ -94,7 +94,7 @@ def admit() -> None:
 
 
 def _check_time(signed_ms: int) -> None:
-    store = party().store
+    store = services().store
     if abs(off_ms := signed_ms - store.now_ms()) > WINDOW_MS:
         raise Unauthenticated(
             f"The request's time is {abs(off_ms) // 1000} seconds from that of party {store.party_id}.",

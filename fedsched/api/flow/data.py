@@ -13,7 +13,7 @@ from werkzeug.sansio.multipart import Field as FormField
 
 from fedsched.api.flow.auth import BAD_ARGUMENT, EXCEPTION, Request, Word, asked, is_upload, reply
 from fedsched.api.flow.records import TRANSFER, submitted
-from fedsched.api.node import CHUNK_BYTES, body_chunks, node, party
+from fedsched.api.node import CHUNK_BYTES, body_chunks, node, services
 from fedsched.core.errors import Conflict, Invalid, NotFound
 from fedsched.operation.access import audit
 from fedsched.operation.data.results import tables_of
@@ -64,7 +64,7 @@ def upload() -> Response:
             # The SDK sends a comma unasked, so it says nothing about the file.
             separator=None if wanted.id_delimiter == "," else wanted.id_delimiter,
         )
-        stored = party().tables.upload(str(wanted), _file_part(chunks), options, wanted.drop)
+        stored = services().tables.upload(str(wanted), _file_part(chunks), options, wanted.drop)
     except Conflict as error:
         return reply(None, f"{error.message} To replace it, add --drop, or drop=1 in the SDK.", EXCEPTION)
     finally:
@@ -117,7 +117,7 @@ def download() -> Response:
     # Only a table that exists gets here, and no table's name has a part that leaves a folder.
     target = node().exports / f"{wanted}.csv"
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = target.with_name(f".{party().store.new_id()}")
+    draft = target.with_name(f".{services().store.new_id()}")
     try:
         with draft.open("wb") as written:
             written.writelines(export(file, "csv"))
@@ -130,18 +130,18 @@ def download() -> Response:
 
 def _read(wanted: Table) -> Path:
     if (job_id := job_named(str(wanted))) is None:
-        return party().tables.read(str(wanted))
+        return services().tables.read(str(wanted))
     step, _, name = wanted.table_name.partition(".")
-    with party().store.db.read():
-        job = party().jobs.find(job_id)
-        file = party().results.output_file(job, step, name or None)
-    audit.record(party().store, "output.read", job.job_id, step=step, name=name or None, role=None)
+    with services().store.db.read():
+        job = services().jobs.find(job_id)
+        file = services().results.output_file(job, step, name or None)
+    audit.record(services().store, "output.read", job.job_id, step=step, name=name or None, role=None)
     return file
 
 
 def _transferred(kind: str, table: Table, notes: list[str], **more: str) -> Response:
     """In FATE this is a job, which clients then ask about. Here it is done, and the audit record answers them."""
-    store = party().store
+    store = services().store
     job_id = f"{kind}-{store.new_id()}"
     audit.record(store, TRANSFER, job_id, table=str(table))
     return submitted(job_id, "local-0#model", job_id, notes, **table.names(), **more)
@@ -159,13 +159,13 @@ def table_info() -> Response:
 
 
 def _described(wanted: Table) -> tuple[str, int, str, list[dict[str, str]]] | None:
-    with party().store.db.read():
+    with services().store.db.read():
         if (job_id := job_named(str(wanted))) is None:
-            table = party().tables.get(str(wanted))
+            table = services().tables.get(str(wanted))
             return ("upload", table.rows, table.id_column, table.columns) if table else None
         step, _, name = wanted.table_name.partition(".")
         try:
-            tasks = party().results.own_tasks(party().jobs.find(job_id), step)
+            tasks = services().results.own_tasks(services().jobs.find(job_id), step)
         except NotFound:
             return None
     for found, output in (each for task in tasks for each in tables_of(task).items()):
@@ -179,7 +179,7 @@ def delete_table() -> Response:
     if job_id := job_named(str(wanted)):
         raise Invalid("A step's output goes only with its job.", f"Use `fedsched job delete {job_id}`.")
     try:
-        party().housekeeping.delete_table(str(wanted))
+        services().deletion.delete_table(str(wanted))
     except NotFound as error:
         return reply(None, str(error), BAD_ARGUMENT)
     return reply(wanted.names())

@@ -11,7 +11,7 @@ from pydantic import AliasChoices, Field
 from fedsched.api.flow.archives import archive
 from fedsched.api.flow.auth import Request, Word, asked, reply
 from fedsched.api.flow.records import files_of, model_info, submitted
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import user
 from fedsched.api.v1.jobs import SETTLE_S
 from fedsched.core.errors import Conflict, FedschedError, Invalid
@@ -43,23 +43,23 @@ class Rerun(OneJob):
 def submit() -> Response:
     wanted = asked(NewJob)
     conf = {key: value for key, value in wanted.conf.items() if key not in _CLIENTS_OWN}
-    draft = party().drafter.draft(JobSource(dsl=wanted.dsl or None, conf=conf))
+    draft = services().drafts.draft(JobSource(dsl=wanted.dsl or None, conf=conf))
     dsl, model = wanted.dsl, None
     if draft.spec.model is not None:
         # As in FATE, the deployed DSL counts and the one sent does not.
         model = conf["job_parameters"]["common"]
-        _, deployment = party().models.find_deployed(str(model["model_version"]), None)
+        _, deployment = services().models.find_deployed(str(model["model_version"]), None)
         dsl = deployment.dsl if deployment else {}
-    job_id, notes = party().submission.submit(draft, user())
+    job_id, notes = services().submission.submit(draft, user())
     if dsl:
-        flow.keep_files(party().store, job_id, dsl, conf)
+        flow.keep_files(services().store, job_id, dsl, conf)
     model = model or model_info(draft.spec, job_id)
     return submitted(job_id, model["model_id"], str(model["model_version"]), notes)
 
 
 def stop() -> Response:
-    job_id, notes = party().controls.stop(asked(OneJob).job_id, user())
-    party().views.wait(job_id, lambda job: not party().tasks.live(job), SETTLE_S)
+    job_id, notes = services().user_actions.stop(asked(OneJob).job_id, user())
+    services().views.wait(job_id, lambda job: not services().tasks.live(job), SETTLE_S)
     return reply(None, " ".join(notes) or "stop job success")
 
 
@@ -68,32 +68,32 @@ def rerun() -> Response:
     wanted = asked(Rerun)
     named = [wanted.component_name] if isinstance(wanted.component_name, str) else wanted.component_name
     steps = [name for name in named if name != "pipeline"]  # FATE's word for the whole job.
-    with party().store.db.read():
-        job = party().jobs.find(wanted.job_id)
+    with services().store.db.read():
+        job = services().jobs.find(wanted.job_id)
         for step in steps:
-            party().results.steps(job, step)
+            services().results.steps(job, step)
     if wanted.force and len(steps) > 1:
         raise Invalid("A forced rerun starts from one step.", "Name one, or none to run every step again.")
     from_step = steps[0] if wanted.force and steps else None
     try:
-        before = party().reruns.rerun(job.job_id, from_step, {}, [], afresh=wanted.force and not steps)
+        before = services().reruns.rerun(job.job_id, from_step, {}, [], afresh=wanted.force and not steps)
     except FedschedError as error:
         if isinstance(error, Conflict) and error.code == "unchanged":
             return reply(None, f"{error.message} Add --force to run it again all the same.")
         raise
-    party().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
+    services().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
     return reply(None, "rerun job success")
 
 
 def config() -> Response:
     """The client saves each key as a file. `job` is what really ran, wherever it came from."""
     wanted = asked(OneJob)
-    with party().store.db.read():
-        job = party().jobs.find(wanted.job_id)
-        spec = party().jobs.plan(job).spec
+    with services().store.db.read():
+        job = services().jobs.find(wanted.job_id)
+        spec = services().jobs.plan(job).spec
         dsl, conf = files_of(job.job_id)
-        trained = party().models.get(spec.model.version) if spec.model else None
-        training = flow.files(party().store, trained.job_id) if trained else None
+        trained = services().models.get(spec.model.version) if spec.model else None
+        training = flow.files(services().store, trained.job_id) if trained else None
     return reply(
         {
             "job_id": job.job_id,
@@ -109,12 +109,12 @@ def config() -> Response:
 def logs() -> Response:
     """In FATE's layout: a log for each step, and for each role one of everything and one of what failed."""
     g.sends_file = True
-    wanted, store = asked(OneJob), party().store
+    wanted, store = asked(OneJob), services().store
     with store.db.read():
-        job = party().jobs.find(wanted.job_id)
-        steps = party().jobs.plan(job).spec.steps
-        tasks = party().results.own_tasks(job, None, every=True)
-        why = party().views.why(job.job_id)
+        job = services().jobs.find(wanted.job_id)
+        steps = services().jobs.plan(job).spec.steps
+        tasks = services().results.own_tasks(job, None, every=True)
+        why = services().views.why(job.job_id)
     audit.record(store, "log.read", job.job_id)
 
     def printed(task: Task, label: str = "") -> Iterator[bytes]:

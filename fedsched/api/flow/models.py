@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field
 
 from fedsched.api.flow.auth import Request, Word, asked, document, reply
 from fedsched.api.flow.records import Record, bare_conf, prefixed, roles_of, times
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.core.errors import Invalid, NotFound
 from fedsched.core.spec.spec import JobSpec
 from fedsched.core.units import rfc3339
@@ -39,23 +39,23 @@ class Query(Model):
 
 
 def _trained(model: SavedModel) -> JobSpec:
-    return party().jobs.parse(model.spec).spec
+    return services().jobs.parse(model.spec).spec
 
 
 def _train_dsl(model: SavedModel) -> Record:
-    if (kept := flow.files(party().store, model.job_id)) is not None:
+    if (kept := flow.files(services().store, model.job_id)) is not None:
         return dict(kept.dsl)
-    return deployment.dsl_of(_trained(model), party().examiner.refresh().components, model.fitted)
+    return deployment.dsl_of(_trained(model), services().examiner.refresh().components, model.fitted)
 
 
 def _derived_dsl(model: SavedModel, listed: list[str]) -> Record:
-    steps = listed or deployment.default_steps(_trained(model), party().examiner.refresh().components)
+    steps = listed or deployment.default_steps(_trained(model), services().examiner.refresh().components)
     return deployment.predict_dsl(_train_dsl(model), steps)
 
 
 def deploy() -> Response:
     wanted = asked(Deploy)
-    model, earlier = party().models.find_deployed(wanted.model_version, wanted.model_id)
+    model, earlier = services().models.find_deployed(wanted.model_version, wanted.model_id)
     if earlier is not None:
         raise Invalid(
             f"Version {earlier.version} is deployed already.", f"Deploy the trained one, {model.version}."
@@ -64,7 +64,7 @@ def deploy() -> Response:
         raise Invalid("Deploying a checkpoint is not supported.", "Deploy the finished model.")
     trained = _trained(model)
     dsl = deployment.checked_dsl(wanted.dsl, trained) if wanted.dsl else _derived_dsl(model, wanted.cpn_list)
-    made = party().models.deploy(model, dsl)
+    made = services().models.deploy(model, dsl)
     done = {"retcode": 0, "retmsg": "The party's share is checked when a prediction is submitted."}
     return reply(
         {
@@ -79,7 +79,7 @@ def deploy() -> Response:
 def _for_prediction() -> tuple[Model, SavedModel, Record]:
     g.sends_file = True
     wanted = asked(Model)
-    model, deployed = party().models.find_deployed(wanted.model_version, wanted.model_id)
+    model, deployed = services().models.find_deployed(wanted.model_version, wanted.model_id)
     return wanted, model, deployed.dsl if deployed else _derived_dsl(model, [])
 
 
@@ -103,12 +103,12 @@ def predict_conf() -> Response:
     }
     settings = {"job_type": "predict", "model_id": model.model_id, "model_version": wanted.model_version}
     conf = {"job_parameters": {"common": settings}, "component_parameters": {"role": by_role}}
-    return document(bare_conf(trained, party().store.party_id) | conf, wanted.filename)
+    return document(bare_conf(trained, services().store.party_id) | conf, wanted.filename)
 
 
 def query() -> Response:
-    wanted, store = asked(Query), party().store
-    model, deployed = party().models.find_deployed(wanted.model_version, wanted.model_id)
+    wanted, store = asked(Query), services().store
+    model, deployed = services().models.find_deployed(wanted.model_version, wanted.model_id)
     parties = _trained(model).parties
     parent = {"parent_model_id": model.model_id, "parent_model_version": model.version}
     record = {

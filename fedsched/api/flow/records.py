@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fedsched import fate
 from fedsched.api.flow.auth import BAD_ARGUMENT, Request, Word, asked, reply
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.core.errors import NotFound
 from fedsched.core.protocol.reports import Reservation
 from fedsched.core.spec.spec import JobSpec
@@ -79,12 +79,12 @@ def bare_conf(spec: JobSpec, initiator: str) -> Record:
 
 def files_of(job_id: str) -> tuple[Record, Record]:
     """The DSL and conf as submitted here. For any other job, a DSL made from its steps and a conf of its parties."""
-    if (kept := flow.files(party().store, job_id)) is not None:
+    if (kept := flow.files(services().store, job_id)) is not None:
         return kept.dsl, kept.conf
-    with party().store.db.read():
-        job = party().jobs.find(job_id)
-        spec = party().jobs.plan(job).spec
-    return dsl_of(spec, party().examiner.catalog.components, ()), bare_conf(spec, job.initiator)
+    with services().store.db.read():
+        job = services().jobs.find(job_id)
+        spec = services().jobs.plan(job).spec
+    return dsl_of(spec, services().examiner.catalog.components, ()), bare_conf(spec, job.initiator)
 
 
 def model_info(spec: JobSpec, job_id: str) -> Record:
@@ -119,17 +119,17 @@ def _status(status: Status) -> str:
 def _jobs(wanted: Filter, by_status: bool) -> list[JobSummary]:
     if wanted.job_id is not None:
         try:
-            with party().store.db.read():
-                return [party().views.summary(wanted.job_id)]
+            with services().store.db.read():
+                return [services().views.summary(wanted.job_id)]
         except NotFound:
             return []
     exact = by_status and wanted.status in set(Status) - {Status.WAITING}
-    return party().views.newest(JOBS_MAX, status=Status(str(wanted.status)) if exact else None)
+    return services().views.newest(JOBS_MAX, status=Status(str(wanted.status)) if exact else None)
 
 
 def _job_records(wanted: Filter) -> list[Record]:
     """One for each role that this party has."""
-    me = party().store.party_id
+    me = services().store.party_id
     records = [
         {
             **job.model_dump(include={"job_id", "name", "progress", "reason", "remedy"}),
@@ -153,7 +153,7 @@ def _job_records(wanted: Filter) -> list[Record]:
 
 
 def _transfers(wanted: Filter) -> list[Record]:
-    entries = audit.newest(party().store, wanted.job_id, None, TRANSFER, None, 1) if wanted.job_id else []
+    entries = audit.newest(services().store, wanted.job_id, None, TRANSFER, None, 1) if wanted.job_id else []
     done = {"role": "local", "party_id": "0", "status": "success", "progress": 100, "roles": {"local": [0]}}
     return [
         {
@@ -176,7 +176,7 @@ def _with_files(record: Record) -> Record:
 
 def query_jobs() -> Response:
     wanted = asked(Filter)
-    with party().store.db.read():
+    with services().store.db.read():
         records = _job_records(wanted) if wanted.model_dump(exclude_none=True) else []
         found = [prefixed(_with_files(record)) for record in records]
     return reply(found, "success" if found else "no job could be found")
@@ -184,7 +184,7 @@ def query_jobs() -> Response:
 
 def list_jobs() -> Response:
     wanted = asked(Page)
-    with party().store.db.read():
+    with services().store.db.read():
         records = _job_records(wanted)
         shown = [_with_files(record) for record in wanted.of(records, "desc")]
     for record in shown:
@@ -197,10 +197,10 @@ def list_jobs() -> Response:
 def _task_records(wanted: Filter) -> list[Record]:
     """Newest first."""
     records = []
-    with party().store.db.read():
+    with services().store.db.read():
         for summary in _jobs(wanted, by_status=False):
-            job = party().views.get(summary.job_id)
-            steps = party().jobs.plan(party().jobs.find(job.job_id)).spec.steps
+            job = services().views.get(summary.job_id)
+            steps = services().jobs.plan(services().jobs.find(job.job_id)).spec.steps
             records += [
                 {
                     "job_id": job.job_id,
@@ -214,7 +214,7 @@ def _task_records(wanted: Filter) -> list[Record]:
                     "party_status": task.status,
                     "initiator_role": role_of(job.parties, job.initiator),
                     "initiator_party_id": job.initiator,
-                    "run_on_this_party": task.party_id == party().store.party_id,
+                    "run_on_this_party": task.party_id == services().store.party_id,
                     "error_report": task.reason or "",
                     **times(create=job.created_at, start=task.started_at, end=task.ended_at),
                 }
@@ -236,10 +236,10 @@ def list_tasks() -> Response:
 
 
 def resources() -> Response:
-    store = party().store
+    store = services().store
     me = store.party_id
     with store.db.read():
-        total, used = store.capacity.now(), party().cores.used().total()
+        total, used = store.capacity.now(), services().cores.used().total()
         holders = [
             {
                 "job_id": job.job_id,
@@ -248,7 +248,7 @@ def resources() -> Response:
                 "core": job.cores,
                 "memory": 0,
             }
-            for job in party().jobs.select(Job.hold == Reservation.HELD)
+            for job in services().jobs.select(Job.hold == Reservation.HELD)
         ]
     pool = {
         "cores": total,

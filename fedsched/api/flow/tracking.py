@@ -10,7 +10,7 @@ from fedsched.api.flow import shapes
 from fedsched.api.flow.archives import archive
 from fedsched.api.flow.auth import Request, Word, asked, document, reply
 from fedsched.api.flow.jobs import OneJob
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.core.errors import Forbidden, NotFound
 from fedsched.core.jobfile.documents import read_document
 from fedsched.core.spec.plan import Plan
@@ -48,11 +48,11 @@ class _Found:
         return self.plan.spec.steps[self.step].uses
 
     def metrics(self) -> list[MetricView]:
-        found = party().tracker.metrics(self.job.job_id, self.step, self.seat.party_id)
+        found = services().tracker.metrics(self.job.job_id, self.step, self.seat.party_id)
         return [metric for metric in found if metric.role == self.seat.role]
 
     def view(self) -> SummaryView | None:
-        found = party().tracker.summaries(self.job.job_id, self.step, self.seat.party_id)
+        found = services().tracker.summaries(self.job.job_id, self.step, self.seat.party_id)
         return next((view for view in found if view.role == self.seat.role), None)
 
     def summary(self) -> shapes.Record:
@@ -61,7 +61,7 @@ class _Found:
     def outputs(self) -> dict[str, str]:
         """The tables that it made: by the DSL's name for each, the component's."""
         made = list(view.outputs) if (view := self.view()) else []
-        kept, module = flow.files(party().store, self.job.job_id), SUPPORTED.get(module_name(self.uses))
+        kept, module = flow.files(services().store, self.job.job_id), SUPPORTED.get(module_name(self.uses))
         declared = ((kept and kept.dsl["components"][self.step].get("output")) or {}).get("data") or []
         spelt = dict(
             zip(
@@ -73,17 +73,17 @@ class _Found:
         return {spelt.get(name, name): name for name in made}
 
     def require_own(self) -> None:
-        if self.seat.party_id != (me := party().store.party_id):
+        if self.seat.party_id != (me := services().store.party_id):
             message = f"This is party {me}, and rows and models stay at the party that made them."
             raise Forbidden(message, f"Ask at party {self.seat.party_id}.")
 
 
 def _find(wanted: Place | None = None) -> _Found:
     wanted = wanted or asked(Place)
-    with party().store.db.read():
-        job = party().jobs.find(wanted.job_id)
-        party().results.steps(job, wanted.component_name)
-        plan = party().jobs.plan(job)
+    with services().store.db.read():
+        job = services().jobs.find(wanted.job_id)
+        services().results.steps(job, wanted.component_name)
+        plan = services().jobs.plan(job)
     if wanted.party_id not in job.parties.get(wanted.role, ()):
         seats = ", ".join(f"{role} {member}" for role, members in job.parties.items() for member in members)
         raise NotFound(f"Job {job.job_id} has no {wanted.role} {wanted.party_id}.", f"It has: {seats}.")
@@ -91,7 +91,7 @@ def _find(wanted: Place | None = None) -> _Found:
 
 
 def steps() -> Response:
-    return reply({"components": party().views.get(asked(OneJob).job_id).steps})
+    return reply({"components": services().views.get(asked(OneJob).job_id).steps})
 
 
 def _metrics() -> shapes.Record:
@@ -120,12 +120,12 @@ def summary() -> Response:
 
 
 def _native_parameters(found: _Found) -> shapes.Record:
-    info = party().examiner.refresh().components.get(found.uses)
+    info = services().examiner.refresh().components.get(found.uses)
     values = found.plan.spec.parameters(found.step, *found.seat)
     if info is None:
         return values
-    if found.seat.party_id == party().store.party_id:
-        values |= party().examiner.arguments(found.plan, found.step, found.seat)[0]
+    if found.seat.party_id == services().store.party_id:
+        values |= services().examiner.arguments(found.plan, found.step, found.seat)[0]
     return {p.name: p.default for p in info.parameters if not p.required} | values
 
 
@@ -133,7 +133,7 @@ def parameters() -> Response:
     """`native` is what the component was really called with."""
     found = _find()
     native = _native_parameters(found)
-    kept = None if found.plan.spec.model else flow.files(party().store, found.job.job_id)
+    kept = None if found.plan.spec.model else flow.files(services().store, found.job.job_id)
     conf = Conf(read_document(kept.conf, "conf")) if kept else None
     given = shapes.parameters(found.uses, native, conf, found.step, found.seat)
     return reply({"module": module_name(found.uses), "ComponentParam": given, "native": native})
@@ -155,13 +155,13 @@ def output_data() -> Response:
     from fedsched.api.flow.scores import as_csv
 
     g.sends_file = True
-    found, store = _find(wanted := asked(Place)), party().store
+    found, store = _find(wanted := asked(Place)), services().store
     found.require_own()
     members: dict[str, Iterable[bytes]] = {}
     # With no output, asking for the first one raises with the reason.
     for spelt, name in found.outputs().items() or [("data", "data")]:
         with store.db.read():
-            file = party().results.output_file(found.job, found.step, name, found.seat.role)
+            file = services().results.output_file(found.job, found.step, name, found.seat.role)
         audit.record(store, "output.read", found.job.job_id, step=found.step, name=name, role=found.seat.role)
         header, members[f"{spelt}.csv"] = as_csv(file, wanted.limit)
         members[f"{spelt}.meta"] = [json.dumps({"header": header}, indent=4).encode()]
@@ -171,10 +171,10 @@ def output_data() -> Response:
 def output_model() -> Response:
     from fedsched.worker import codec
 
-    found, store = _find(), party().store
+    found, store = _find(), services().store
     found.require_own()
     with store.db.read():
-        task = party().jobs.latest_task(found.job.job_id, found.step, found.seat)
+        task = services().jobs.latest_task(found.job.job_id, found.step, found.seat)
     if task is None or MODEL_OUTPUT not in (task.outputs or {}):
         return reply({}, "no data")
     audit.record(store, "model.read", found.job.job_id, step=found.step, role=found.seat.role)

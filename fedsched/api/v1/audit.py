@@ -3,7 +3,7 @@
 from flask import Response
 from pydantic import Field, RootModel
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import Query, respond, routes
 from fedsched.operation.access import audit
 
@@ -26,11 +26,11 @@ class NotedHead(Query):
 def list_audit(query: EntryChoice) -> Response:
     """Who did what at this party, newest first."""
     return respond(
-        audit.newest(party().store, query.job, query.actor, query.action, query.before, query.max_size)
+        audit.newest(services().store, query.job, query.actor, query.action, query.before, query.max_size)
     )
 
 
 @blueprint.get("/audit/verification", responses={200: audit.Verification})
 def verify_audit(query: NotedHead) -> Response:
     """Check that no entry has been changed or removed."""
-    return respond(audit.verify(party().store, query.head))
+    return respond(audit.verify(services().store, query.head))

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import Query, respond, routes
 from fedsched.core.errors import Unavailable
 from fedsched.operation import webhooks
@@ -41,10 +41,10 @@ class WebhookPath(BaseModel):
 @blueprint.get("/events", responses={200: _STREAM})
 def stream_events(query: Listening) -> Response:
     """Server-sent events: first every live job, then each job as it changes."""
-    store, views, job_id = party().store, party().views, None
+    store, views, job_id = services().store, services().views, None
     if query.job is not None:
         with store.db.read():
-            job_id = party().jobs.find(query.job).job_id
+            job_id = services().jobs.find(query.job).job_id
 
     def events() -> Iterator[str]:
         for news in job_events.changes(store, views, job_id, query.wait):
@@ -66,16 +66,16 @@ def stream_events(query: Listening) -> Response:
 @blueprint.get("/webhooks", responses={200: RootModel[list[webhooks.WebhookView]]})
 def list_webhooks() -> Response:
     """The webhooks, and how their calls fare."""
-    return respond(webhooks.listed(party().store))
+    return respond(webhooks.listed(services().store))
 
 
 @blueprint.post("/webhooks", responses={200: webhooks.NewWebhookView})
 def add_webhook(body: NewWebhook) -> Response:
     """Have an address called when a job ends or needs approval."""
-    return respond(webhooks.add(party().store, body.url, body.events, body.allow_plain_http))
+    return respond(webhooks.add(services().store, body.url, body.events, body.allow_plain_http))
 
 
 @blueprint.delete("/webhooks/<webhook_id>", responses={200: webhooks.WebhookView})
 def remove_webhook(path: WebhookPath) -> Response:
     """Remove a webhook, with the calls that it has yet to take."""
-    return respond(webhooks.remove(party().store, path.webhook_id))
+    return respond(webhooks.remove(services().store, path.webhook_id))

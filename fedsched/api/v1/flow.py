@@ -2,7 +2,7 @@
 
 from flask import Response
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import respond, routes
 from fedsched.operation import flow
 
@@ -12,13 +12,13 @@ blueprint = routes("flow")
 @blueprint.get("/flow", responses={200: flow.FlowStatus})
 def flow_status() -> Response:
     """Whether FATE's clients are served under /v1."""
-    return respond(flow.status(party().store))
+    return respond(flow.status(services().store))
 
 
 @blueprint.put("/flow", responses={200: flow.Credentials})
 def enable_flow() -> Response:
     """Serve FATE's clients, and give the key that they sign with. It stays the same until it is disabled."""
-    response = respond(flow.enable(party().store))
+    response = respond(flow.enable(services().store))
     response.cache_control.no_store = True
     return response
 
@@ -26,5 +26,5 @@ def enable_flow() -> Response:
 @blueprint.delete("/flow", responses={200: flow.FlowStatus})
 def disable_flow() -> Response:
     """Stop serving FATE's clients, and forget their key. Their jobs go on."""
-    flow.disable(party().store)
-    return respond(flow.status(party().store))
+    flow.disable(services().store)
+    return respond(flow.status(services().store))

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from flask import Response, request
 from pydantic import BaseModel, Field, JsonValue, RootModel
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import Query, respond, routes, user
 from fedsched.core.errors import Invalid
 from fedsched.core.jobfile.draft import Draft
@@ -86,7 +86,7 @@ class Collection(BaseModel):
 
 
 def show(job_id: str, notes: list[str] | None = None, detail: bool = False) -> Response:
-    view = party().views.get(job_id, detail)
+    view = services().views.get(job_id, detail)
     view.notes = notes or []
     return Response(
         view.model_dump_json(exclude=None if detail else {"spec", "attempts"}), mimetype="application/json"
@@ -97,21 +97,21 @@ def submit(draft: Callable[[], Draft], idempotency_key: str | None = None) -> Re
     key = idempotency_key or request.headers.get("Idempotency-Key")
     asked = json.dumps([request.path, request.get_json(silent=True)], sort_keys=True) if key else ""
     once = Idempotency.of(user(), key, asked) if key else None
-    if once and (earlier := party().submission.made_before(once)):
+    if once and (earlier := services().submission.made_before(once)):
         return show(earlier)
-    return show(*party().submission.submit(draft(), user(), once))
+    return show(*services().submission.submit(draft(), user(), once))
 
 
 @blueprint.post("/jobs", responses={200: JobView})
 def submit_job(body: NewJob) -> Response:
     """Submit a job. The reply comes once every party that can be reached has answered."""
-    return submit(lambda: party().drafter.draft(body), body.idempotency_key)
+    return submit(lambda: services().drafts.draft(body), body.idempotency_key)
 
 
 @blueprint.post("/jobs/validate", responses={200: Validated})
 def validate_job(body: JobSource) -> Response:
     """Check a job at every party, and create nothing."""
-    return respond(Validated(notes=party().submission.validate(party().drafter.draft(body))))
+    return respond(Validated(notes=services().submission.validate(services().drafts.draft(body))))
 
 
 @blueprint.get("/jobs", responses={200: RootModel[list[JobSummary]]})
@@ -119,12 +119,12 @@ def list_jobs(query: Listing) -> Response:
     """Jobs, newest first. A full page has a `Link` header to the next."""
     try:
         since_ms, until_ms = (
-            None if text is None else parse_moment(text, party().store.now_ms())
+            None if text is None else parse_moment(text, services().store.now_ms())
             for text in (query.since, query.until)
         )
     except ValueError as error:
         raise Invalid(f"{error}.") from None
-    jobs = party().views.newest(
+    jobs = services().views.newest(
         **query.model_dump(exclude={"since", "until"}), since_ms=since_ms, until_ms=until_ms
     )
     response = respond(jobs)
@@ -144,65 +144,65 @@ def get_job(path: JobPath, query: Reading) -> Response:
 
     job_id = path.job
     if query.wait:
-        with party().store.db.read():
-            job_id = party().jobs.find(job_id).job_id
+        with services().store.db.read():
+            job_id = services().jobs.find(job_id).job_id
         with node().may_wait() as allowed:
-            party().views.wait(job_id, arrived, query.wait if allowed else 0, query.until_ended)
+            services().views.wait(job_id, arrived, query.wait if allowed else 0, query.until_ended)
     return show(job_id, detail=query.detail)
 
 
 @blueprint.get("/jobs/<job>/why", responses={200: Why})
 def explain_job(path: JobPath) -> Response:
     """Why a job is as it is, and what to do about it."""
-    if (asked := party().controls.refresh(path.job)) is not None:
-        party().views.wait(asked.job_id, lambda job: not outbox.undelivered([job.job_id]), SETTLE_S)
-    return respond(party().views.why(path.job))
+    if (asked := services().user_actions.refresh(path.job)) is not None:
+        services().views.wait(asked.job_id, lambda job: not outbox.undelivered([job.job_id]), SETTLE_S)
+    return respond(services().views.why(path.job))
 
 
 @blueprint.post("/jobs/<job>/stop", responses={200: JobView})
 def stop_job(path: JobPath) -> Response:
     """Stop a job at every party. It ends here even if the others cannot be reached."""
-    job_id, notes = party().controls.stop(path.job, user())
-    party().views.wait(job_id, lambda job: not party().tasks.live(job), SETTLE_S)
+    job_id, notes = services().user_actions.stop(path.job, user())
+    services().views.wait(job_id, lambda job: not services().tasks.live(job), SETTLE_S)
     return show(job_id, notes)
 
 
 @blueprint.post("/jobs/<job>/rerun", responses={200: JobView})
 def rerun_job(path: JobPath, body: Rerun) -> Response:
     """Run an ended job again, from the step that failed or from a chosen one."""
-    before = party().reruns.rerun(path.job, body.from_step, body.params, body.assignments)
-    party().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
+    before = services().reruns.rerun(path.job, body.from_step, body.params, body.assignments)
+    services().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
     return show(before.job_id)
 
 
 @blueprint.post("/jobs/<job>/approve", responses={200: JobView})
 def approve_job(path: JobPath, body: Approval) -> Response:
     """Allow a job that no grant covers, just as it is now."""
-    return show(party().consents.approve(path.job, body.digest))
+    return show(services().approvals.approve(path.job, body.digest))
 
 
 @blueprint.post("/jobs/<job>/reject", responses={200: JobView})
 def reject_job(path: JobPath, body: Rejection) -> Response:
     """Fail a job that waits for approval."""
-    return show(party().consents.reject(path.job, body.reason))
+    return show(services().approvals.reject(path.job, body.reason))
 
 
 @blueprint.delete("/jobs/<job>", responses={200: Removed})
 def delete_job(path: JobPath) -> Response:
     """Delete an ended job's records, logs and outputs at this party. Its model stays."""
-    return respond(party().housekeeping.delete_job(path.job))
+    return respond(services().deletion.delete_job(path.job))
 
 
 @blueprint.post("/gc", responses={200: RootModel[list[Expired]]})
 def collect_jobs(body: Collection) -> Response:
     """Delete the jobs that ended long ago."""
-    settings = party().store.settings
+    settings = services().store.settings
     if body.older_than is None and not settings.retention:
         raise Invalid(
             f"Party {settings.party_id} has no `retention` setting.", "Set one, or give --older-than."
         )
     return respond(
-        party().housekeeping.collect(
+        services().deletion.collect(
             settings.retention if body.older_than is None else body.older_than, body.dry_run
         )
     )

@@ -3,7 +3,7 @@
 from flask import Response
 from pydantic import BaseModel, RootModel
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import respond, routes
 from fedsched.operation.access.peers import PeerView, Reach
 from fedsched.transport.peer_check import LinkCheck, Rotation
@@ -28,7 +28,7 @@ class PeerChoice(BaseModel):
 def card() -> Response:
     """What a partner needs to pair with this party."""
     node().transport.keyring.refresh()
-    return respond(Card.of(party().store.settings, node().identity.public_key))
+    return respond(Card.of(services().store.settings, node().identity.public_key))
 
 
 @blueprint.post("/key/rotate", responses={200: Rotation})
@@ -40,13 +40,13 @@ def rotate_key() -> Response:
 @blueprint.get("/peers", responses={200: RootModel[list[PeerView]]})
 def list_peers() -> Response:
     """The parties that this one is paired with."""
-    return respond(party().peers.all())
+    return respond(services().peers.all())
 
 
 @blueprint.post("/peers", responses={200: RootModel[list[PeerView]]})
 def add_peers(body: NewPeers) -> Response:
     """Pair with parties. This party's own card is passed over."""
-    return respond(party().peers.add(body.cards, Reach(**body.model_dump(exclude={"cards"}))))
+    return respond(services().peers.add(body.cards, Reach(**body.model_dump(exclude={"cards"}))))
 
 
 @blueprint.post("/peers/check", responses={200: RootModel[list[LinkCheck]]})
@@ -58,4 +58,4 @@ def check_peers(body: PeerChoice) -> Response:
 @blueprint.delete("/peers/<party_id>", responses={200: PeerView})
 def remove_peer(path: PeerPath) -> Response:
     """Forget a peer and its grants."""
-    return respond(party().peers.remove(path.party_id))
+    return respond(services().peers.remove(path.party_id))

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import Query, respond, routes
 from fedsched.operation.data.pipelines import PipelineSummary, PipelineView
 from fedsched.operation.views.experiments import Compared, ExperimentView
@@ -33,35 +33,35 @@ class Comparison(Query):
 @blueprint.get("/pipelines", responses={200: RootModel[list[PipelineSummary]]})
 def list_pipelines() -> Response:
     """Every version of every pipeline."""
-    return respond(party().pipelines.all())
+    return respond(services().pipelines.all())
 
 
 @blueprint.post("/pipelines", responses={200: PipelineView})
 def upload_pipeline(body: NewPipeline) -> Response:
     """Store a job file as a new version of a pipeline."""
     source = body.job if isinstance(body.job, str) else json.dumps(body.job, indent=2)
-    return respond(party().pipelines.upload(source, body.job_file, body.name, body.version))
+    return respond(services().pipelines.upload(source, body.job_file, body.name, body.version))
 
 
 @blueprint.get("/pipelines/<pipeline>", responses={200: PipelineView})
 def show_pipeline(path: PipelinePath) -> Response:
     """A version of a pipeline; by default the newest."""
-    return respond(party().pipelines.show(path.pipeline))
+    return respond(services().pipelines.show(path.pipeline))
 
 
 @blueprint.delete("/pipelines/<pipeline>", responses={200: RootModel[list[PipelineSummary]]})
 def delete_pipeline(path: PipelinePath) -> Response:
     """Delete a version of a pipeline; by default all."""
-    return respond(party().pipelines.delete(path.pipeline))
+    return respond(services().pipelines.delete(path.pipeline))
 
 
 @blueprint.get("/experiments", responses={200: RootModel[list[ExperimentView]]})
 def list_experiments() -> Response:
     """Experiments, the one with the newest job first."""
-    return respond(party().experiments.all())
+    return respond(services().experiments.all())
 
 
 @blueprint.get("/comparison", responses={200: RootModel[list[Compared]]})
 def compare_jobs(query: Comparison) -> Response:
     """Jobs' differing parameters and their metrics."""
-    return respond(party().experiments.compare(query.job, query.experiment))
+    return respond(services().experiments.compare(query.job, query.experiment))

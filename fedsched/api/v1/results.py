@@ -3,7 +3,7 @@
 from flask import Response
 from pydantic import Field, RootModel
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import Query, respond, routes, user
 from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
 from fedsched.api.v1.jobs import JobPath
@@ -50,21 +50,23 @@ class OutputChoice(Download):
 @blueprint.get("/jobs/<job>/metrics", responses={200: RootModel[list[MetricView]]})
 def job_metrics(path: JobPath, query: Tracked) -> Response:
     """The metrics of each task's latest attempt."""
-    return respond(party().tracker.metrics(path.job, query.step, query.party))
+    return respond(services().tracker.metrics(path.job, query.step, query.party))
 
 
 @blueprint.get("/jobs/<job>/summaries", responses={200: RootModel[list[SummaryView]]})
 def job_summaries(path: JobPath, query: Tracked) -> Response:
     """Each task's summary, and the size and columns of its outputs."""
-    return respond(party().tracker.summaries(path.job, query.step, query.party))
+    return respond(services().tracker.summaries(path.job, query.step, query.party))
 
 
 @blueprint.get("/jobs/<job>/logs", responses={200: RootModel[list[LogView]]})
 def job_logs(path: JobPath, query: LogChoice) -> Response:
     """The logs of this party's tasks; by default the latest attempts'."""
-    with party().store.db.read():
+    with services().store.db.read():
         return respond(
-            party().results.logs(party().jobs.find(path.job), query.step, query.version, query.all_versions)
+            services().results.logs(
+                services().jobs.find(path.job), query.step, query.version, query.all_versions
+            )
         )
 
 
@@ -74,9 +76,9 @@ def job_logs(path: JobPath, query: LogChoice) -> Response:
 )
 def read_log(path: LogPath, query: LogPart) -> Response:
     """Up to 8 MiB of one log, from `offset` on."""
-    with party().store.db.read():
-        job = party().jobs.find(path.job)
-        file = party().results.log_file(job, path.step, path.role, path.version)
+    with services().store.db.read():
+        job = services().jobs.find(path.job)
+        file = services().results.log_file(job, path.step, path.role, path.version)
     try:
         with file.open("rb") as log:
             log.seek(query.offset)
@@ -85,25 +87,27 @@ def read_log(path: LogPath, query: LogPart) -> Response:
         part = b""
     if part:
         task: dict[str, str | int] = {"step": path.step, "role": path.role, "version": path.version}
-        party().readings.note("log.read", job.job_id, user(), anew=not query.offset, **task)
+        services().audit_reads.note("log.read", job.job_id, user(), anew=not query.offset, **task)
     return Response(part, mimetype="text/plain", headers={"X-Content-Type-Options": "nosniff"})
 
 
 @blueprint.get("/jobs/<job>/output/<step>", responses={200: TABLE_FILE})
 def job_output(path: StepPath, query: OutputChoice) -> Response:
     """A table that a step made at this party."""
-    with party().store.db.read():
-        job = party().jobs.find(path.job)
-        file = party().results.output_file(job, path.step, query.name, query.role)
-    audit.record(party().store, "output.read", job.job_id, step=path.step, name=query.name, role=query.role)
+    with services().store.db.read():
+        job = services().jobs.find(path.job)
+        file = services().results.output_file(job, path.step, query.name, query.role)
+    audit.record(
+        services().store, "output.read", job.job_id, step=path.step, name=query.name, role=query.role
+    )
     return table_file(file, query)
 
 
 @blueprint.get("/jobs/<job>/scores", responses={200: TABLE_FILE})
 def job_scores(path: JobPath, query: Download) -> Response:
     """A prediction's result for every id that this party put in."""
-    with party().store.db.read():
-        job = party().jobs.find(path.job)
-        inputs, scored = party().results.score_files(job)
-    audit.record(party().store, "scores.read", job.job_id)
+    with services().store.db.read():
+        job = services().jobs.find(path.job)
+        inputs, scored = services().results.score_files(job)
+    audit.record(services().store, "scores.read", job.job_id)
     return scores_file(inputs, scored, query)

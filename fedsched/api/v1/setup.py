@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import respond, routes
 from fedsched.core.spec.spec import Seconds
 from fedsched.core.versions import PROTOCOL, RELEASE
@@ -53,9 +53,9 @@ class GrantPath(BaseModel):
 @blueprint.get("/status", responses={200: PartyStatus})
 def status() -> Response:
     """This party and its cores."""
-    settings = party().store.settings
-    with party().store.db.read():
-        cores = CoreCount(total=party().store.capacity.now(), used=party().cores.used().total())
+    settings = services().store.settings
+    with services().store.db.read():
+        cores = CoreCount(total=services().store.capacity.now(), used=services().cores.used().total())
     about = {"party_id": settings.party_id, "url": settings.url, "version": RELEASE, "protocol": PROTOCOL}
     return respond(PartyStatus(**about, fingerprint=fingerprint(node().identity.public_key), cores=cores))
 
@@ -63,7 +63,7 @@ def status() -> Response:
 @blueprint.get("/components", responses={200: Components})
 def list_components() -> Response:
     """The components installed here."""
-    catalog = party().examiner.refresh()
+    catalog = services().examiner.refresh()
     return respond(
         Components(
             components=[asdict(info) for _, info in sorted(catalog.components.items())], broken=catalog.broken
@@ -74,18 +74,18 @@ def list_components() -> Response:
 @blueprint.get("/grants", responses={200: RootModel[list[GrantView]]})
 def list_grants() -> Response:
     """What this party allows its partners."""
-    return respond(party().grants.all())
+    return respond(services().grants.all())
 
 
 @blueprint.post("/grants", responses={200: GrantView})
 def add_grant(body: NewGrant) -> Response:
     """Let a peer use these components on these tables."""
     return respond(
-        party().consents.grant(Grant(body.peer, body.tables, body.components, body.show), body.until)
+        services().approvals.grant(Grant(body.peer, body.tables, body.components, body.show), body.until)
     )
 
 
 @blueprint.delete("/grants/<grant_id>", responses={200: GrantView})
 def remove_grant(path: GrantPath) -> Response:
     """Withdraw a grant, and stop the jobs that depend on it."""
-    return respond(party().consents.revoke(path.grant_id))
+    return respond(services().approvals.revoke(path.grant_id))

@@ -3,7 +3,7 @@
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import body_chunks, party
+from fedsched.api.node import body_chunks, services
 from fedsched.api.user_auth import Query, respond, routes
 from fedsched.api.v1.downloads import TABLE_FILE, Download, table_file
 from fedsched.operation.data.tables import TableView, UploadView
@@ -37,7 +37,7 @@ class Upload(Query):
 @blueprint.get("/tables", responses={200: RootModel[list[TableView]]})
 def list_tables() -> Response:
     """The tables stored at this party."""
-    return respond(party().tables.all())
+    return respond(services().tables.all())
 
 
 @blueprint.put("/tables/<namespace>/<name>", responses={200: UploadView})
@@ -48,7 +48,7 @@ def upload_table(path: TablePath, query: Upload) -> Response:
     )
     chunks = body_chunks()
     try:
-        return respond(party().tables.upload(str(path), chunks, options, query.replace))
+        return respond(services().tables.upload(str(path), chunks, options, query.replace))
     finally:
         # A client reads no refusal until it has sent everything.
         for _ in chunks:
@@ -58,16 +58,16 @@ def upload_table(path: TablePath, query: Upload) -> Response:
 @blueprint.get("/tables/<namespace>/<name>", responses={200: TableView})
 def show_table(path: TablePath) -> Response:
     """A table's size and columns."""
-    return respond(party().tables.view(party().tables.require(str(path))))
+    return respond(services().tables.view(services().tables.require(str(path))))
 
 
 @blueprint.get("/tables/<namespace>/<name>/data", responses={200: TABLE_FILE})
 def download_table(path: TablePath, query: Download) -> Response:
     """A table's rows."""
-    return table_file(party().tables.read(str(path)), query)
+    return table_file(services().tables.read(str(path)), query)
 
 
 @blueprint.delete("/tables/<namespace>/<name>", responses={200: TableView})
 def delete_table(path: TablePath) -> Response:
     """Delete a table that no live job needs."""
-    return respond(party().housekeeping.delete_table(str(path)))
+    return respond(services().deletion.delete_table(str(path)))

@@ -4,7 +4,7 @@ from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
 from fedsched.api import sessions
-from fedsched.api.node import node, party
+from fedsched.api.node import node, services
 from fedsched.api.user_auth import respond, routes, user
 from fedsched.core.errors import Forbidden
 from fedsched.operation.access import tokens
@@ -40,13 +40,13 @@ def create_sign_in_link() -> Response:
 @blueprint.get("/tokens", responses={200: RootModel[list[tokens.TokenView]]})
 def list_tokens() -> Response:
     """The named users and their roles."""
-    return respond(tokens.listed(party().store))
+    return respond(tokens.listed(services().store))
 
 
 @blueprint.post("/tokens", responses={200: tokens.IssuedToken})
 def create_token(body: NewToken) -> Response:
     """Make a token for a named user. Only this reply shows it."""
-    response = respond(tokens.create(party().store, body.name, body.role))
+    response = respond(tokens.create(services().store, body.name, body.role))
     response.cache_control.no_store = True
     return response
 
@@ -54,4 +54,4 @@ def create_token(body: NewToken) -> Response:
 @blueprint.delete("/tokens/<name>", responses={200: tokens.TokenView})
 def revoke_token(path: TokenPath) -> Response:
     """End a user's access at once. Jobs that the user submitted go on."""
-    return respond(tokens.revoke(party().store, path.name))
+    return respond(tokens.revoke(services().store, path.name))

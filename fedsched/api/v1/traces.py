@@ -3,7 +3,7 @@
 from flask import Response
 from pydantic import BaseModel, Field, RootModel
 
-from fedsched.api.node import party
+from fedsched.api.node import services
 from fedsched.api.user_auth import respond, routes
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.tracing.model import Profile, Trace
@@ -24,13 +24,13 @@ class NoTrace(BaseModel):
 @blueprint.get("/jobs/<job>/trace", responses={200: Trace})
 def job_trace(path: JobPath) -> Response:
     """The spans of every party that shows them, on this party's clock."""
-    return Response(party().traces.text(path.job), mimetype="application/json")
+    return Response(services().traces.text(path.job), mimetype="application/json")
 
 
 @blueprint.get("/jobs/<job>/profile", responses={200: Profile})
 def job_profile(path: JobPath) -> Response:
     """The critical path of the job's latest run, and how it divides."""
-    return respond(party().traces.profile(path.job))
+    return respond(services().traces.profile(path.job))
 
 
 @blueprint.post("/traces", responses={200: RootModel[list[Trace | NoTrace]]})
@@ -38,6 +38,6 @@ def many_traces(body: Wanted) -> Response:
     """Several jobs' traces, in the order asked for."""
     texts = (
         each if isinstance(each, str) else NoTrace(error=each.message, hint=each.hint).model_dump_json()
-        for each in party().traces.texts(body.jobs)
+        for each in services().traces.texts(body.jobs)
     )
     return Response(f"[{','.join(texts)}]", mimetype="application/json")

@@ -14,7 +14,7 @@ REMEMBERED_MAX = 4096
 Reading = tuple[str, str, str, tuple[tuple[str, str | int], ...]]  # Action, job, actor and details.
 
 
-class Readings:
+class AuditReads:
     """Following a log, or a running job's trace, asks again and again. That is one entry, and not one a second."""
 
     def __init__(self, store: Store) -> None:

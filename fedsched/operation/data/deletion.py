@@ -41,7 +41,7 @@ class Expired(BaseModel):
     bytes: int
 
 
-class Housekeeping:
+class Deletion:
     def __init__(
         self,
         store: Store,

@@ -25,7 +25,7 @@ def job_named(table: str) -> str | None:
     return match[1] if (match := _OUTPUT.fullmatch(table)) else None
 
 
-class Sources:
+class TableRefs:
     """Its methods run inside the caller's transaction."""
 
     def __init__(self, store: Store, jobs: JobSaver, tables: Tables) -> None:

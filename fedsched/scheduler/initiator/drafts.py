@@ -44,7 +44,7 @@ class JobSource(BaseModel):
     assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
 
 
-class Drafter:
+class Drafts:
     def __init__(
         self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models, pipelines: Pipelines
     ) -> None:

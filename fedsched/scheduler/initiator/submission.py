@@ -23,7 +23,7 @@ from fedsched.operation.access.peers import Peers
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.views.jobs import JobViews
-from fedsched.scheduler.delivery import Courier
+from fedsched.scheduler.delivery import Delivery
 from fedsched.scheduler.federated import Answers, FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.member.handlers import Membership
@@ -82,7 +82,7 @@ class Submission:
         federated: FederatedScheduler,
         coordinator: Coordinator,
         membership: Membership,
-        courier: Courier,
+        delivery: Delivery,
     ) -> None:
         self._store = store
         self._jobs = jobs
@@ -92,7 +92,7 @@ class Submission:
         self._federated = federated
         self._coordinator = coordinator
         self._membership = membership
-        self._courier = courier
+        self._delivery = delivery
         self._patient = threading.Semaphore(PATIENT_SUBMITS_MAX)
 
     def on_validate(self, sender: str, command: commands.Validate) -> Reply:
@@ -156,14 +156,14 @@ class Submission:
             self._patient.release()
 
     def _await_once(self, job_id: str) -> bool:
-        answered = {party: link.answered for party, link in list(self._courier.links.items())}
+        answered = {party: link.answered for party, link in list(self._delivery.links.items())}
         if self._views.wait(job_id, lambda job: not self._silent(job), ANSWER_WAIT_S):
             return True
         with self._store.db.write():
             for peer in filter(None, map(self._peers.get, self._silent(self._jobs.find(job_id)))):
-                if self._courier.link(peer.party_id).answered == answered.get(peer.party_id, 0):
+                if self._delivery.link(peer.party_id).answered == answered.get(peer.party_id, 0):
                     overdue = LinkError(timed_out(peer.address, ANSWER_WAIT_S), "It is asked again.")
-                    self._courier.stall(peer.party_id, overdue, job_id)
+                    self._delivery.stall(peer.party_id, overdue, job_id)
         return False
 
     def _silent(self, job: Job) -> list[str]:

@@ -17,7 +17,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.member.handlers import Membership
 from fedsched.scheduler.member.preflight import Examiner
-from fedsched.scheduler.user_actions import Controls
+from fedsched.scheduler.user_actions import UserActions
 from fedsched.trust.policy import Grant
 
 CATALOG_PATH = "/party/catalog"
@@ -34,7 +34,7 @@ class PeerCatalog(BaseModel):
     tables: list[ShownTable]
 
 
-class Consents:
+class Approvals:
     def __init__(
         self,
         store: Store,
@@ -43,7 +43,7 @@ class Consents:
         tables: Tables,
         examiner: Examiner,
         membership: Membership,
-        controls: Controls,
+        controls: UserActions,
     ) -> None:
         self._store = store
         self._jobs = jobs

@@ -18,7 +18,7 @@ from fedsched.core.tasks import Seat
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.data.models import Models
-from fedsched.operation.data.table_refs import Sources, job_named
+from fedsched.operation.data.table_refs import TableRefs, job_named
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -37,7 +37,7 @@ class Examiner:
         peers: Peers,
         grants: Grants,
         tables: Tables,
-        sources: Sources,
+        sources: TableRefs,
         models: Models,
     ) -> None:
         self._store = store

@@ -14,7 +14,7 @@ from fedsched.core.tracing.model import Profile, Trace
 from fedsched.core.tracing.profile import profile
 from fedsched.core.tracing.timings import JOB_SPANS_MAX, MS, Timings
 from fedsched.db.models import Job
-from fedsched.operation.access.audit_reads import Readings
+from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.tracing.stored import keep_trace, kept_trace, timings_of
@@ -46,7 +46,7 @@ class Traces:
         store: Store,
         jobs: JobSaver,
         federated: FederatedScheduler,
-        readings: Readings,
+        readings: AuditReads,
         check_shown: Callable[[str, Job, Shown], None],
     ) -> None:
         self._store = store

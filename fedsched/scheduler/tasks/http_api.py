@@ -110,7 +110,7 @@ class TaskDesk:
         if message.party_id == self.key.party_id:
             with file.open("rb") as opened:
                 chunks = iter(partial(opened.read, _CHUNK_BYTES), b"")
-                return self._party.mailroom.receive(message.party_id, message, chunks)
+                return self._party.receiver.receive(message.party_id, message, chunks)
         try:
             return self._party.transport.send_message(message.party_id, message, file)
         except LinkError as error:

@@ -10,7 +10,7 @@ from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
 from fedsched.operation.data.models import Models
-from fedsched.operation.data.table_refs import Source, Sources
+from fedsched.operation.data.table_refs import Source, TableRefs
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -24,7 +24,7 @@ class Orders:
     """Every method runs inside the caller's transaction. `Invalid` says why a task cannot be run."""
 
     def __init__(
-        self, store: Store, jobs: JobSaver, examiner: Examiner, sources: Sources, models: Models
+        self, store: Store, jobs: JobSaver, examiner: Examiner, sources: TableRefs, models: Models
     ) -> None:
         self._store = store
         self._jobs = jobs

@@ -106,9 +106,9 @@ class Trip:
             self._running_on = node
         if self._stopped:
             self.stop()
-        courier = threading.Thread(target=self._forward_mail, args=(node, there), daemon=True)
-        courier.start()
-        undo.callback(courier.join)
+        delivery = threading.Thread(target=self._forward_mail, args=(node, there), daemon=True)
+        delivery.start()
+        undo.callback(delivery.join)
         undo.callback(self._end_mail)
         outcome = self._follow(node, there)
         self._running_on = None
@@ -117,7 +117,7 @@ class Trip:
             self._check_nodes()
         self._fetch_outputs(node, there, outcome)
         self._end_mail()
-        courier.join()
+        delivery.join()
         for name in self._forwarded:
             (self._order.mailbox / name).unlink(missing_ok=True)
         return outcome
