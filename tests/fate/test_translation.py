@@ -65,7 +65,7 @@ def test_a_fault_is_shown_in_fates_own_terms(text, path, file, key, on_line):
     assert on_line in text(f"hetero_lr_{file}").split("\n")[fault.line - 1]
 
 
-def test_f15_missing_and_misplaced_sections_are_all_named(conf):
+def test_missing_and_misplaced_sections_are_all_named(conf):
     del conf["initiator"]
     conf["job_parameters"]["common"]["dsl_version"] = conf.pop("dsl_version")
     faults = faults_of({"components": {}}, conf)
@@ -74,7 +74,7 @@ def test_f15_missing_and_misplaced_sections_are_all_named(conf):
     assert "party_id" in str(faults[1])
 
 
-def test_f18_a_step_that_applies_a_model_keeps_its_own_need_run(dsl, conf):
+def test_a_step_that_applies_a_model_keeps_its_own_need_run(dsl, conf):
     inputs = {"data": {"test_data": ["intersection_0.data"]}, "model": ["hetero_lr_0.model"]}
     dsl["components"]["lr_1"] = {"module": "HeteroLR", "input": inputs}
     conf["component_parameters"]["common"]["lr_1"] = {"need_run": False, "max_iter": 7}

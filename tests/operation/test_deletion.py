@@ -61,7 +61,7 @@ def sql(party, statement, *values):
         return database.execute(statement, values).fetchall()
 
 
-def test_f31_deleting_a_finished_job(ready):
+def test_deleting_a_finished_job(ready):
     guest, host = ready[9999], ready[10000]
     other, job_id = (ready.agreed(guest.submit(job()))["job_id"] for _ in range(2))
     gone = host.cli("job", "delete", job_id, "-o", "json").json
@@ -78,7 +78,7 @@ def test_f31_deleting_a_finished_job(ready):
     assert host.output(other, "work") == guest.output(job_id, "work")
 
 
-def test_f31_a_partial_removal_is_a_failure_and_can_be_finished(ready, tmp_path):
+def test_a_partial_removal_is_a_failure_and_can_be_finished(ready, tmp_path):
     guest = ready[9999]
     job_id = guest.run(job({"guest": ["9999"]}))["job_id"]
     # Permissions would not stop root. A folder that was moved to another disk stops anyone.
@@ -92,7 +92,7 @@ def test_f31_a_partial_removal_is_a_failure_and_can_be_finished(ready, tmp_path)
     assert not link.exists()
 
 
-def test_f32_retention(make_network, tmp_path):
+def test_jobs_are_deleted_when_their_retention_ends(make_network, tmp_path):
     party = prepare(make_network(ids=("9999",), retention="7d", database=None).start())[9999]
     old, recent, stuck = (party.run(job({"guest": ["9999"]}))["job_id"] for _ in range(3))
 

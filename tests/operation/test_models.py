@@ -166,7 +166,7 @@ def test_export_delete_import_and_predict_again(net, trained, tmp_path):
     assert predicted(net[9999], job_id) == expected
 
 
-def test_f29_a_predict_conf_needs_no_deploy(net, trained, shared, tmp_path):
+def test_a_predict_conf_needs_no_deploy(net, trained, shared, tmp_path):
     (job_id, expected), guest = trained, net[9999]
     conf = json.loads((shared / "fate/jobs/hetero_lr_predict_conf.json").read_text())
     conf |= {"initiator": {"role": "guest", "party_id": 9999}, "role": PARTIES}

@@ -39,7 +39,7 @@ def rows(party, name):
         (b"id,x\na,1\nb,2\na,3\n", ["'a'", "lines 2 and 4"]),
         (b"id,y,x\na,1,0.5\nb,0\nc,1,0.2,9\n", ["ine 3", "2 fields", "3", "2 lines"]),
     ],
-    ids=["F01 repeated ids", "F02 rows of the wrong width"],
+    ids=["repeated ids", "rows of the wrong width"],
 )
 def test_a_bad_file_is_refused_with_its_lines_and_leaves_nothing(party, upload, content, said):
     before = files(party)
@@ -49,12 +49,12 @@ def test_a_bad_file_is_refused_with_its_lines_and_leaves_nothing(party, upload, 
     assert files(party) == before
 
 
-def test_f01_the_reported_count_is_the_stored_one(party):
+def test_the_reported_count_is_the_stored_one(party):
     assert party.upload("tables/three", "id,x\na,1\nb,2\nc,3\n")["rows"] == 3
     assert len(rows(party, "tables/three")[1:]) == party.get("/tables/tables/three")["rows"] == 3
 
 
-def test_f03_a_spreadsheets_file_gives_a_job_the_same_table(party):
+def test_a_spreadsheets_file_gives_a_job_the_same_table(party):
     outputs = []
     for content in (b"\xef\xbb\xbfid,x\r\na,1\r\nb,2\r\n", b"id,x\na,1\nb,2\n"):
         stored = party.upload("tables/marked", content)
@@ -66,7 +66,7 @@ def test_f03_a_spreadsheets_file_gives_a_job_the_same_table(party):
     assert outputs[0] == outputs[1]
 
 
-def test_f04_a_table_is_replaced_whole_and_only_when_asked(party, upload):
+def test_a_table_is_replaced_whole_and_only_when_asked(party, upload):
     party.upload("tables/taken", "id,x\na,1\nb,2\n")
     count = len(files(party))
 
@@ -82,7 +82,7 @@ def test_f04_a_table_is_replaced_whole_and_only_when_asked(party, upload):
     assert len(files(party)) == count
 
 
-def test_f05_the_id_need_not_come_first(party, upload):
+def test_the_id_need_not_come_first(party, upload):
     content = b"y,id,x\n1,a,0.5\n0,b,0.7\n"
     assert upload("tables/second", content, "--id-column", "id").json["id_column"] == "id"
     header, *body = rows(party, "tables/second")

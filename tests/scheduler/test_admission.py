@@ -14,7 +14,7 @@ def hog(gate, cores=4, parties=HOST_ONLY, **parameters):
 
 
 @pytest.mark.parametrize("ending", ["success", "failed", "canceled"])
-def test_f25_a_queued_job_says_what_it_waits_for_and_starts_unaided(net, tmp_path, ending):
+def test_a_queued_job_says_what_it_waits_for_and_starts_unaided(net, tmp_path, ending):
     guest, host = net[9999], net[10000]
     first = host.submit(hog(tmp_path / "gate", fail_versions=int(ending == "failed")))
     host.until(first, running("hog"))
@@ -28,7 +28,7 @@ def test_f25_a_queued_job_says_what_it_waits_for_and_starts_unaided(net, tmp_pat
         assert (why["reason"], why["party_id"]) == (expected, "10000")
         assert party.get("/jobs")[0]["reason"] == expected
     assert guest.cores_used() == 0
-    assert host.upload("f25/t", "id\na\n")["rows"] == 1
+    assert host.upload("queued/t", "id\na\n")["rows"] == 1
 
     if ending == "canceled":
         host.post(f"/jobs/{first}/stop")

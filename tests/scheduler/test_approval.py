@@ -49,7 +49,7 @@ def held(net, job_id):
     return net[10000].job(job_id)["approval"]
 
 
-def test_f33_a_table_that_its_owner_has_not_shared(net):
+def test_a_table_that_its_owner_has_not_shared(net):
     guest, host = net[9999], net[10000]
     made = host.cli("grant", "add", "9999", "--table", "demo/a", "--component", "reader", "-o", "json").json
     host.stop()

@@ -48,7 +48,7 @@ def test_any_member_can_stop_a_job(net, tmp_path, member):
 
 
 @pytest.mark.parametrize("where", ["job", "step"])
-def test_f23_a_silent_step_times_out(net, tmp_path, where):
+def test_a_silent_step_times_out(net, tmp_path, where):
     job = chain(wait={"at": {"host": {"gate": str(tmp_path / "never")}}})
     (job if where == "job" else job["steps"]["wait"])["timeout"] = "1500ms"
 
@@ -62,7 +62,7 @@ def test_f23_a_silent_step_times_out(net, tmp_path, where):
     assert statuses(net[10000].job(ended["job_id"]), "wait") == {("host", "10000"): "timeout"}
 
 
-def test_f23_a_killed_step_fails_with_its_signal(net, tmp_path):
+def test_a_killed_step_fails_with_its_signal(net, tmp_path):
     job_id = net[9999].submit(chain(work=gated(tmp_path)))
     eventually(lambda: len(starts(tmp_path)) == 2)
     os.kill(next(start[-1] for start in starts(tmp_path) if start[3] == "10000"), signal.SIGKILL)
@@ -76,7 +76,7 @@ def test_f23_a_killed_step_fails_with_its_signal(net, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["canceled", "failed"])
-def test_f27_no_process_outlives_the_job(net, tmp_path, ending):
+def test_no_process_outlives_the_job(net, tmp_path, ending):
     step = {"with": {"notes": str(tmp_path)}, "at": {"host": {"fail_when": str(tmp_path / "fail")}}}
     job_id = net[9999].submit(chain(THREE, "stubborn", dig_in=step))
     eventually(lambda: len(starts(tmp_path)) == 3)
@@ -97,10 +97,10 @@ def test_f27_no_process_outlives_the_job(net, tmp_path, ending):
     net[9999].run(chain(THREE, next={}))
 
 
-def test_f28_stop_rewrites_no_history(net, tmp_path):
+def test_stop_rewrites_no_history(net, tmp_path):
     guest = net[9999]
-    guest.upload("f28/t", "id,x\na,1\n")
-    read = {"uses": "reader", "roles": ["guest"], "with": {"table": "f28/t"}}
+    guest.upload("stopped/t", "id,x\na,1\n")
+    read = {"uses": "reader", "roles": ["guest"], "with": {"table": "stopped/t"}}
     job_id = guest.submit(chain(a=read, b=gated(tmp_path), c={}))
     guest.until(job_id, running("b"))
 
@@ -120,11 +120,11 @@ def test_f28_stop_rewrites_no_history(net, tmp_path):
     assert "already ended as success" in stopped["notes"][0]
 
 
-def test_f30_the_cause_at_another_party_is_named_and_its_data_is_not(net):
+def test_the_cause_at_another_party_is_named_and_its_data_is_not(net):
     guest, host = net[9999], net[10000]
-    guest.upload("f30/t", "id,x\na,1\nb,2\n")
-    host.upload("f30/t", "id,x\na,1\nb,abc\n")
-    job = chain(THREE, read={"uses": "reader", "with": {"table": "f30/t"}})
+    guest.upload("cause/t", "id,x\na,1\nb,2\n")
+    host.upload("cause/t", "id,x\na,1\nb,abc\n")
+    job = chain(THREE, read={"uses": "reader", "with": {"table": "cause/t"}})
     job["steps"]["prepare"] = {"uses": "data_transform", "inputs": {"data": "read.data"}}
     job["steps"]["slow"] = {"uses": "sleep", "with": {"seconds": 300}}
 

@@ -44,7 +44,7 @@ def fate(net, shared):
     return dsl, conf
 
 
-def test_f06_a_table_at_the_wrong_party(net, tmp_path):
+def test_a_table_at_the_wrong_party(net, tmp_path):
     guest = net[9999]
     (tmp_path / "t.csv").write_text("id,x\na,1\nb,2\n")
     uploaded = guest.cli("table", "upload", tmp_path / "t.csv", "demo/host_data")
@@ -61,7 +61,7 @@ def test_f06_a_table_at_the_wrong_party(net, tmp_path):
     assert theirs.status_code == 401
 
 
-def test_f15_a_section_is_missing_or_misplaced(net, fate):
+def test_a_section_is_missing_or_misplaced(net, fate):
     dsl, conf = fate
     no_initiator = {key: value for key, value in conf.items() if key != "initiator"}
     misplaced = {key: value for key, value in conf.items() if key != "dsl_version"}
@@ -79,7 +79,7 @@ def test_f15_a_section_is_missing_or_misplaced(net, fate):
     assert job_ids(net) == before
 
 
-def test_f16_a_module_that_is_not_installed(net, fate):
+def test_a_module_that_is_not_installed(net, fate):
     dsl, conf = fate
     dsl["components"]["intersection_0"]["module"] = "Intersecton"
     faults = refusal(net, dsl=dsl, conf=conf)
@@ -97,7 +97,7 @@ def test_f16_a_module_that_is_not_installed(net, fate):
     assert fault["message"] == "Step own_0 uses 'GuestOnly', which is not installed at party 10000."
 
 
-def test_f17_a_value_that_must_agree(net, fate):
+def test_a_value_that_must_agree(net, fate):
     dsl, conf = fate
     del conf["component_parameters"]["common"]["hetero_lr_0"]["max_iter"]
     conf["component_parameters"]["role"]["guest"]["0"]["hetero_lr_0"] = {"max_iter": 3}
@@ -107,7 +107,7 @@ def test_f17_a_value_that_must_agree(net, fate):
     assert fault["key"] == "component_parameters.role.guest.0.hetero_lr_0.max_iter"
 
 
-def test_f17_a_guests_column_under_common(net, fate):
+def test_a_guests_column_under_common(net, fate):
     dsl, conf = fate
     conf["component_parameters"]["common"]["data_transform_0"] |= {"with_label": True, "label_name": "y"}
     del conf["component_parameters"]["role"]["host"]["0"]["data_transform_0"]
@@ -117,7 +117,7 @@ def test_f17_a_guests_column_under_common(net, fate):
     assert "'y'" in job["reason"]
 
 
-def test_f18_need_run_on_the_borrowing_step_alone(net, fate):
+def test_need_run_on_the_borrowing_step_alone(net, fate):
     dsl, conf = fate
     dsl["components"]["hetero_lr_1"] = {
         "module": "HeteroLR",
@@ -134,14 +134,14 @@ def test_f18_need_run_on_the_borrowing_step_alone(net, fate):
     assert set(statuses(job, "hetero_lr_1").values()) == {"pass"}
 
 
-def test_f18_a_misspelt_setting(net, fate):
+def test_a_misspelt_setting(net, fate):
     dsl, conf = fate
     conf["job_parameters"]["common"]["task_core"] = 2
     (fault,) = refusal(net, dsl=dsl, conf=conf)
     assert (fault["key"], fault["hint"]) == ("job_parameters.common.task_core", "Did you mean 'task_cores'?")
 
 
-def test_f26_a_job_that_can_never_fit(net, fate):
+def test_a_job_that_can_never_fit(net, fate):
     dsl, conf = fate
     assert net[9999].post("/jobs/validate", dsl=dsl, conf=conf)["valid"]
     conf["job_parameters"]["common"] |= {"task_cores": 4, "task_parallelism": 2}
@@ -151,7 +151,7 @@ def test_f26_a_job_that_can_never_fit(net, fate):
     assert "task_parallelism" in fault["hint"]
 
 
-def test_f26_a_job_too_large_for_the_host_alone(net):
+def test_a_job_too_large_for_the_host_alone(net):
     steps = {"big": {"uses": "noop", "roles": ["host"], "cores": 4}}
     (fault,) = refusal(net, job={"parties": THREE, "parallelism": 2, "steps": steps})
     assert "8 cores at party 10000, which has 4" in fault["message"]

@@ -57,7 +57,7 @@ def test_a_kill_at_round_70_repeats_one_round_and_changes_no_result(net, tmp_pat
 @pytest.mark.parametrize(
     ("victim", "how"), [(9999, signal.SIGKILL), (10000, signal.SIGKILL), (10000, signal.SIGTERM)]
 )
-def test_f19_restart_with_work_in_flight(net, tmp_path, victim, how):
+def test_restart_with_work_in_flight(net, tmp_path, victim, how):
     guest, gate = net[9999], tmp_path / "gate"
     failed = net.agreed(guest.submit(chain(a=noted(tmp_path, fail_versions=9))))
     busy = guest.submit(chain(b={"cores": 4, **noted(tmp_path, gate=gate)}))
@@ -99,7 +99,7 @@ def test_sigterm_costs_a_job_of_one_party_one_version(net, tmp_path):
     assert_clean(net, tmp_path)
 
 
-def test_f24_a_party_that_misses_the_ending_learns_it(net, tmp_path):
+def test_a_party_that_misses_the_ending_learns_it(net, tmp_path):
     guest, host = net[9999], net[10000]
     step = {**noted(tmp_path, gate=tmp_path / "never"), "at": {"guest": {"gate": str(tmp_path / "gate")}}}
     step["at"]["guest"]["fail_versions"] = 1
@@ -194,7 +194,7 @@ def test_a_member_does_without_its_initiator_and_losses_run_out(make_network, tm
         assert_clean(net, tmp_path)
 
 
-def test_f11_clocks_disagree(net, tmp_path):
+def test_clocks_disagree(net, tmp_path):
     guest, host = net[9999], net[10000]
     (tmp_path / "sitecustomize.py").write_text(
         "import os, pathlib, time\n"
@@ -218,7 +218,7 @@ def test_f11_clocks_disagree(net, tmp_path):
         host.stop()
 
 
-def test_f14_many_users_at_once(net, tmp_path):
+def test_many_users_at_once(net, tmp_path):
     guest, done = net[9999], Event()
     log_before = {party.id: len(party.log) for party in net}
 
@@ -234,7 +234,7 @@ def test_f14_many_users_at_once(net, tmp_path):
         polls = [pool.submit(poll) for _ in range(5)]
         try:
             upload = pool.submit(
-                guest.upload, "f14/t", "id,x\n" + "".join(f"r{i},{i}\n" for i in range(50_000))
+                guest.upload, "crowd/t", "id,x\n" + "".join(f"r{i},{i}\n" for i in range(50_000))
             )
             job_ids = list(pool.map(guest.submit, [chain(one=noted(tmp_path))] * 20))
             assert {net.agreed(job_id)["status"] for job_id in job_ids} == {"success"}

@@ -5,7 +5,7 @@ def versions(job):
     return {step: {task["version"] for task in job["tasks"] if task["step"] == step} for step in job["steps"]}
 
 
-def test_f20_a_rerun_goes_on_from_the_failed_step(net, tmp_path):
+def test_a_rerun_goes_on_from_the_failed_step(net, tmp_path):
     notes = {"notes": str(tmp_path)}
     job = chain(a={"with": notes}, b={"with": notes, "at": {"host": {"fail_versions": 1}}}, c={"with": notes})
     job_id = net[9999].submit(job)
@@ -26,7 +26,7 @@ def test_f20_a_rerun_goes_on_from_the_failed_step(net, tmp_path):
     assert "ValueError" in every[0]["text"]
 
 
-def test_f21_a_rerun_with_a_new_parameter(net):
+def test_a_rerun_with_a_new_parameter(net):
     guest = net[9999]
     job_id = guest.run(chain(a={}, b={"with": {"max_iter": 3}}, c={}))["job_id"]
 
@@ -73,12 +73,12 @@ def test_a_rerun_makes_again_what_a_party_has_lost(net):
     assert (job["status"], versions(job)) == ("success", {"read": {1}, "use": {1}})
 
 
-def test_f22_reuse_passes_over_what_is_unchanged_at_every_party(net):
+def test_reuse_passes_over_what_is_unchanged_at_every_party(net):
     guest, host = net[9999], net[10000]
-    guest.upload("f22/t", "id,x\na,1\nb,2\nc,3\n")
-    host.upload("f22/t", "id,z\nb,1\nc,2\n")
+    guest.upload("reuse/t", "id,x\na,1\nb,2\nc,3\n")
+    host.upload("reuse/t", "id,z\nb,1\nc,2\n")
     job = chain(
-        read={"uses": "reader", "with": {"table": "f22/t"}},
+        read={"uses": "reader", "with": {"table": "reuse/t"}},
         align={"uses": "intersection", "inputs": {"data": "read.data"}},
         train={"inputs": {"data": "align.data"}},
     )
@@ -90,7 +90,7 @@ def test_f22_reuse_passes_over_what_is_unchanged_at_every_party(net):
     second = guest.run(job, reuse=first, params={"train.max_iter": 9})
     assert outcome(second) == [{"pass"}, {"pass"}, {"success"}]
 
-    host.upload("f22/t", "id,z\na,5\n")
+    host.upload("reuse/t", "id,z\na,5\n")
     third = guest.run(job, reuse=first)
     assert outcome(third) == [{"success"}] * 3
     assert guest.output(third["job_id"], "train").split() == ["id,x", "a,1"]

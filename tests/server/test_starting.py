@@ -29,7 +29,7 @@ def party(make_network):
     return make_network(["9999"], database=None)[9999]
 
 
-def test_f12_ready_means_serving(party):
+def test_ready_means_serving(party):
     with socket.create_server(("127.0.0.1", party.port)):
         assert f"127.0.0.1:{party.port}: Address already in use" in refusal(party)
 
@@ -60,7 +60,7 @@ def test_a_database_that_fails_during_recovery_causes_no_crash_loop(party):
     assert refusal(party, status=3).count("no such table: outbox") == 1
 
 
-def test_f13_a_late_database_is_waited_for(party, mariadb):
+def test_a_late_database_is_waited_for(party, mariadb):
     with Relay(mariadb.port) as way:
         way.cut()
         url = mariadb.new_database().replace(f"127.0.0.1:{mariadb.port}", way.url.removeprefix("http://"))
@@ -73,7 +73,7 @@ def test_f13_a_late_database_is_waited_for(party, mariadb):
     assert "s3cret" not in party.log
 
 
-def test_f13_an_absent_database_is_named_without_its_password(party):
+def test_an_absent_database_is_named_without_its_password(party):
     place = f"127.0.0.1:{free_port()}/state"
     said = refusal(party, FEDSCHED_DATABASE=f"mysql://me:s3cret@{place}", FEDSCHED_DATABASE_TIMEOUT="500ms")
     assert f"The database mysql://{place} cannot be used" in said

@@ -81,7 +81,7 @@ def test_requests_share_a_connection(net):
         assert len(relay.streams) <= 2
 
 
-def test_f07_a_party_is_down(net):
+def test_a_party_is_down(net):
     net[10000].stop()
     job = waiting_job(net)
     assert f"{net[10000].url} refused the connection" in job["reason"]
@@ -91,7 +91,7 @@ def test_f07_a_party_is_down(net):
     assert net.agreed(job["job_id"])["status"] == "success"
 
 
-def test_f07_a_party_is_silent(net):
+def test_a_party_is_silent(net):
     with Relay() as silent:
         net.route(9999, 10000, silent.url)
         job = waiting_job(net)
@@ -101,7 +101,7 @@ def test_f07_a_party_is_silent(net):
     assert net.agreed(job["job_id"])["status"] == "success"
 
 
-def test_f07_the_wait_for_a_peer_runs_out(make_network):
+def test_the_wait_for_a_peer_runs_out(make_network):
     net = make_network(ids=("9999", "10000"), peer_timeout=1)
     net[9999].start()
     job = net[9999].ended(net[9999].submit({**JOB, "parties": {"guest": ["9999"], "host": ["10000"]}}))
@@ -111,7 +111,7 @@ def test_f07_the_wait_for_a_peer_runs_out(make_network):
 
 
 @pytest.mark.parametrize(("status", "body"), [(502, PAGE), (200, b"")], ids=["page", "empty"])
-def test_f08_a_proxy_answers(net, status, body):
+def test_a_proxy_answers(net, status, body):
     with stub(lambda *_: (status, {"content-type": "text/html"}, body)) as url:
         net.route(9999, 10000, url)
         job = waiting_job(net)
@@ -124,7 +124,7 @@ def test_f08_a_proxy_answers(net, status, body):
 
 
 @pytest.mark.parametrize("problem", ["has no entry for", "rejects the key of"])
-def test_f09_the_link_works_one_way_only(net, problem):
+def test_the_link_works_one_way_only(net, problem):
     guest, host = net[9999], net[10000]
     try:
         if "entry" in problem:
@@ -158,7 +158,7 @@ def test_our_own_entry_is_wrong(net):
     assert "the server there is party 10001, not 10000" in check(net[9999])["problem"]
 
 
-def test_f10_another_protocol_is_refused(net):
+def test_another_protocol_is_refused(net):
     announced = {signatures.PROTOCOL: PROTOCOL + 1, RELEASE_HEADER: "9.0.0"}
     with stub(lambda *_: (400, announced, b"{}")) as url:
         net.route(9999, 10000, url)
@@ -167,7 +167,7 @@ def test_f10_another_protocol_is_refused(net):
             assert f"party 9999 speaks protocol {PROTOCOL} (release {RELEASE})" in text
 
 
-def test_f10_another_patch_release_is_accepted(net):
+def test_another_patch_release_is_accepted(net):
     patched = {RELEASE_HEADER: f"{RELEASE.rpartition('.')[0]}.99"}
 
     def forward(path, headers, body):

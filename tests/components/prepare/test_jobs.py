@@ -29,7 +29,7 @@ def test_the_runner_of_examples_tells_the_outcomes_apart(net, shared):
     assert runner.run(json.loads(no_table))[0] == "failed"
 
 
-def test_f17_a_guests_column_under_common_names_the_party_and_the_column(net, shared):
+def test_a_guests_column_under_common_names_the_party_and_the_column(net, shared):
     example = fate_examples.load(shared / "fate")["data_statistics/data_statistics_all_columns"]
     parameters = example["conf"]["component_parameters"]
     del parameters["role"]["host"]["0"]["data_transform_0"]
