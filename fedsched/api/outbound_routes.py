@@ -15,7 +15,7 @@ from fedsched.db.models import Node
 from fedsched.home import certificate_fingerprint
 from fedsched.transport import outbound_only
 from fedsched.transport.connections import REPLY_BYTES_MAX, Answer
-from fedsched.transport.outbound_only import AnswerHead, Crowded, Fetch, Fetched
+from fedsched.transport.outbound_only import AnswerHead, Fetch, Fetched, TooManyFetches
 
 blueprint = Blueprint("fetch", __name__)
 
@@ -44,10 +44,10 @@ def fetch() -> Response:
         # The reply is also how a peer learns of a node that has just joined.
         hold_s = outbound_only.HOLD_BUSY_S if store.db.target.is_mysql else outbound_only.HOLD_S
         try:
-            parcels = node().transport.rendezvous.fetch(
+            parcels = node().transport.queues.fetch(
                 peer, asked, hold_s, lambda: getattr(services().peers.get(peer), "public_key", None) == key
             )
-        except Crowded:
+        except TooManyFetches:
             raise TooManyRequests("too many fetches are held open.") from None
     return respond(done(Fetched(nodes=list(_nodes()), parcels=parcels)))
 
@@ -56,7 +56,7 @@ def fetch() -> Response:
 def body() -> Response:
     """The parcel's own signature covers these bytes."""
     verified_body()
-    waiting = node().transport.rendezvous.open_body(sender(), request.args.get("parcel", ""))
+    waiting = node().transport.queues.open_body(sender(), request.args.get("parcel", ""))
     content = _blocks(waiting.body) if isinstance(waiting.body, Path) else waiting.body
     headers = {"Content-Length": str(waiting.size), "X-Accel-Buffering": "no"}
     return Response(content, headers=headers, mimetype="application/octet-stream")
@@ -64,7 +64,7 @@ def body() -> Response:
 
 @blueprint.post(outbound_only.ANSWER_PATH)
 def answer() -> Response:
-    node().transport.rendezvous.answer(sender(), request.args.get("parcel", ""), _read_answer)
+    node().transport.queues.answer(sender(), request.args.get("parcel", ""), _read_answer)
     return respond(done())
 
 

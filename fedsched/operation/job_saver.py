@@ -18,7 +18,7 @@ from fedsched.db.models import FateFiles, Job, Metric, Node, Spec, Task, TracePa
 from fedsched.db.prepared import Prepared, insert, save
 from fedsched.operation import webhooks
 from fedsched.operation.store import Store
-from fedsched.operation.tracing.requests import Exchanges
+from fedsched.operation.tracing.requests import RequestTimes
 
 PLANS_KEPT = 256
 _VISIBLE = frozenset({"status", "reason", "progress", "run", "consent", "model", "cut_off", "deleted"})
@@ -52,7 +52,7 @@ class _Loaded:
 class JobSaver:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.exchanges = Exchanges(store, self.get)
+        self.request_times = RequestTimes(store, self.get)
         self.parse = lru_cache(PLANS_KEPT)(Plan)
         self._plan = lru_cache(PLANS_KEPT)(self._load_plan)
 
@@ -189,7 +189,7 @@ class JobSaver:
         if status.ended and job.ended_ms is None:
             self.change(job, ended_ms=now_ms, wake_ms=None, cut_off=None)
             self.note_waits(job, ())
-            self.exchanges.save(job.job_id)
+            self.request_times.save(job.job_id)
         if status.ended and status is not before:
             webhooks.notify(self._store, "job.ended", job)
 
@@ -212,7 +212,7 @@ class JobSaver:
                 lambda: self._store.signals.job_changed(job.job_id, job.ended_ms is not None)
             )
 
-    def bury(self, job: Job) -> tuple[int, int]:
+    def mark_deleted(self, job: Job) -> tuple[int, int]:
         """Leaves only what answers a late command. Returns the counts of tasks and metrics removed."""
         blank = {
             "name": "",

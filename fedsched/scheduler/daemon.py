@@ -82,7 +82,7 @@ class Daemon:
         for sender in list(self._senders.values()):
             sender.idle.wait(max(0.0, deadline - time.monotonic()))
         with suppress(Unavailable):
-            self._party.jobs.exchanges.save_all()
+            self._party.jobs.request_times.save_all()
         self._closed = True
         self._alarm.set()
         if self._lease.shared:
@@ -169,7 +169,7 @@ class _Sender:
             else:
                 requests, start_ns = [letter.request for letter in letters], time.time_ns()
                 replies = self._party.transport.send(peer, requests)
-                self._party.jobs.exchanges.note(True, peer, requests, replies, start_ns)
+                self._party.jobs.request_times.note(True, peer, requests, replies, start_ns)
         except LinkError as error:
             delivery.fail(peer, error)
             return False

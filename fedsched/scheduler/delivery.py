@@ -144,7 +144,7 @@ class Delivery:
             for letter, reply in answered:
                 if is_party and (job := self._jobs.get(letter.job_id)) and not job.deleted:
                     self._on_reply(job, peer, sent[letter.id], reply)
-                    self._jobs.exchanges.save_if_many(job.job_id)
+                    self._jobs.request_times.save_if_many(job.job_id)
         if link.problem is not None:
             log.info("Party %s can be reached again.", peer)
         link.failures, link.problem = 0, None

@@ -92,7 +92,7 @@ class Inbox:
                 replies[index] = self._guarded(job_id, broken, partial(self._commit_one, change))
         if changes:
             noted = [requests[index] for index in changes], [replies[index] for index in changes]
-            self._jobs.exchanges.note(False, sender, *noted, start_ns)
+            self._jobs.request_times.note(False, sender, *noted, start_ns)
         return [replies[index] for index in range(len(requests))]
 
     def _commit(self, changes: list[Callable[[], Reply]]) -> list[Reply]:

@@ -29,7 +29,7 @@ E = TypeVar("E", bound=BaseException)
 
 
 @dataclass(frozen=True)
-class Signed:
+class SignedRequest:
     """A request that is ready to go, by whatever way."""
 
     path: str
@@ -51,7 +51,7 @@ class Answer:
     content: bytes
 
 
-class Dialer:
+class PeerConnections:
     """Each request in flight has a connection of its own, so a large message delays no command."""
 
     def __init__(self, party_id: str, proxy: str) -> None:
@@ -60,7 +60,7 @@ class Dialer:
         self._pools: dict[str, tuple[object, urllib3.PoolManager]] = {}
         self._lock = threading.Lock()
 
-    def exchange(self, peer: Peer, request: Signed, timeout_s: float) -> Answer:
+    def exchange(self, peer: Peer, request: SignedRequest, timeout_s: float) -> Answer:
         """The reply is bounded in size and time, however the far end drips it."""
         with self.opened(peer, request, timeout_s) as response:
             deadline, content = time.monotonic() + timeout_s, bytearray()
@@ -75,7 +75,9 @@ class Dialer:
             return Answer(response.status, headers, bytes(content))
 
     @contextmanager
-    def opened(self, peer: Peer, request: Signed, timeout_s: float) -> Iterator[urllib3.BaseHTTPResponse]:
+    def opened(
+        self, peer: Peer, request: SignedRequest, timeout_s: float
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
         proxy = "" if peer.proxy == NO_PROXY else peer.proxy or self._proxy
         url = f"{peer.url}{request.path}?{request.query}".removesuffix("?")
         headers = {**request.headers, "Content-Length": str(request.size)}

@@ -19,9 +19,9 @@ from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.store import Store
 from fedsched.settings import NO_PROXY
-from fedsched.transport.connections import Answer, Dialer, Signed
+from fedsched.transport.connections import Answer, PeerConnections, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError
-from fedsched.transport.outbound_only import INLINE_BYTES_MAX, Rendezvous
+from fedsched.transport.outbound_only import INLINE_BYTES_MAX, RequestQueues
 from fedsched.trust import signatures
 from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
 
@@ -31,11 +31,11 @@ _CROWDED_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
 class HttpTransport:
     def __init__(self, store: Store, keyring: Keyring, peers: Peers) -> None:
         self.keyring = keyring
-        self.rendezvous = Rendezvous(store)
+        self.queues = RequestQueues(store)
         self._identity = keyring.identity
         self._peers = peers
         self._timeout_s = store.settings.request_timeout
-        self._dialer = Dialer(
+        self._connections = PeerConnections(
             store.party_id, "" if store.settings.proxy == NO_PROXY else store.settings.proxy
         )
 
@@ -75,7 +75,7 @@ class HttpTransport:
         peer, pauses_s = self._entry(party), list(_CROWDED_PAUSES_S)
         while True:
             request, _ = self._sign(party, path, query, b"{}", _digest(b"{}"))
-            with self._dialer.opened(peer, request, self._timeout_s) as response:
+            with self._connections.opened(peer, request, self._timeout_s) as response:
                 if response.status == 200:
                     yield response
                     return
@@ -92,10 +92,12 @@ class HttpTransport:
             raise LinkError(problem, NO_WAY_REMEDY, hopeless=True)
         return peer
 
-    def _sign(self, party: str, path: str, query: str, body: bytes | Path, digest: str) -> tuple[Signed, str]:
+    def _sign(
+        self, party: str, path: str, query: str, body: bytes | Path, digest: str
+    ) -> tuple[SignedRequest, str]:
         headers, nonce = self._identity.sign_request(party, path, query, digest)
         headers["content-type"] = "application/octet-stream" if query else "application/json"
-        return Signed(path, query, headers, body), nonce
+        return SignedRequest(path, query, headers, body), nonce
 
     def _post(self, party: str, path: str, query: str, body: bytes | Path, timeout_s: float | None) -> Reply:
         """Any request is safe to send twice."""
@@ -107,9 +109,9 @@ class HttpTransport:
             request, nonce = self._sign(party, path, query, body, digest)
             try:
                 if peer.url:
-                    answer = self._dialer.exchange(peer, request, timeout_s)
+                    answer = self._connections.exchange(peer, request, timeout_s)
                 else:
-                    answer = self.rendezvous.exchange(party, request, timeout_s)
+                    answer = self.queues.exchange(party, request, timeout_s)
             except BrokeOff:
                 if broke_off:
                     raise

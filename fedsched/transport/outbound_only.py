@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.errors import NotFound, Unavailable
 from fedsched.core.units import format_duration
 from fedsched.operation.store import Store
-from fedsched.transport.connections import Answer, Signed
+from fedsched.transport.connections import Answer, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError
 
 FETCH_PATH = "/party/fetch"
@@ -71,13 +71,13 @@ class AnswerHead(BaseModel):
     headers: Headers
 
 
-class Crowded(Exception):
+class TooManyFetches(Exception):
     """No more fetches can be held."""
 
 
 @dataclass
 class _Waiting:
-    request: Signed
+    request: SignedRequest
     size: int
     alive_s: float
     fetcher: str | None = None
@@ -93,13 +93,13 @@ class _Counter:
     seen_s: float = 0
 
 
-class Rendezvous:
+class RequestQueues:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._counters: dict[str, _Counter] = {}
         self._lock = threading.Lock()
 
-    def exchange(self, peer: str, request: Signed, timeout_s: float) -> Answer:
+    def exchange(self, peer: str, request: SignedRequest, timeout_s: float) -> Answer:
         me, began_s, parcel_id = self._store.party_id, time.monotonic(), secrets.token_urlsafe(12)
         waiting = _Waiting(request, request.size, began_s)
         last_s = began_s + timeout_s + waiting.size / _SLOWEST_BYTES_PER_S
@@ -162,7 +162,7 @@ class Rendezvous:
             superseding = fetch.fetcher in counter.held
             held = sum(len(each.held) for each in self._counters.values())
             if not superseding and (len(counter.held) >= HELD_PER_PEER_MAX or held >= HELD_MAX):
-                raise Crowded
+                raise TooManyFetches
             counter.held[fetch.fetcher] = ticket
             for parcel_id, waiting in counter.waiting.items():
                 if waiting.fetcher == fetch.fetcher and parcel_id not in fetch.in_hand:
@@ -173,7 +173,7 @@ class Rendezvous:
             self._wake(peer)
         return counter
 
-    def open_body(self, peer: str, parcel_id: str) -> Signed:
+    def open_body(self, peer: str, parcel_id: str) -> SignedRequest:
         """Once for each parcel, so a peer has no more downloads than this party has requests for it."""
         with self._lock:
             waiting = self._find(peer, parcel_id)

@@ -121,7 +121,7 @@ class Deletion:
             self._check_unneeded(job)
             self._quotas.charge(job, -job.size_bytes)
             audit.record(store, "job.delete", job_id)
-            tasks, metrics = self._jobs.bury(job)
+            tasks, metrics = self._jobs.mark_deleted(job)
         return Removed(
             job_id=job_id,
             party_id=store.party_id,

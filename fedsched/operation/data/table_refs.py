@@ -16,7 +16,7 @@ _OUTPUT = re.compile(rf"@({NAME_PATTERN})/({NAME_PATTERN})(?:\.({NAME_PATTERN}))
 
 
 @dataclass(frozen=True)
-class Source:
+class TableFile:
     version: str
     file: Path
 
@@ -33,11 +33,11 @@ class TableRefs:
         self._jobs = jobs
         self._tables = tables
 
-    def find(self, name: str, role: str, initiator: str) -> Source | None:
+    def find(self, name: str, role: str, initiator: str) -> TableFile | None:
         """To an initiator that took no part in it, an earlier job does not exist."""
         if (match := _OUTPUT.fullmatch(name)) is None:
             table = self._tables.get(name)
-            return Source(table.version, self._tables.file(table.version)) if table else None
+            return TableFile(table.version, self._tables.file(table.version)) if table else None
         job = self._jobs.get(match[1])
         if job is None or job.deleted or not any(initiator in parties for parties in job.parties.values()):
             return None
@@ -46,7 +46,9 @@ class TableRefs:
             return None
         outputs = [output for found, output in tables_of(task).items() if match[3] in (None, found)]
         return (
-            Source(f"attempt {task.version}", self._store.data.root / outputs[0]["file"]) if outputs else None
+            TableFile(f"attempt {task.version}", self._store.data.root / outputs[0]["file"])
+            if outputs
+            else None
         )
 
     def origins(self, name: str) -> list[str]:

@@ -20,7 +20,7 @@ IDLE_MS = 2000
 IDLE_JOBS_AT_ONCE = 4
 
 
-class Exchanges:
+class RequestTimes:
     """A crash loses those not yet stored. Of a request that is repeated, such as a heartbeat, the last is kept."""
 
     def __init__(self, store: Store, find_job: Callable[[str], Job | None]) -> None:

@@ -33,7 +33,7 @@ _OWED = Prepared(lambda job_id: Outbox.select(Outbox.peer).where(Outbox.job_id =
 
 def timings_of(store: Store, jobs: JobSaver, job: Job) -> Timings:
     """Inside a transaction."""
-    unsaved = jobs.exchanges.unsaved(job.job_id)
+    unsaved = jobs.request_times.unsaved(job.job_id)
     saved = [row for (text,) in _EXCHANGES.tuples(job.job_id) for row in json.loads(text)]
     exchanges = {row[3]: row for row in (*saved, *unsaved)}
     tasks, live = [], False

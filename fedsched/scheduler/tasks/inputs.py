@@ -10,7 +10,7 @@ from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
 from fedsched.operation.data.models import Models
-from fedsched.operation.data.table_refs import Source, TableRefs
+from fedsched.operation.data.table_refs import TableFile, TableRefs
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -42,7 +42,7 @@ class Orders:
         versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
         return {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
 
-    def _source(self, job: Job, name: str, role: str) -> Source:
+    def _source(self, job: Job, name: str, role: str) -> TableFile:
         if (source := self._sources.find(name, role, job.initiator)) is None:
             raise Invalid(f"the table {name} is no longer there")
         if not set(self._sources.origins(name)) <= set(job.origins or ()):
