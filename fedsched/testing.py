@@ -19,10 +19,10 @@ from fedsched.home import DataFolder
 from fedsched.worker import codec
 from fedsched.worker.engine import Metric, TaskInputs
 from fedsched.worker.mailbox import Mailbox, outgoing_file
-from fedsched.worker.task import files as store
 from fedsched.worker.task.component import Component
 from fedsched.worker.task.context import Results
 from fedsched.worker.task.execution import execute
+from fedsched.worker.task.files import read_table, write_table
 
 __all__ = ["Result", "run"]
 
@@ -110,7 +110,7 @@ def _wire(value: Any, root: str) -> dict[str, Path | None]:
 
 def _file(value: Any, root: str, *, as_model: bool = False) -> Path:
     path = Path(tempfile.mkdtemp(dir=root), "given")
-    (codec.dump if as_model else store.write_table)(value, path)
+    (codec.dump if as_model else write_table)(value, path)
     return path
 
 
@@ -159,7 +159,7 @@ class _Step:
                 if name == MODEL_OUTPUT:
                     result.model = codec.load(order.folder / output.file)
                 else:
-                    result.outputs[name] = store.read_table(order.folder / output.file)
+                    result.outputs[name] = read_table(order.folder / output.file)
         except BaseException as error:
             error.add_note(f"In the task of the {seat.role} at party {seat.party_id}.")
             self.failures.append(error)

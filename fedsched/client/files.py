@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fedsched.core.errors import Invalid
+from fedsched.files import replacing
 
 FilePath = str | os.PathLike[str]
 File = FilePath | BinaryIO
@@ -52,15 +53,10 @@ def writing(target: File) -> Iterator[BinaryIO]:
                 yield stream
             return
         path = path.resolve()
-        partial = path.with_name(f".fedsched-{os.urandom(6).hex()}.partial")
-        try:
-            with partial.open("xb") as stream:
-                if path.exists():
-                    partial.chmod(path.stat().st_mode & 0o777)
-                yield stream
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as draft, draft.open("xb") as stream:
+            if path.exists():
+                draft.chmod(path.stat().st_mode & 0o777)
+            yield stream
     except BrokenPipeError:
         raise
     except OSError as error:

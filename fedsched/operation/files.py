@@ -1,33 +1,19 @@
-"""Files that must be on disk before the database speaks of them."""
+"""Shares and measures the files that the database refers to."""
 
-import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+from fedsched.files import link_or_copy, sync
 
 
 def share(source: Path, target: Path, durable: bool = True) -> None:
-    """Gives an immutable file a second name, so that it stays when either is deleted."""
+    """Hard-links an immutable file, so that deleting either name leaves the other."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
-    try:
-        target.hardlink_to(source)
-    except FileNotFoundError:
-        raise
-    except OSError:  # This file system has no hard links.
-        shutil.copyfile(source, target)
+    if not link_or_copy(source, target):
         sync(target)
     if durable:
-        sync(target.parent)
-        sync(target.parent.parent)
+        sync(target.parent, target.parent.parent)
 
 
 def measure(folder: Path) -> tuple[int, int]:
@@ -37,5 +23,5 @@ def measure(folder: Path) -> tuple[int, int]:
 
 
 def own_bytes(files: Iterable[Path]) -> int:
-    """The bytes of those files that are not just another name for an older one."""
+    """The bytes of those files that have no other hard link."""
     return sum(status.st_size for file in files if file.exists() and (status := file.stat()).st_nlink == 1)

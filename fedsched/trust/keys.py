@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from typing import Annotated, Self
 
 from cryptography.hazmat.primitives import serialization
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fedsched.core.errors import Invalid
 from fedsched.core.names import Id
+from fedsched.files import replacing
 from fedsched.home import Home
 from fedsched.settings import Settings, Url
 
@@ -49,17 +49,8 @@ def _pem(key: Ed25519PrivateKey) -> bytes:
 
 def save_key(home: Home, key: Ed25519PrivateKey) -> None:
     """Whole or not at all, and on the disk when it returns."""
-    draft = home.key_file.with_suffix(".new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(_pem(key))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(home.key_file)
-    folder = os.open(home.root, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with replacing(home.key_file, private=True, durable=True) as draft:
+        draft.write_bytes(_pem(key))
 
 
 def load_key(home: Home) -> Ed25519PrivateKey:

@@ -3,13 +3,13 @@
 import errno
 import hashlib
 import json
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from fedsched.core.tasks import Seat
+from fedsched.files import replacing
 
 NAME_LENGTH_MAX = 200
 
@@ -34,15 +34,8 @@ class Mailbox:
 
     def store(self, sender: Seat, name: str, number: int, chunks: Iterable[bytes]) -> None:
         """The message appears whole, or not at all if `chunks` raises."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / f"draft.{secrets.token_hex(8)}"
-        try:
-            with draft.open("xb") as file:
-                file.writelines(chunks)
-            draft.replace(self.path(sender, name, number))
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
+        with replacing(self.path(sender, name, number), mkdir=True) as draft, draft.open("xb") as file:
+            file.writelines(chunks)
 
     def move_in(self, sender: Seat, name: str, number: int, file: Path) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ import pytest
 
 from fedsched.worker import codec
 from fedsched.worker.on_ray.files import CHUNK_BYTES
-from fedsched.worker.task import files as store
+from fedsched.worker.task.files import read_table, write_table
 from tests.support.network import Network, Party, eventually, free_port
 from tests.worker.ray_cluster import CPUS, assert_isolated
 from tests.worker.rig import alive, until
@@ -77,12 +77,12 @@ class TestEngine:
         rig.install("carry.py", CARRY)
         rig.install("_parts/maths.py", "total = lambda table: int(table['x'].to_numpy().sum())")
         table = pa.table({"x": np.arange(2 * CHUNK_BYTES // 8 + 1)})
-        store.write_table(table, tmp_path / "table")
+        write_table(table, tmp_path / "table")
         codec.dump("trained", tmp_path / "model")
         files = {"inputs": {"data": {"read.data": tmp_path / "table"}}, "model": tmp_path / "model"}
         key = rig.start("carry", {"server_folder": str(rig.root)}, **files)
         assert rig.outcome(key).error is None, rig.log(key)[:3000]
-        assert store.read_table(rig.data.outputs(key) / "data.arrow").equals(table)
+        assert read_table(rig.data.outputs(key) / "data.arrow").equals(table)
         assert codec.load(rig.data.checkpoints(key) / "2").equals(table)
         assert codec.load(rig.data.outputs(key) / "model.value") == [sum(range(len(table))), "trained"]
         assert rig.log(key) == "x" * 5_000_000 + "\n"

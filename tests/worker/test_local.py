@@ -8,7 +8,7 @@ from fedsched.core.tasks import Seat
 from fedsched.worker import codec
 from fedsched.worker.engine import Metric
 from fedsched.worker.mailbox import Mailbox
-from fedsched.worker.task import files as store
+from fedsched.worker.task.files import read_table, write_table
 from tests.worker.rig import until
 
 PAIR = {"guest": ["1"], "host": ["2"]}
@@ -36,14 +36,14 @@ def test_a_task_that_does_nothing_leaves_no_file(rig):
 
 
 def test_an_unchanged_table_is_linked_and_a_new_one_written(rig, run_code, tmp_path):
-    store.write_table(pa.table({"x": [1, 2]}), source := tmp_path / "t")
+    write_table(pa.table({"x": [1, 2]}), source := tmp_path / "t")
     text = (
         "t = ctx.table('a/b'); ctx.output('same', t); ctx.output('new', t.slice(1)); ctx.save_model(ctx.user)"
     )
     key = run_code(text, tables={"a/b": source})
     outputs, folder = rig.outcome(key).outputs, rig.data.outputs(key)
     assert (folder / outputs["same"].file).samefile(source)
-    assert store.read_table(folder / outputs["new"].file).to_pydict() == {"x": [2]}
+    assert read_table(folder / outputs["new"].file).to_pydict() == {"x": [2]}
     assert (outputs["new"].rows, outputs["new"].columns) == (1, [{"name": "x", "type": "int64"}])
     assert codec.load(folder / outputs["model"].file) == "ann"
 

@@ -15,6 +15,7 @@ from fedsched.api.flow.auth import BAD_ARGUMENT, EXCEPTION, Request, Word, asked
 from fedsched.api.flow.records import TRANSFER, submitted
 from fedsched.api.node import CHUNK_BYTES, body_chunks, node, services
 from fedsched.core.errors import Conflict, Invalid, NotFound
+from fedsched.files import replacing
 from fedsched.operation.access import audit
 from fedsched.operation.data.results import tables_of
 from fedsched.operation.data.table_refs import job_named
@@ -117,13 +118,8 @@ def download() -> Response:
     # Only a table that exists gets here, and no table's name has a part that leaves a folder.
     target = node().exports / f"{wanted}.csv"
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = target.with_name(f".{services().store.new_id()}")
-    try:
-        with draft.open("wb") as written:
-            written.writelines(export(file, "csv"))
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(target) as draft, draft.open("wb") as written:
+        written.writelines(export(file, "csv"))
     note = f"The file is {target} on the server. output_path has no effect."
     return _transferred("download", wanted, [note], output_path=str(target))
 

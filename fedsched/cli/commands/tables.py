@@ -111,7 +111,6 @@ def upload(file: str, name: str, **options: Any) -> None:
 @_name_argument
 @click.option("--query", metavar="SQL", required=True, help="The SELECT whose rows to store.")
 @_storing_options
-@click.option("--no-header", is_flag=True, hidden=True, expose_value=False)
 def import_(database_url: str, name: str, **options: Any) -> None:
     """Store a query's result from PostgreSQL or MySQL as a table.
 

@@ -12,11 +12,12 @@ from pydantic import BaseModel
 from fedsched.core.errors import Conflict, Invalid, Unavailable
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import dump, schema
+from fedsched.files import sync
 from fedsched.home import Home
 from fedsched.operation.access import audit
 from fedsched.operation.backup import archive, unfinished
 from fedsched.operation.backup.archive import Manifest
-from fedsched.operation.files import share, sync
+from fedsched.operation.files import share
 from fedsched.operation.store import Store
 from fedsched.settings import Settings, check_settings, given_variables, settings_text
 

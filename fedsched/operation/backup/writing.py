@@ -18,10 +18,10 @@ from fedsched.core.versions import RELEASE
 from fedsched.db import dump, schema
 from fedsched.db.models import Job, SavedModel, StoredTable, Task
 from fedsched.db.prepared import distinct, tuples
+from fedsched.files import DRAFT_SUFFIX, replacing
 from fedsched.home import Home
 from fedsched.operation.backup.archive import DATA, DATABASE, FORMAT, HOME, MANIFEST, Manifest
 from fedsched.operation.data.tables import Tables
-from fedsched.operation.files import sync
 from fedsched.operation.store import Store
 
 SNAPSHOTS_MAX = 5
@@ -74,17 +74,10 @@ def back_up(home: Home, store: Store, file: Path) -> BackedUp:
             )
         schema.prepare(store.db.target, store.party_id)
     try:
-        descriptor, partial = tempfile.mkstemp(".partial", f".{file.name}.", file.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
-                manifest = _fill(_Packer(archive), home, store, file.parent)
-            sync(Path(partial))
-            Path(partial).replace(file)
-        finally:
-            Path(partial).unlink(missing_ok=True)
-        sync(file.parent)
+        with replacing(file, private=True, durable=True) as draft, zipfile.ZipFile(draft, "w") as archive:
+            manifest = _fill(_Packer(archive), home, store, file.parent)
     except OSError as error:
-        where = f" ({error.filename})" if error.filename and ".partial" not in str(error.filename) else ""
+        where = f" ({error.filename})" if error.filename and DRAFT_SUFFIX not in str(error.filename) else ""
         raise Invalid(
             f"The backup {file} of party {store.party_id} could not be made: {error.strerror}{where}.",
             "Run this as the party's user, and name a FILE in a folder that exists and has room.",

@@ -20,8 +20,9 @@ from fedsched.core.spec.spec import MODEL_OUTPUT, ModelRef
 from fedsched.core.units import rfc3339
 from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
+from fedsched.files import sync
 from fedsched.operation.access import audit
-from fedsched.operation.files import share, sync
+from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 

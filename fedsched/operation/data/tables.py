@@ -11,8 +11,8 @@ from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
 from fedsched.core.units import rfc3339
 from fedsched.db.models import StoredTable
 from fedsched.db.prepared import distinct
+from fedsched.files import sync
 from fedsched.operation.access import audit
-from fedsched.operation.files import sync
 from fedsched.operation.store import Store
 from fedsched.table_files.options import ReadOptions, Understood
 

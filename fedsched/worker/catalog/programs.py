@@ -21,9 +21,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.protocol.encoding import first_problem
-from fedsched.worker.task import files as store
 from fedsched.worker.task.component import Component, KeyLength, TableName, component
 from fedsched.worker.task.context import Context
+from fedsched.worker.task.files import read_table, write_table
 
 _ID_KEY, _LABEL_KEY = b"fedsched.id", b"fedsched.label"
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -154,7 +154,7 @@ class _Run:
                 self._marks.setdefault(mark, column.decode())
         file = self._work / f"{name}.{self._program.format}"
         if self._program.format == "arrow":
-            store.write_table(value, file)
+            write_table(value, file)
         elif self._program.format == "parquet":
             import pyarrow.parquet
 
@@ -162,7 +162,7 @@ class _Run:
         else:
             from fedsched.table_files.write import export
 
-            store.write_table(value, file.with_suffix(".draft"))
+            write_table(value, file.with_suffix(".draft"))
             with file.open("wb") as text:
                 text.writelines(export(file.with_suffix(".draft"), "csv", raw=True))
             file.with_suffix(".draft").unlink()
@@ -218,7 +218,7 @@ class _Run:
 
     def _read_table(self, file: Path) -> pa.Table:
         if self._program.format == "arrow":
-            table = store.read_table(file)
+            table = read_table(file)
         elif self._program.format == "parquet":
             import pyarrow.parquet
 
@@ -245,7 +245,7 @@ class _Run:
             no_id=True, separator=",", encoding="utf-8", decimal=".", skip_lines=0, text_columns=texts
         )
         read.store(file, file.with_suffix(".read"), how, self._work)
-        return store.read_table(file.with_suffix(".read")).remove_column(0).replace_schema_metadata(None)
+        return read_table(file.with_suffix(".read")).remove_column(0).replace_schema_metadata(None)
 
     def _id_among(self, names: list[str]) -> str:
         return next((name for name in self._id_columns if name in names), names[0])

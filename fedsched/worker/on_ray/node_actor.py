@@ -13,12 +13,12 @@ from typing import Any
 
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.versions import RELEASE
+from fedsched.files import replacing
 from fedsched.worker.engine import Metric, Outcome, TaskInputs
 from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray import files
 from fedsched.worker.on_ray.joining import ray_variables
 from fedsched.worker.on_ray.pool import NODE_LOST
-from fedsched.worker.task import files as store
 
 LOOK_INTERVAL_S = 0.2
 
@@ -131,7 +131,7 @@ class Host:
         if key not in self._guests:
             return
         for file, content in messages.items():
-            with store.replacing(file) as draft:
+            with replacing(file, mkdir=True) as draft:
                 draft.write_bytes(content)
         self._engine.partners_ended(key, ended)
 

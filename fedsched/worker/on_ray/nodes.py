@@ -11,10 +11,10 @@ from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fedsched.core.versions import RELEASE
+from fedsched.files import replacing
 from fedsched.worker.on_ray import files
 from fedsched.worker.on_ray.node_actor import Host
 from fedsched.worker.on_ray.pool import Place
-from fedsched.worker.task import files as store
 
 CHECK_INTERVAL_S = 0.25
 ANSWER_WAIT_S = 120.0
@@ -92,20 +92,17 @@ class Node:
 
     def download(self, there: Path, file: Path, check: Check, *, once: bool, durable: bool) -> None:
         """The file appears whole. One that is replaced on the node meanwhile is read again."""
-        with store.replacing(file) as draft:
-            with draft.open("wb") as sink:
-                first = None
-                while True:
-                    chunk, stamp = self.get(self.host.read.remote(there, sink.tell(), once), check)
-                    if sink.tell() and not once and stamp != first:
-                        sink.truncate(sink.seek(0))
-                        continue
-                    first = stamp
-                    sink.write(chunk)
-                    if len(chunk) < files.CHUNK_BYTES:
-                        break
-            if durable:
-                store.sync(draft)
+        with replacing(file, mkdir=True, durable=durable) as draft, draft.open("wb") as sink:
+            first = None
+            while True:
+                chunk, stamp = self.get(self.host.read.remote(there, sink.tell(), once), check)
+                if sink.tell() and not once and stamp != first:
+                    sink.truncate(sink.seek(0))
+                    continue
+                first = stamp
+                sink.write(chunk)
+                if len(chunk) < files.CHUNK_BYTES:
+                    break
 
 
 class Nodes:

@@ -14,13 +14,13 @@ import ray
 
 from fedsched.core.spec.plan import FREE_ROLE
 from fedsched.core.tasks import Seat
+from fedsched.files import DRAFT_SUFFIX, link_or_copy, replacing, sync
 from fedsched.worker.engine import Outcome, TaskInputs
 from fedsched.worker.mailbox import outgoing_file
 from fedsched.worker.on_ray import files
 from fedsched.worker.on_ray.node_actor import News
 from fedsched.worker.on_ray.nodes import ANSWER_WAIT_S, Node, Nodes, Trouble
 from fedsched.worker.on_ray.pool import NODE_LOST, SLOT, Reservation, make_pool
-from fedsched.worker.task import files as store
 
 _TASK_URL = "FEDSCHED_TASK_URL"
 
@@ -207,7 +207,7 @@ class Trip:
                     file = outgoing_file(self._order.mailbox, self._sent)
                     self._sent += 1
                     if event[-1] in news.messages:
-                        with store.replacing(file) as draft:
+                        with replacing(file, mkdir=True) as draft:
                             draft.write_bytes(news.messages[event[-1]])
                     else:
                         node.download(event[-1], file, check, once=True, durable=False)
@@ -223,7 +223,7 @@ class Trip:
                 node.download(
                     there.checkpoints / name, folder / name, self._check_nodes, once=False, durable=True
                 )
-                store.sync(folder, folder.parent)
+                sync(folder.parent)
         self._checkpoints = saved
 
     def _fetch_outputs(self, node: Node, there: TaskInputs, outcome: Outcome) -> None:
@@ -231,13 +231,12 @@ class Trip:
         for output in outcome.outputs.values():
             made, file = there.folder / output.file, folder / output.file
             if twin := node.get(node.host.twin.remote(made, list(self._inputs)), self._check_nodes):
-                with store.replacing(file) as draft:
-                    store.link_or_copy(self._inputs[twin], draft)
-                    store.sync(draft)
+                with replacing(file, mkdir=True, durable=True) as draft:
+                    link_or_copy(self._inputs[twin], draft)
             else:
                 node.download(made, file, self._check_nodes, once=True, durable=True)
         if outcome.outputs:
-            store.sync(folder, folder.parent, folder.parent.parent)
+            sync(folder.parent, folder.parent.parent)
 
     def _forward_mail(self, node: Node, there: TaskInputs) -> None:
         def check() -> None:
@@ -252,7 +251,7 @@ class Trip:
                     ended, forwarded = list(self._ended), set(self._forwarded)
                 small, room, new = {}, files.INLINE_BYTES_MAX, []
                 for name in files.names(self._order.mailbox) - forwarded:
-                    if name.startswith("draft."):
+                    if name.endswith(DRAFT_SUFFIX):
                         continue
                     with suppress(FileNotFoundError):
                         if (size := (file := self._order.mailbox / name).stat().st_size) <= room:

@@ -21,11 +21,12 @@ from fedsched.core.errors import StepError, suggest
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat
+from fedsched.files import link_or_copy, replacing, sync
 from fedsched.worker import codec
 from fedsched.worker.engine import Metric, Output, TaskInputs
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
 from fedsched.worker.pool.interface import Pool, Reference
-from fedsched.worker.task import files as store
+from fedsched.worker.task.files import read_table, write_table
 from fedsched.worker.task.server_link import Link
 from fedsched.worker.task.spans import Spans
 
@@ -46,7 +47,7 @@ class Results:
         if self.outputs:
             # The task may have made the job's folder too, so that one's entry is synced as well.
             files = [folder / output.file for output in self.outputs.values()]
-            store.sync(*files, folder, folder.parent, folder.parent.parent)
+            sync(*files, folder, folder.parent, folder.parent.parent)
 
 
 class Context:
@@ -113,17 +114,17 @@ class Context:
         if not isinstance(table, pa.Table):
             raise StepError(f"Output {name!r} must be a pyarrow.Table, not {type(table).__name__}.")
         file = f"{name}.arrow"
-        with store.replacing(self._order.folder / file) as draft:
+        with replacing(self._order.folder / file, mkdir=True) as draft:
             if source := next((path for path, read in self._tables.items() if read is table), None):
-                store.link_or_copy(source, draft)
+                link_or_copy(source, draft)
             else:
-                store.write_table(table, draft)
+                write_table(table, draft)
         columns = [{"name": column.name, "type": str(column.type)} for column in table.schema]
         self._results.outputs[name] = Output(file, table.num_rows, columns)
 
     def save_model(self, value: Any) -> None:
         file = f"{MODEL_OUTPUT}.value"
-        with store.replacing(self._order.folder / file) as draft:
+        with replacing(self._order.folder / file, mkdir=True) as draft:
             codec.dump(value, draft)
         self._results.outputs[MODEL_OUTPUT] = Output(file)
 
@@ -157,10 +158,9 @@ class Context:
         """Saves a value that outlives retries and restarts."""
         if operator.index(n) < 0:
             raise StepError("A checkpoint's number must be 0 or more.")
-        with store.replacing(self._order.checkpoints / str(int(n))) as draft:
+        with replacing(self._order.checkpoints / str(int(n)), mkdir=True, durable=True) as draft:
             codec.dump(value, draft)
-            store.sync(draft)
-        store.sync(self._order.checkpoints, self._order.checkpoints.parent)
+        sync(self._order.checkpoints.parent)
 
     def resume(self) -> tuple[int, Any] | None:
         """The highest checkpoint that all the step's tasks saved, as (n, value)."""
@@ -216,7 +216,7 @@ class Context:
             first.unlink(missing_ok=True)
             raise
         for copy in copies:
-            store.link_or_copy(first, copy)
+            link_or_copy(first, copy)
         with self._mail:
             for seat, serial in files:
                 self._link.send(seat, name, self._sent[seat, name], serial)
@@ -283,7 +283,7 @@ class Context:
 
     def _table(self, path: Path) -> pa.Table:
         if path not in self._tables:
-            self._tables[path] = store.read_table(path)
+            self._tables[path] = read_table(path)
         return self._tables[path]
 
 

@@ -1,0 +1,52 @@
+"""Replaces, links and syncs files, for every layer that writes them."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+DRAFT_SUFFIX = ".partial"
+
+
+@contextmanager
+def replacing(
+    path: Path, *, mkdir: bool = False, private: bool = False, durable: bool = False
+) -> Iterator[Path]:
+    """Yields a hidden path to write to, which then replaces `path` atomically, or is removed on an error.
+
+    Only its owner can ever read a `private` file. A `durable` one is on disk when the block ends.
+    """
+    if mkdir:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".fedsched-{os.urandom(8).hex()}{DRAFT_SUFFIX}")
+    if private:
+        draft.touch(0o600, exist_ok=False)
+    try:
+        yield draft
+        if durable:
+            sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable:
+        sync(path.parent)
+
+
+def link_or_copy(source: Path, target: Path) -> bool:
+    """Hard-links a file, or copies it where the file system cannot. Returns whether it was linked."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+        return False
+    return True
+
+
+def sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
