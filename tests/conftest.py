@@ -18,12 +18,19 @@ def pytest_addoption(parser):
         default="sqlite",
         help="with mariadb, run only the tests that use real parties, and keep those parties' state in MariaDB",
     )
+    parser.addoption(
+        "--regenerate", action="store_true", help="rewrite the expected output of the scenarios that are run"
+    )
+
+
+def _runs_on_mariadb(item):
+    return "database" in item.fixturenames and not item.get_closest_marker("sqlite_only")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("database") == "mariadb":
-        config.hook.pytest_deselected(items=[item for item in items if "database" not in item.fixturenames])
-        items[:] = [item for item in items if "database" in item.fixturenames]
+        config.hook.pytest_deselected(items=[item for item in items if not _runs_on_mariadb(item)])
+        items[:] = filter(_runs_on_mariadb, items)
 
 
 @pytest.fixture(scope="session")
