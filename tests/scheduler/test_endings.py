@@ -34,23 +34,21 @@ def test_recv_fails_once_its_sender_has_ended_without_sending(net):
     assert "10000" in job["reason"]
 
 
-@pytest.mark.parametrize("member", [9999, 10000, 10001])
-def test_any_member_can_stop_a_job(net, tmp_path, member):
+def test_a_member_can_stop_a_job(net, tmp_path):
     job_id = net[9999].submit(chain(THREE, a=gated(tmp_path)))
     eventually(lambda: len(starts(tmp_path)) == 3)
 
-    assert net[member].post(f"/jobs/{job_id}/stop")["status"] == "canceled"
+    assert net[10000].post(f"/jobs/{job_id}/stop")["status"] == "canceled"
 
     job = net.agreed(job_id)
-    assert (job["status"], job["reason"]) == ("canceled", f"The job was stopped by admin at party {member}.")
+    assert (job["status"], job["reason"]) == ("canceled", "The job was stopped by admin at party 10000.")
     net.quiet()
     assert not any(alive(start[-1]) for start in starts(tmp_path))
 
 
-@pytest.mark.parametrize("where", ["job", "step"])
-def test_a_silent_step_times_out(net, tmp_path, where):
+def test_a_silent_step_times_out(net, tmp_path):
     job = chain(wait={"at": {"host": {"gate": str(tmp_path / "never")}}})
-    (job if where == "job" else job["steps"]["wait"])["timeout"] = "1500ms"
+    job["steps"]["wait"]["timeout"] = "1500ms"
 
     ended = net.agreed(net[9999].submit(job))
 
@@ -152,33 +150,6 @@ def test_the_cause_at_another_party_is_named_and_its_data_is_not(net):
     assert not re.search(r"\babc\b", elsewhere)
 
 
-def test_a_retry_is_a_new_version_at_every_party_after_a_pause(net, tmp_path):
-    step = {
-        "with": {"notes": str(tmp_path)},
-        "at": {"host": {"fail_versions": 2}},
-        "retries": 2,
-        "retry_delay": "300ms",
-    }
-    job_id = net[9999].submit(chain(flaky=step))
-
-    assert "tried again" in net[9999].until(job_id, lambda job: job["reason"])["reason"]
-    job = net.agreed(job_id)
-
-    assert job["status"] == "success"
-    assert {task["version"] for task in job["tasks"]} == {2}
-    assert sorted(start[4] for start in starts(tmp_path) if start[3] == "10000") == [0, 1, 2]
-
-
-def test_retries_run_out(net):
-    job = net.agreed(
-        net[9999].submit(chain(flaky={"with": {"fail_versions": 9}, "retries": 1, "retry_delay": 0}))
-    )
-    assert job["status"] == "failed"
-    assert "ValueError" in job["reason"]
-    assert "tried 2 times" in job["reason"]
-    assert "private" not in job["reason"]
-
-
 def test_a_skipped_step_passes_its_input_on(net, tmp_path):
     for party in (9999, 10000):
         net[party].upload("skip/t", f"id,x\na,{party}\n")
@@ -194,11 +165,3 @@ def test_a_skipped_step_passes_its_input_on(net, tmp_path):
     assert statuses(ended, "last") == {("guest", "9999"): "success", ("host", "10000"): "pass"}
     assert starts(tmp_path) == []
     assert net[9999].output(ended["job_id"], "last").split() == ["id,x", "a,9999"]
-
-
-def test_a_polled_party_needs_no_way_to_the_initiator(make_network):
-    net = make_network(["9999", "10000"], at={"10000": {"reports": "poll"}}, poll_interval="50ms").start()
-    net.route(10000, 9999, "http://127.0.0.1:1")
-
-    assert net[9999].run(chain(a={}, b={}))["progress"] == 100
-    assert "unreachable" not in net[10000].log

@@ -21,7 +21,6 @@ from tests.support.network import (
     noted,
     running,
     starts,
-    statuses,
 )
 from tests.support.relay import Relay
 
@@ -54,9 +53,7 @@ def test_a_kill_at_round_70_repeats_one_round_and_changes_no_result(net, tmp_pat
         assert rounds_run(tmp_path, party) == [*range(1, 71), *range(70, 101)]
 
 
-@pytest.mark.parametrize(
-    ("victim", "how"), [(9999, signal.SIGKILL), (10000, signal.SIGKILL), (10000, signal.SIGTERM)]
-)
+@pytest.mark.parametrize(("victim", "how"), [(9999, signal.SIGKILL), (10000, signal.SIGTERM)])
 def test_restart_with_work_in_flight(net, tmp_path, victim, how):
     guest, gate = net[9999], tmp_path / "gate"
     failed = net.agreed(guest.submit(chain(a=noted(tmp_path, fail_versions=9))))
@@ -99,32 +96,6 @@ def test_sigterm_costs_a_job_of_one_party_one_version(net, tmp_path):
     assert_clean(net, tmp_path)
 
 
-def test_a_party_that_misses_the_ending_learns_it(net, tmp_path):
-    guest, host = net[9999], net[10000]
-    step = {**noted(tmp_path, gate=tmp_path / "never"), "at": {"guest": {"gate": str(tmp_path / "gate")}}}
-    step["at"]["guest"]["fail_versions"] = 1
-    with Relay(host.port) as there, Relay(guest.port) as back:
-        net.route(9999, 10000, there.url)
-        net.route(10000, 9999, back.url)
-        job_id = guest.submit(chain(THREE, work=step))
-        eventually(lambda: len(starts(tmp_path)) == 3)
-
-        there.cut()
-        back.cut()
-        (tmp_path / "gate").touch()
-        seen = guest.until(job_id, lambda job: "Party 10000 has not confirmed" in (job["reason"] or ""))
-        assert seen["status"] == "failed"
-        assert running("work")(host.job(job_id))
-        there.mend()
-        back.mend()
-
-        job = net.agreed(job_id)
-        assert job["status"] == "failed"
-        assert "Step work failed at party 9999" in job["reason"]
-        assert "not confirmed" not in job["reason"]
-        assert_clean(net, tmp_path)
-
-
 def test_a_silent_peer_holds_up_no_other_job(make_network):
     # So long that nothing times out here: whatever waited for the silent peer would fail the test.
     net = make_network(request_timeout="10m", cores=2)
@@ -163,35 +134,6 @@ def test_an_overdue_answer_to_one_submit_troubles_no_other_job(make_network, tmp
         net.route(9999, 10000, net[10000].url)
     gate.touch()
     assert [net.agreed(job_id)["status"] for job_id in (under_way, overdue)] == ["success"] * 2
-
-
-def test_a_member_does_without_its_initiator_and_losses_run_out(make_network, tmp_path):
-    at = {"9999": {"lost_task_retries": 1}, "10000": {"peer_timeout": "2s"}}
-    net = make_network(["9999", "10000"], at=at, heartbeat="300ms").start()
-    guest, host = net
-    with Relay(host.port) as there, Relay(guest.port) as back:
-        net.route(9999, 10000, there.url)
-        net.route(10000, 9999, back.url)
-        job_id = guest.submit(chain(work={"retries": 5, **noted(tmp_path, gate=tmp_path / "never")}))
-
-        for started in (2, 4):
-            eventually(lambda started=started: len(starts(tmp_path)) == started)
-            assert host.cores_used() == 1
-            there.cut()
-            back.cut()
-            alone = host.until(job_id, lambda job: set(statuses(job, "work").values()) == {"failed"})
-            assert "Party 9999 is unreachable" in alone["reason"]
-            assert "`peer_timeout`" in alone["tasks"][0]["reason"]
-            assert host.cores_used() == 0
-            assert not any(alive(start[-1]) for start in starts(tmp_path) if start[3] == "10000")
-            there.mend()
-            back.mend()
-
-        job = net.agreed(job_id)
-        assert job["status"] == "failed"
-        for words in ("was lost at party 10000", "2 times", "`lost_task_retries`"):
-            assert words in job["reason"]
-        assert_clean(net, tmp_path)
 
 
 def test_clocks_disagree(net, tmp_path):

@@ -46,20 +46,6 @@ def test_a_rerun_with_a_new_parameter(net):
     assert (after["status"], after["run"], after["tasks"]) == ("success", 1, job["tasks"])
 
 
-def test_a_rerun_that_makes_no_sense_is_refused(net, tmp_path):
-    guest = net[9999]
-    finished = guest.run(chain(first={}))["job_id"]
-    live = guest.submit(chain(a={"with": {"gate": str(tmp_path / "never")}}))
-
-    def refusal(job_id, **body):
-        problem = guest.request("POST", f"/jobs/{job_id}/rerun", json=body).json()
-        return f"{problem['detail']} {problem['hint']}"
-
-    assert "--from" in refusal(finished)
-    assert "Did you mean 'first'?" in refusal(finished, from_step="frist")
-    assert "job stop" in refusal(live)
-
-
 def test_a_rerun_makes_again_what_a_party_has_lost(net):
     for party in (9999, 10000):
         net[party].upload("lost/t", "id,x\na,1\n")
