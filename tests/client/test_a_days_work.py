@@ -225,6 +225,7 @@ def test_a_shell_completes_commands_and_job_ids(net):
         ("hospitals", r"(Hospital \d+: the shared model is right for (9[5-9]|100)%.*\n){3}"),
     ],
 )
+@pytest.mark.sqlite_only
 def test_the_examples_run(net, example, expected):
     command = [sys.executable, ROOT / "examples" / f"{example}.py", net[9999].home.root.parent]
     result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)

@@ -16,6 +16,8 @@ import pytest
 from fedsched import FedschedError
 from tests.support.network import chain, eventually, free_port
 
+pytestmark = pytest.mark.sqlite_only
+
 
 @pytest.fixture(scope="module")
 def postgres():

@@ -61,6 +61,7 @@ def sql(party, statement, *values):
         return database.execute(statement, values).fetchall()
 
 
+@pytest.mark.sqlite_only
 def test_deleting_a_finished_job(ready):
     guest, host = ready[9999], ready[10000]
     other, job_id = (ready.agreed(guest.submit(job()))["job_id"] for _ in range(2))

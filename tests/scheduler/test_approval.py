@@ -338,6 +338,7 @@ def test_the_audit_record_says_who_did_what_with_which_versions(net, tmp_path):
         ("DELETE FROM audit_entry WHERE number > 2", "the end has been cut off"),
     ],
 )
+@pytest.mark.sqlite_only
 def test_tampering_with_the_audit_record_is_detected(net, tampering, complaint):
     host = net[10000]
     grant(host)

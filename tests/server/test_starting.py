@@ -10,6 +10,8 @@ import pytest
 from tests.support.network import chain, eventually, free_port
 from tests.support.relay import Relay
 
+pytestmark = pytest.mark.sqlite_only
+
 
 def refusal(party, status=1, **variables):
     """What a server that must not start prints."""

@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 
 from tests.support.network import EVERYTHING, TWO, chain, running
 
+pytestmark = pytest.mark.sqlite_only
+
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>{}</b>"
 ALONE = {"guest": [9999]}
 

@@ -23,6 +23,8 @@ from tests.support.gateways import Authority, nginx
 from tests.support.network import Network, Party, chain, environment, eventually, free_port
 from tests.web.browser import profile
 
+pytestmark = pytest.mark.sqlite_only
+
 
 def session(party, **credentials):
     made = requests.Session()
