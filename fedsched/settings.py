@@ -1,4 +1,4 @@
-"""A party's settings: `fedsched.toml`, with FEDSCHED_<KEY> variables over it."""
+"""Loads and checks a party's settings: `fedsched.toml`, overridden by FEDSCHED_<KEY> variables."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -21,9 +20,9 @@ from pydantic import (
 )
 
 from fedsched.core.coordination.state import Rules
-from fedsched.core.errors import Invalid, suggest
+from fedsched.core.errors import Invalid, problem_text, suggest
 from fedsched.core.names import Id
-from fedsched.core.units import parse_duration
+from fedsched.core.spec.spec import Seconds
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.home import DataFolder, Home, default_listen
 
@@ -63,7 +62,6 @@ def without_login(url: str) -> str:
 Proxy = Annotated[str, AfterValidator(_check_proxy)]
 Url = Annotated[str, AfterValidator(check_url)]
 Listen = Annotated[str, AfterValidator(_check_listen)]
-Duration = Annotated[float, BeforeValidator(parse_duration)]
 
 
 def _duration(default: str, description: str) -> Any:
@@ -71,6 +69,8 @@ def _duration(default: str, description: str) -> Any:
 
 
 class Settings(BaseModel):
+    """Defines every setting. Each description becomes a comment in a new `fedsched.toml`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     home_format: int = Field(default=HOME_FORMAT, description="The layout of this folder. Leave it as it is.")
@@ -117,7 +117,7 @@ class Settings(BaseModel):
         default="data", description="Where tables, outputs, logs and models go, relative to this folder."
     )
 
-    database_timeout: Duration = _duration("60s", "How long the server waits for its database at start.")
+    database_timeout: Seconds = _duration("60s", "How long the server waits for its database at start.")
     node_host: str = Field(
         default="",
         description="With several nodes: the address at which the others reach this one, by UDP on its port. "
@@ -154,21 +154,21 @@ class Settings(BaseModel):
         "Tasks always get PATH, HOME, LANG and the like, and never FEDSCHED_*.",
     )
 
-    peer_timeout: Duration = _duration(
+    peer_timeout: Seconds = _duration(
         "10m",
         "How long a job waits for a party that cannot be reached. Then the initiator fails the job, "
         "and a member that is cut off from the initiator stops its tasks.",
     )
-    request_timeout: Duration = _duration("10s", "How long a partner may take to answer one request.")
-    wait_timeout: Duration = _duration("7d", "How long a job submitted here may wait for approval and cores.")
-    stop_grace: Duration = _duration("5s", "How long a task has between TERM and KILL.")
-    heartbeat: Duration = _duration(
+    request_timeout: Seconds = _duration("10s", "How long a partner may take to answer one request.")
+    wait_timeout: Seconds = _duration("7d", "How long a job submitted here may wait for approval and cores.")
+    stop_grace: Seconds = _duration("5s", "How long a task has between TERM and KILL.")
+    heartbeat: Seconds = _duration(
         "5s", "How often the members of a job submitted here are asked how it stands."
     )
     reports: Literal["push", "poll"] = Field(
         default="push", description='"poll": send initiators no reports, and have them ask instead.'
     )
-    poll_interval: Duration = _duration(
+    poll_interval: Seconds = _duration(
         "500ms", "How often this party asks members that are set to be polled."
     )
     lost_task_retries: int = Field(
@@ -176,7 +176,7 @@ class Settings(BaseModel):
         ge=0,
         description="How often a step is run again when a server dies under it. A job's `retries` are apart.",
     )
-    retention: Duration = Field(
+    retention: Seconds = Field(
         default=0, description="Jobs that ended longer ago than this are deleted, like 30d. 0: keep them all."
     )
 
@@ -255,7 +255,7 @@ def check_settings(values: Mapping[str, Any], places: Mapping[str, str], elsewhe
             elif problem["type"] == "string_pattern_mismatch":
                 what = f"{key} may hold only letters, digits, '.', '_' and '-', and at most 64 of them."
             else:
-                what = f"{key}: {problem['msg'].removeprefix('Value error, ')}."
+                what = f"{key}: {problem_text(problem)}."
             problems.append(f"{places.get(key, elsewhere)}: {what}")
         raise Invalid("\n".join(problems)) from None
 

@@ -16,9 +16,9 @@ from fedsched.api import sessions
 from fedsched.api.access import role_needed
 from fedsched.api.node import node
 from fedsched.core.errors import FedschedError, Forbidden, Invalid, TooLarge, Unauthenticated
-from fedsched.core.jobfile.documents import TOO_DEEP
 from fedsched.core.protocol.encoding import check_value_count, first_problem
 from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.values import TOO_DEEP
 from fedsched.operation.access import tokens
 from fedsched.trust.roles import HOME_USER, User
 

@@ -1,4 +1,4 @@
-"""Expected failures. Each becomes an HTTP status and an exit status in one place."""
+"""Defines the expected failures. Each becomes an HTTP status and an exit status in one place."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
@@ -6,9 +6,9 @@ from typing import Any
 
 
 class FedschedError(Exception):
-    """A refusal: `code` is for programs, `message` says what failed, `hint` what to do next.
+    """Refuses a request: `code` is for programs, `message` says what failed, `hint` what to do next.
 
-    `faults` lists the separate mistakes of a job, each as the fields of `core.faults.Fault`.
+    `faults` lists the separate mistakes of a job, each as the fields of `core.spec.faults.Fault`.
     """
 
     code = "refused"
@@ -30,6 +30,8 @@ class Invalid(FedschedError):
 
 
 class NotFound(FedschedError):
+    """The request names something that does not exist."""
+
     code = "not_found"
 
 
@@ -40,14 +42,20 @@ class Conflict(FedschedError):
 
 
 class Unauthenticated(FedschedError):
+    """The caller's token or signature is missing or not valid."""
+
     code = "unauthenticated"
 
 
 class Forbidden(FedschedError):
+    """The caller is known, and is not allowed to do this."""
+
     code = "forbidden"
 
 
 class TooLarge(FedschedError):
+    """The request exceeds a limit on size."""
+
     code = "too_large"
 
 
@@ -61,12 +69,23 @@ class StepError(Exception):
     """Fails a task with a reason that partners may read. Keep data values out of its text."""
 
 
-def suggest(word: str, known: Iterable[str], noun: str = "choices") -> str:
-    """A hint for a name that is not known: the nearest one, or else the list."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that a word is probably a misspelling of."""
+    by_folded = {name.casefold(): name for name in sorted(known)}
+    close = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return by_folded[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str], noun: str = "choices", *, otherwise: str = "") -> str:
+    """A hint for a name that is not known: the closest one, or else `otherwise`, or else the list."""
     names = sorted(known)
-    by_folded = {name.casefold(): name for name in names}
-    if close := get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7):
-        return f"Did you mean {by_folded[close[0]]!r}?"
-    if not names:
-        return f"There are no {noun}."
+    if (meant := closest(word, names)) is not None:
+        return f"Did you mean {meant!r}?"
+    if otherwise or not names:
+        return otherwise or f"There are no {noun}."
     return f"The {noun} are: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+
+
+def problem_text(problem: Mapping[str, Any]) -> str:
+    """What one of pydantic's errors says, in our own validator's words if it came from one."""
+    return str(problem["ctx"]["error"] if problem["type"] == "value_error" else problem["msg"])

@@ -1,4 +1,4 @@
-"""The shapes of names. They are safe in a URL path and as a file name, so neither needs escaping."""
+"""Defines valid names and ids. They are safe in a URL path and as a file name, so neither needs escaping."""
 
 import hashlib
 from typing import Annotated
@@ -14,15 +14,17 @@ Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
 # A party, or a version of a model.
 Id = Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]
 
-_MARK_LETTERS = "abcdefghjkmnpqrstvwxyz23456789"
-_MARK_LENGTH = 4
+_CHECKSUM_LETTERS = "abcdefghjkmnpqrstvwxyz23456789"
+_CHECKSUM_LENGTH = 4
 
 
 def job_id_for(initiator: str, unique: str) -> str:
-    """A job's id ends in a mark of its initiator, so that no other party can probe for it with a `create`."""
+    """A job's id ends in a checksum of its initiator, so that no other party can probe for it with a `create`."""
     digest = hashlib.sha256(f"{initiator} {unique}".encode()).digest()
-    return unique + "".join(_MARK_LETTERS[byte % len(_MARK_LETTERS)] for byte in digest[:_MARK_LENGTH])
+    return unique + "".join(
+        _CHECKSUM_LETTERS[byte % len(_CHECKSUM_LETTERS)] for byte in digest[:_CHECKSUM_LENGTH]
+    )
 
 
 def is_job_of(initiator: str, job_id: str) -> bool:
-    return job_id == job_id_for(initiator, job_id[:-_MARK_LENGTH])
+    return job_id == job_id_for(initiator, job_id[:-_CHECKSUM_LENGTH])

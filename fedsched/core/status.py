@@ -1,4 +1,4 @@
-"""Statuses, the moves allowed between them, and the reason that goes with one."""
+"""Defines the statuses of jobs and tasks, the transitions between them, and the reason that goes with one."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -11,6 +11,8 @@ TEXT_LENGTH_MAX = 4000
 
 
 class Status(StrEnum):
+    """Says how far a job or a task has come."""
+
     WAITING = "waiting"
     READY = "ready"  # A job that holds its cores here, or a task that is about to be started.
     RUNNING = "running"
@@ -58,12 +60,12 @@ def _bounded(value: object) -> object:
     return text if len(text) <= TEXT_LENGTH_MAX else text[: TEXT_LENGTH_MAX - 1] + "…"
 
 
-# Cut rather than refused: a long reason must never keep an ending from being told.
+# Cut rather than refused: a long reason must never keep a final status from being reported.
 Text = Annotated[str, BeforeValidator(_bounded)]
 
 
 class Reason(BaseModel):
-    """Why a job waits or ended, and what to do about it. Every member may read it."""
+    """Says why a job waits or ended, and what to do about it. Every member may read it."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,16 +1,18 @@
-"""Naming one task."""
+"""Defines the keys that identify a task."""
 
 from typing import NamedTuple
 
 
 class Seat(NamedTuple):
-    """One role at one party."""
+    """Identifies one role at one party."""
 
     role: str
     party_id: str
 
 
 class TaskKey(NamedTuple):
+    """Identifies one attempt at a step, by one role at one party."""
+
     job_id: str
     step: str
     version: int

@@ -1,15 +1,17 @@
-"""Durations and times as users write and read them."""
+"""Parses and formats durations, sizes and times."""
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 
+DURATION_PATTERN = r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhd])?"
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_SECONDS = 100 * 365 * 86400
 
 
 def parse_duration(value: object) -> float:
     """Seconds, from `90`, `90s`, `10m`, `2h` or `30d`."""
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhd])?", str(value).strip())
+    match = re.fullmatch(DURATION_PATTERN, str(value).strip())
     if match is None:
         raise ValueError(f"{value!r} is not a duration; write it like 90, 90s, 10m, 2h or 30d")
     seconds = float(match[1]) * _UNIT_SECONDS[match[2] or "s"]
@@ -23,6 +25,24 @@ def format_duration(seconds: float) -> str:
         if seconds and seconds % _UNIT_SECONDS[unit] == 0:
             return f"{seconds / _UNIT_SECONDS[unit]:.0f}{unit}"
     return f"{seconds:g}s"
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from `500MB`, `2GB`, `1.5GiB` or a number of bytes."""
+    from pydantic import ByteSize  # Not at the top, which would slow the start of every command.
+
+    # ByteSize's own parser ignores trailing text, and its floats make 4.1GB a byte short.
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([a-z]*b)?", str(value).strip().lower())
+    if match is None or (unit := ByteSize.byte_sizes.get(match[2] or "b")) is None:
+        raise ValueError(f"{value!r} is not a size; write it like 500MB, 2GB or 1.5GiB")
+    return int(Decimal(match[1]) * Decimal(unit))
+
+
+def format_size(size_bytes: int) -> str:
+    """In the largest unit that divides it, which is how its author is likely to have written it."""
+    units = ("TiB", "TB", "GiB", "GB", "MiB")
+    unit = next((unit for unit in units if size_bytes % parse_size(f"1{unit}") == 0), "MB")
+    return f"{size_bytes / parse_size(f'1{unit}'):.0f}{unit}"
 
 
 def rfc3339(at_ms: int) -> str:

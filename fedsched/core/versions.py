@@ -1,4 +1,4 @@
-"""Everything that other parties or later releases must be able to tell apart."""
+"""Holds the version numbers of the release, the protocol and a party's folder."""
 
 RELEASE = "0.1.0"
 

@@ -1,4 +1,4 @@
-"""FATE's DSL and conf, version 2, as fedsched's job spec."""
+"""Translates FATE's DSL and conf, version 2, into a job spec."""
 
 from fedsched.fate.deployment import deployed_job
 from fedsched.fate.dsl import refuse_unsupported

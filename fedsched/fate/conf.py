@@ -1,4 +1,4 @@
-"""FATE's conf: the parties, the job's settings, and the parameters given for each step."""
+"""Reads FATE's conf: the parties, the job's settings, and the parameters given for each step."""
 
 import re
 from collections.abc import Iterator
@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedsched.core.errors import suggest
-from fedsched.core.jobfile.documents import Document, describe
+from fedsched.core.jobfile.documents import Document
 from fedsched.core.jobfile.reading import Reading
+from fedsched.core.jobfile.schema import Shape, keys_of
 from fedsched.core.spec.faults import KeyPath, refusal
 from fedsched.core.spec.graph import check_size
+from fedsched.core.spec.spec import JobSpec, User
+from fedsched.core.spec.values import describe
 
 Seat = tuple[str, str]  # A role and a party.
 
 COMMON_SETTINGS = ("job_parameters", "common")
 ENGINE_NOTE = "This only tunes FATE's engines, and has no effect here."
 
+_USER = Shape(User)
 _SECTIONS = ("dsl_version", "initiator", "role", "job_parameters", "component_parameters", "provider", "user")
 _JOB_SETTINGS = (
     *("job_type", "task_cores", "task_parallelism", "timeout", "auto_retries", "auto_retry_delay"),
@@ -36,7 +40,7 @@ _DEFAULTS = (
 
 @dataclass(frozen=True)
 class Layer:
-    """One block of values in the conf. Later layers win."""
+    """Holds one block of values in the conf, and the seats that it applies to. Later layers win."""
 
     path: KeyPath
     seats: frozenset[Seat] | None  # None: common to all.
@@ -47,6 +51,8 @@ class Layer:
 
 
 class Conf(Reading):
+    """Reads a conf, and collects its faults and notes."""
+
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         what = "a conf with the keys `dsl_version`, `initiator` and `role`"
@@ -56,7 +62,9 @@ class Conf(Reading):
             self.fault((), "This is a DSL, not a conf.", "Give the DSL with -d and the conf with -c.")
             raise refusal(self.faults)
         self._root = self.keys((), root, _SECTIONS)
-        self.role = self.parties(("role",), self._root.get("role"))
+        self.role: dict[str, list[str]] = (
+            self.read(("role",), self._root.get("role"), keys_of(JobSpec)["parties"]) or {}
+        )
         if too_large := check_size(self.role, 0):
             raise refusal(self.faults + [document.place(fault, ("role",)) for fault in too_large])
         self.seats = [(role, party) for role, parties in self.role.items() for party in parties]
@@ -100,9 +108,8 @@ class Conf(Reading):
         section = self.mapping((name,), self._root.get(name), "a mapping with the keys `common` and `role`")
         for key in section:
             if key not in ("common", "role"):
-                hint = suggest(key, ("common", "role"), "keys")
-                if hint.startswith("The"):
-                    hint = f"Put it under {name}.common, or under {name}.role.ROLE.POSITION."
+                elsewhere = f"Put it under {name}.common, or under {name}.role.ROLE.POSITION."
+                hint = suggest(key, ("common", "role"), otherwise=elsewhere)
                 if key == "dsl_version":
                     hint = "It belongs at the top level of the conf."
                 self.fault((name, key), f"{describe(key)} is not a key here.", hint)
@@ -171,7 +178,7 @@ class Conf(Reading):
         elif value is not None:
             given = [(path, party, value) for _, party in sorted(seats or self.seats)]
         for here, party, written in given:
-            if party and (user := self.user(here, written)):
+            if party and (user := self.read(here, written, _USER)):
                 if seats is not None and self.users.get(party, user) != user:
                     self.note(here, f"A party has one user: this replaces the one given before for {party}.")
                 self.users[party] = user

@@ -1,4 +1,4 @@
-"""A DSL and a conf as the job file that a person would have written."""
+"""Converts a DSL and a conf into a job file, leaving out what is at its default."""
 
 import io
 import re
@@ -12,6 +12,7 @@ from fedsched.core.errors import Invalid
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.faults import refusal
 from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.parameters import split_common
 from fedsched.core.spec.spec import NEED_RUN, JobSpec, Step
 from fedsched.fate.prediction import read_prediction
 from fedsched.fate.training import Source, translate
@@ -83,13 +84,8 @@ def _by_role(spec: JobSpec, by_seat: dict[str, dict[str, Any]]) -> dict[str, Any
     scopes: dict[str, Any] = {}
     for role, parties in spec.parties.items():
         seats = {f"{role}:{party}": by_seat.get(f"{role}:{party}", {}) for party in parties}
-        common = {
-            key: value
-            for key, value in next(iter(seats.values())).items()
-            if all(key in other and repr(other[key]) == repr(value) for other in seats.values())
-        }
-        scopes[role] = common
-        scopes |= {seat: {k: v for k, v in own.items() if k not in common} for seat, own in seats.items()}
+        scopes[role], rest = split_common(seats)
+        scopes |= rest
     return {scope: values for scope, values in scopes.items() if values}
 
 

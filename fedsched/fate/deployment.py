@@ -1,4 +1,4 @@
-"""FATE's way to predict: a DSL that is deployed with a model, and may add steps to it."""
+"""Builds and reads the predict DSL that FATE deploys with a model, and which may add steps to it."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace

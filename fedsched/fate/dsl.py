@@ -1,15 +1,16 @@
-"""FATE's DSL: the steps, and which outputs feed which inputs."""
+"""Reads FATE's DSL: the steps, and which outputs feed which inputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from fedsched.core.errors import suggest
-from fedsched.core.jobfile.documents import Document, describe, read_document
+from fedsched.core.jobfile.documents import Document, read_document
 from fedsched.core.jobfile.reading import Reading
 from fedsched.core.spec.faults import Fault, KeyPath, refusal
 from fedsched.core.spec.graph import check_size
 from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.spec.values import describe
 from fedsched.fate.modules import SUPPORTED, UNSUPPORTED
 
 _STEP_KEYS = ("module", "input", "output", "provider", "need_deploy", "CodePath")
@@ -19,6 +20,8 @@ _OUTPUT_KINDS = ("data", "model", "cache")
 
 @dataclass
 class DslStep:
+    """Holds one step of a DSL."""
+
     module: str
     outputs: dict[str, list[str]]  # By kind, as written.
     inputs: dict[str, list[str]] = field(default_factory=dict)  # In the job spec's terms.
@@ -26,6 +29,8 @@ class DslStep:
 
 
 class Dsl(Reading):
+    """Reads a DSL, and collects its faults and notes."""
+
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self.steps: dict[str, DslStep] = {}

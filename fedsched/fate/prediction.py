@@ -1,4 +1,4 @@
-"""FATE's predict conf, and its way of naming models."""
+"""Reads FATE's predict conf, and names models as FATE does."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ from fedsched.fate.rules import Given
 
 @dataclass(frozen=True)
 class Prediction:
+    """Holds what a predict conf asks for: the model, the parties and their tables."""
+
     model_id: str
     model_version: str
     parties: dict[str, list[str]]

@@ -1,4 +1,4 @@
-"""What becomes of each parameter of a FATE module."""
+"""Defines the rules that translate a FATE module's parameters into a component's."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -6,23 +6,27 @@ from functools import cached_property
 from typing import Any
 
 from fedsched.core.errors import suggest
-from fedsched.core.jobfile.documents import describe
 from fedsched.core.jobfile.reading import Reading
+from fedsched.core.jobfile.schema import Shape
 from fedsched.core.spec.faults import KeyPath
 from fedsched.core.spec.spec import NEED_RUN
+from fedsched.core.spec.values import describe
 from fedsched.fate.conf import Layer
 
 DATA_ROLES = ("guest", "host", "local")
+_BOOLEAN = Shape(bool)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """Says how one parameter of a FATE module is translated."""
+
     default: Any  # FATE's.
 
 
 @dataclass(frozen=True)
 class Carried(Rule):
-    """Passed on as the component's parameter `native`, which the component checks."""
+    """Passes the value on as the component's parameter `native`, which the component checks."""
 
     native: str
     convert: Callable[[str], Any] = str  # For text, which FATE accepts in several spellings.
@@ -30,27 +34,27 @@ class Carried(Rule):
 
 @dataclass(frozen=True)
 class Combined(Rule):
-    """Read by the module's `combine`. A fault in `native` is shown here."""
+    """Leaves the value to the module's `combine`. A fault in `native` is reported at this parameter."""
 
     native: str = ""
 
 
 @dataclass(frozen=True)
 class Fixed(Rule):
-    """Would change the result, and only the default and `also` are supported."""
+    """Refuses any value but the default and `also`, since it would change the result."""
 
     also: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
 class Noted(Rule):
-    """Cannot change the result. With no `reason`, the module's own note covers it."""
+    """Ignores a value that cannot change the result, with a note. With no `reason`, the module's note covers it."""
 
     reason: str = ""
 
 
 class Given:
-    """One seat's parameters for one step, by their dotted FATE names."""
+    """Holds one seat's parameters for one step, by their dotted FATE names, and translates them."""
 
     def __init__(self, module: "Module", layers: Iterable[Layer], conf: Reading) -> None:
         self.module, self.conf = module, conf
@@ -64,7 +68,7 @@ class Given:
         return self.values.get(key, self.module.rules[key].default)
 
     def flag(self, key: str) -> bool:
-        return bool(self.conf.boolean(self.paths.get(key, ()), self[key] or False))
+        return bool(self.conf.read(self.paths.get(key, ()), self[key] or False, _BOOLEAN))
 
     def unused(self, reason: str, *keys: str) -> None:
         """Notes those of the parameters that are set, although the others leave them no effect."""
@@ -109,7 +113,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Module:
-    """A FATE module, and the component that does its work."""
+    """Maps a FATE module to the component that does its work."""
 
     name: str
     component: str

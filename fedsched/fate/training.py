@@ -1,16 +1,17 @@
-"""A DSL and a conf as one job spec, and the way back from the spec to those two files."""
+"""Translates a DSL and a conf into one job spec, and maps the spec's faults back to those two files."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from fedsched.core.errors import Invalid
-from fedsched.core.jobfile.documents import describe, read_document
+from fedsched.core.jobfile.documents import read_document
 from fedsched.core.jobfile.draft import Draft
-from fedsched.core.jobfile.reading import present
+from fedsched.core.jobfile.schema import keys_of
 from fedsched.core.spec.faults import Fault, KeyPath, refusal
 from fedsched.core.spec.graph import nearest
-from fedsched.core.spec.parameters import merge
-from fedsched.core.spec.spec import NEED_RUN, JobSpec
+from fedsched.core.spec.parameters import merge, split_common
+from fedsched.core.spec.spec import NEED_RUN, JobSpec, Step
+from fedsched.core.spec.values import describe
 from fedsched.fate.conf import COMMON_SETTINGS, Conf, Layer, Seat
 from fedsched.fate.dsl import Dsl
 from fedsched.fate.modules import MODULES, SUPPORTED
@@ -18,12 +19,18 @@ from fedsched.fate.rules import Given, Module
 
 Source = str | Mapping[str, Any]
 
-# A field of the spec, and the job parameter that sets it.
-_SETTING_OF = (
-    *(("cores", "task_cores"), ("retries", "auto_retries"), ("retry_delay", "auto_retry_delay")),
-    *(("parallelism", "task_parallelism"), ("timeout", "timeout"), ("reuse", "inheritance_info")),
-    *(("polled", "federated_status_collect_type"), ("users", "user")),
-)
+# For each field of the spec, the job parameter that sets it.
+_SETTING_OF = {
+    "cores": "task_cores",
+    "retries": "auto_retries",
+    "retry_delay": "auto_retry_delay",
+    "parallelism": "task_parallelism",
+    "timeout": "timeout",
+    "reuse": "inheritance_info",
+    "polled": "federated_status_collect_type",
+    "users": "user",
+}
+_FIELD_OF = {setting: field for field, setting in _SETTING_OF.items()}
 
 
 def translate(dsl: Source | None, conf: Source, dsl_file: str = "dsl", conf_file: str = "conf") -> Draft:
@@ -69,16 +76,10 @@ def _job_settings(conf: Conf) -> tuple[dict[str, Any], dict[str, Any]]:
         if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 10:
             value = int(value)  # FATE converts them too.
         match key:
-            case "task_cores":
-                step["cores"] = conf.integer(path, value, 1, 100_000)
-            case "auto_retries":
-                step["retries"] = conf.integer(path, value, 0, 100)
-            case "auto_retry_delay":
-                step["retry_delay"] = conf.duration(path, value)
-            case "task_parallelism":
-                job["parallelism"] = conf.integer(path, value, 1, 1000)
-            case "timeout":
-                job["timeout"] = conf.duration(path, value)
+            case "task_cores" | "auto_retries" | "auto_retry_delay":
+                step[_FIELD_OF[key]] = conf.read(path, value, keys_of(Step)[_FIELD_OF[key]])
+            case "task_parallelism" | "timeout":
+                job[_FIELD_OF[key]] = conf.read(path, value, keys_of(JobSpec)[_FIELD_OF[key]])
             case "federated_status_collect_type":
                 job["polled"] = conf.text(path, value, "PUSH or PULL", "PULL") is not None
             case "inheritance_info":
@@ -87,7 +88,7 @@ def _job_settings(conf: Conf) -> tuple[dict[str, Any], dict[str, Any]]:
                 conf.expected(path, value, "'train' in a job with a DSL (or 'predict', with a model)")
             case _:
                 conf.note(path, f"{key} has no effect in training: each job's model gets its own.")
-    return present(**job), present(**step)
+    return {k: v for k, v in job.items() if v is not None}, {k: v for k, v in step.items() if v is not None}
 
 
 def _reused_job(conf: Conf, path: KeyPath, value: Any) -> str | None:
@@ -101,6 +102,8 @@ def _reused_job(conf: Conf, path: KeyPath, value: Any) -> str | None:
 
 
 class _Translation:
+    """Builds the spec's steps from a DSL and a conf, and locates faults in them."""
+
     def __init__(self, dsl: Dsl, conf: Conf) -> None:
         self.dsl, self.conf = dsl, conf
         self._fitters: dict[str, str] = {}
@@ -155,16 +158,8 @@ class _Translation:
                 need_run = {NEED_RUN: given.values[NEED_RUN]} if NEED_RUN in given.values else {}
                 done[key] = need_run | effective.translate()
             by_seat[":".join(seat)] = done[key]
-        first = next(iter(by_seat.values()), {})
-        common = {
-            key: value
-            for key, value in first.items()
-            if all(key in other and repr(other[key]) == repr(value) for other in done.values())
-        }
-        at = {
-            scope: {k: v for k, v in values.items() if k not in common} for scope, values in by_seat.items()
-        }
-        return {"with": common, "at": {scope: values for scope, values in at.items() if values}}
+        common, at = split_common(by_seat)
+        return {"with": common, "at": at}
 
     def _layers(self, name: str, seat: Seat) -> list[Layer]:
         return [layer for layer in self.conf.steps.get(name, []) if layer.covers(seat)]
@@ -192,15 +187,14 @@ class _Translation:
                 self.conf.note(own.paths[key], message)
 
     def locate(self, fault: Fault) -> Fault:
-        settings = dict(_SETTING_OF)
         conf, dsl = self.conf.document, self.dsl.document
         match fault.path:
             case ("parties", *rest):
                 return conf.place(fault, ("role", *rest))
             case ("initiator", *_):
                 return conf.place(fault, fault.path)
-            case ("steps", _, str(key), *_) | (str(key), *_) if key in settings:
-                return conf.place(fault, (*COMMON_SETTINGS, settings[key]))
+            case ("steps", _, str(key), *_) | (str(key), *_) if key in _SETTING_OF:
+                return conf.place(fault, (*COMMON_SETTINGS, _SETTING_OF[key]))
             case ("steps", str(name), "with", *rest):
                 return conf.place(fault, self._parameter_path(name, None, tuple(rest), fault.party_id))
             case ("steps", str(name), "at", str(scope), *rest):
@@ -230,14 +224,8 @@ class _Translation:
                 return (*layer.path, *rest)
         if (scope or party) and len(seats) == 1:
             role, member = seats[0]
-            return (
-                "component_parameters",
-                "role",
-                role,
-                str(self.conf.role[role].index(member)),
-                name,
-                *rest,
-            )
+            position = str(self.conf.role[role].index(member))
+            return ("component_parameters", "role", role, position, name, *rest)
         return ("component_parameters", "common", name, *rest)
 
 

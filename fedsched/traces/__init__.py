@@ -1,4 +1,4 @@
-"""SQL over many jobs' traces, on the user's side. The names listed here are public."""
+"""Runs SQL over many jobs' traces, on the user's side. The names listed here are public."""
 
 from fedsched.traces.batch import BatchTraces, Failure, Progress, Stats
 from fedsched.traces.loaded import LoadedTrace

@@ -1,4 +1,4 @@
-"""Many traces, loaded and asked side by side."""
+"""Loads and queries many traces in parallel."""
 
 import os
 import threading
@@ -31,7 +31,7 @@ THREADS_MAX = 8
 
 @dataclass(frozen=True)
 class Progress:
-    """One more trace has been loaded or has answered, or has failed to."""
+    """Tells the observer that one more trace has been loaded or queried, or has failed."""
 
     stage: Stage
     done: int
@@ -42,6 +42,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Failure:
+    """Records a trace that failed to load, or on which a query failed."""
+
     stage: Stage
     metadata: Mapping[str, Any]
     error: Exception
@@ -49,6 +51,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Stats:
+    """Counts a batch's traces and failures."""
+
     loaded: int
     load_failures: int
     execute_failures: int
@@ -152,7 +156,8 @@ class BatchTraces:
         attempt = self._attempts("execute", len(self._traces))
 
         def answer(trace: LoadedTrace) -> T | None:
-            return attempt(lambda: function(trace), f"job {trace.metadata['job_id']}", trace.metadata)  # type: ignore[no-any-return]
+            what = sources.label(Source(trace.metadata["job_id"]))
+            return attempt(lambda: function(trace), what, trace.metadata)  # type: ignore[no-any-return]
 
         return self._map(answer, self._traces)
 
@@ -236,7 +241,7 @@ class BatchTraces:
             try:
                 result = act()
             except Exception as error:
-                named = _naming(error, f"The trace of {what}" if what.startswith("job ") else what, stage)
+                named = _with_context(error, what, stage)
                 if self._handling[stage] == "raise":
                     raise named from error.__cause__
                 self._failures.append(Failure(stage, metadata, named))
@@ -250,7 +255,7 @@ class BatchTraces:
         return attempt
 
 
-def _naming(error: Exception, what: str, stage: Stage) -> Exception:
+def _with_context(error: Exception, what: str, stage: Stage) -> Exception:
     """The same kind of error, saying which trace it is about."""
     context = f"{what} {'cannot be loaded' if stage == 'load' else 'gave no answer'}."
     if not isinstance(error, FedschedError) or isinstance(error, JobFailed):

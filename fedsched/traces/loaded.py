@@ -1,4 +1,4 @@
-"""One trace, ready for SQL and named reports."""
+"""Runs SQL and named reports on one trace."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -45,7 +45,7 @@ METRICS = ("critical_path", "division", "blame", *_QUERIES)
 
 
 class LoadedTrace:
-    """What `BatchTraces.execute` passes to its function.
+    """Holds one trace as tables. `BatchTraces.execute` passes it to its function.
 
     `spans` and `links` are Arrow tables. `missing` lists the parties whose spans are not all here, and why.
     """

@@ -1,4 +1,4 @@
-"""The command line's batch, whose only question is known before its traces load."""
+"""Runs a single query on each trace while the others still load, for the command line."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from fedsched.traces.loaded import LoadedTrace
 
 
 class OneQuestion(BatchTraces):
-    """Each trace answers as soon as it has loaded, while the server puts the next ones together."""
+    """Queries each trace as soon as it has loaded, while the server assembles the next ones."""
 
     def __init__(self, ask: Callable[[LoadedTrace], Any], traces: Any, **options: Any) -> None:
         self._ask = ask

@@ -1,4 +1,4 @@
-"""From whatever names some traces to their JSON."""
+"""Resolves jobs, paths, globs and files to traces, and fetches their JSON."""
 
 import glob
 import os
@@ -22,7 +22,7 @@ _PAGE_JOBS = 10_000
 
 @dataclass(frozen=True)
 class Source:
-    """Anything that `BatchTraces` takes, with metadata for each trace that it names."""
+    """Attaches metadata to anything that `BatchTraces` takes."""
 
     trace: Any
     metadata: Mapping[str, Any] = field(default_factory=dict)
@@ -67,8 +67,9 @@ def all_jobs(client: Client, experiment: str | None) -> list[Job]:
 
 
 def label(source: Source) -> str:
+    """Names a trace at the start of an error message."""
     if isinstance(trace := source.trace, Job | str):
-        return f"job {trace if isinstance(trace, str) else trace.job_id}"
+        return f"The trace of job {trace if isinstance(trace, str) else trace.job_id}"
     return name_of(trace)
 
 

@@ -1,4 +1,4 @@
-"""Users' SQL on DuckDB, which can reach nothing but the tables that it is given."""
+"""Runs users' SQL on DuckDB, which can reach nothing but the tables that it is given."""
 
 import threading
 import warnings
@@ -27,8 +27,8 @@ _LOCKED: Mapping[str, Any] = {
 _HINT = "A query is one SELECT over `spans` and `links`. `DESCRIBE spans` lists the columns."
 
 
-class _Slot:
-    """A table that is registered once and filled for each trace, since registering takes half as long as a query."""
+class _SwappableTable:
+    """Lets one registered table serve every trace, since registering takes half as long as a query."""
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table
@@ -41,31 +41,31 @@ class _Slot:
 
 
 class Sql:
-    """A connection for each thread, since opening one takes as long as ten queries.
+    """Runs queries on one connection for each thread, since opening one takes as long as ten queries.
 
     Only a SELECT runs, so one trace's query leaves nothing behind for the next.
     """
 
     def __init__(self) -> None:
-        self._mine = threading.local()
+        self._local = threading.local()
         self._connections: list[duckdb.DuckDBPyConnection] = []
         # The way that it recommends plans each query twice.
         warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
 
     def run(self, sql: str, tables: Mapping[str, pa.Table]) -> pa.Table:
-        mine = self._mine
-        if not hasattr(mine, "connection"):
-            mine.connection, mine.sql, mine.slots = duckdb.connect(config=dict(_LOCKED)), None, {}
-            self._connections.append(mine.connection)
+        local = self._local
+        if not hasattr(local, "connection"):
+            local.connection, local.sql, local.slots = duckdb.connect(config=dict(_LOCKED)), None, {}
+            self._connections.append(local.connection)
         try:
-            if mine.sql != sql:
-                mine.statement, mine.sql = _select(mine.connection, sql), sql
+            if local.sql != sql:
+                local.statement, local.sql = _select(local.connection, sql), sql
             for name, table in tables.items():
-                if name not in mine.slots:
-                    mine.connection.register(name, slot := _Slot(table))
-                    mine.slots[name] = slot
-                mine.slots[name].table = table
-            return _with_integers(mine.connection.execute(mine.statement).to_arrow_table())
+                if name not in local.slots:
+                    local.connection.register(name, slot := _SwappableTable(table))
+                    local.slots[name] = slot
+                local.slots[name].table = table
+            return _with_integers(local.connection.execute(local.statement).to_arrow_table())
         except duckdb.Error as error:
             raise Invalid(f"The query failed. {error}", _HINT, code="sql") from None
 
@@ -76,7 +76,7 @@ class Sql:
     def close(self) -> None:
         while self._connections:
             self._connections.pop().close()
-        self._mine = threading.local()
+        self._local = threading.local()
 
 
 def _select(connection: duckdb.DuckDBPyConnection, sql: str) -> Any:

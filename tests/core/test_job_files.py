@@ -1,14 +1,18 @@
 import json
 
 import pytest
+from pydantic import Field
 
 from fedsched.core.errors import Invalid
-from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.jobfile.load import load_job
+from fedsched.core.jobfile.schema import job_file_schema, keys_of
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.graph import check_graph, topological_order
 from fedsched.core.spec.overrides import apply_overrides
-from fedsched.core.spec.spec import JobSpec
+from fedsched.core.spec.preflight import not_installed
+from fedsched.core.spec.spec import JobSpec, Step
+from fedsched.core.units import format_size
 
 JOB = """\
 name: credit-${params.rounds}
@@ -98,6 +102,7 @@ MERGE_BOMB = "a0: &a0 {}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]
         ("", "The file is empty"),
         (HEAD, "'steps' is missing"),
         (HEAD + "steps: {a: {with: {}}}", "'uses' is missing"),
+        (HEAD + "params: {u: null}\nsteps: {a: {uses: '${params.u}'}}", "'uses' is missing"),
         (HEAD + "steps: {../a: {uses: noop}}", "a step's name"),
         ("a: 1\na: 2", "job:2: a: This key is already set on line 1"),
         ('{"a": 1,\n"a": 2}', "job:2: a: This key is already set on line 1"),
@@ -193,3 +198,55 @@ def test_a_step_override_holds_at_every_role():
 def test_a_wrong_override_is_refused(assignment, said):
     with pytest.raises(Invalid, match=said):
         load_job(JOB, assignments=[assignment])
+
+
+def test_the_text_that_parties_digest_is_that_of_the_first_release():
+    step = {"memory": "4.1GB", "retry_delay": "1s", "timeout": 0.0014, "needs": "b", "uses": "x"}
+    job = {"users": {1: "", 2: "u"}, "timeout": "2h", "steps": {"a": step}, "parties": {"host": [2, 1]}}
+    assert load_job(job).spec.text() == (
+        '{"parties":{"host":["2","1"]},"steps":{"a":{"uses":"x","needs":["b"],"timeout":0.001,'
+        '"memory":4100000000}},"timeout":7200.0,"users":{"2":"u"}}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [("1.5 gib", "1536MiB"), ("2GB", "2GB"), ("1.001GB", "1001MB"), (3 * 2**30, "3GiB"), ("1000TB", "1000TB")]
+    + [(wrong, None) for wrong in ("10m", "2GB or so", "1,5GB", "8Gbit", "999kB", "1001TB", 500, True)],
+)
+def test_sizes(written, shown):
+    draft = load_job({"parties": {"guest": 1}, "steps": {"a": {"uses": "x", "memory": written}}})
+    if shown:
+        assert format_size(draft.spec.steps["a"].memory) == shown
+    else:
+        assert "a size such as 500MB" in draft.faults[0].message
+
+
+def test_a_new_field_is_checked_and_in_the_schema(monkeypatch):
+    class Later(JobSpec):
+        quorum: int | None = Field(None, ge=1, le=9, description="How many must answer.")
+        spare: list[Step] = Field([], max_length=1)
+
+    for module in ("load", "schema"):
+        monkeypatch.setattr(f"fedsched.core.jobfile.{module}.JobSpec", Later)
+    job = HEAD + "params: {n: 2}\nsteps: {a: {uses: x}}\n"
+    assert load_job(job + "quorum: ${params.n}").spec.text().endswith('"quorum":2}')
+    assert [str(fault) for fault in load_job(job + "quorum: 0\nspare: {use: x}").faults] == [
+        "job:4: quorum: This must be a whole number from 1 to 9, not 0.",
+        "job:5: spare.use: 'use' is not a key here. Did you mean 'uses'?",
+    ]
+    assert [fault.key for fault in refused(job + "spare: [{uses: x}, {uses: y}]")] == ["spare"]
+    assert job_file_schema()["properties"]["quorum"]["anyOf"][0]["maximum"] == 9
+
+
+def test_every_key_has_a_description():
+    assert all(shape.description for model in (JobSpec, Step) for shape in keys_of(model).values())
+
+
+def test_a_fault_that_several_parties_found_is_told_once():
+    path = ("steps", "train", "with", "max_iter")
+    faults = [Fault(message=f"At {p}", detail="Too low.", party_id=p, path=path) for p in "12"]
+    faults += [not_installed("read", "raeder", "1", ["reader"]), not_installed("read", "raeder", "2", None)]
+    misspelt, merged = located(load_job(JOB), faults)
+    assert (misspelt.party_id, misspelt.hint) == ("1", "Did you mean 'reader'?")
+    assert merged.message == "Step train at parties 1, 2: Too low."

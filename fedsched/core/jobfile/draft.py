@@ -1,17 +1,20 @@
-"""A job as its author wrote it: the spec, and the way back from the spec to the author's files."""
+"""Maps faults in a job spec back to the files, lines and names that its author wrote."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fedsched.core.coordination.reasons import at_parties
-from fedsched.core.jobfile.documents import key_text
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.spec import JobSpec
+from fedsched.core.spec.values import key_text
 
 
 @dataclass
 class Draft:
-    """With any `faults` the job must be refused: `spec` then serves only to find the other faults."""
+    """Holds a job spec that is not yet checked, with the faults found in reading its files.
+
+    With any `faults` the job must be refused: `spec` then serves only to find the other faults.
+    """
 
     spec: JobSpec
     faults: list[Fault] = field(default_factory=list)
@@ -37,7 +40,7 @@ class Draft:
 
 
 def located(draft: Draft, faults: Iterable[Fault]) -> list[Fault]:
-    """In the author's terms and order, and each once, though several parties found it."""
+    """Places faults in the author's files, sorts them, and merges those that several parties found."""
     alike: dict[object, list[Fault]] = {}
     misspelt = set()
     for fault in faults:
@@ -47,23 +50,21 @@ def located(draft: Draft, faults: Iterable[Fault]) -> list[Fault]:
             # The initiator's faults come first. Partners need not be asked to install its typing mistake.
             if fault.path in misspelt:
                 continue
-            if fault.hint.startswith("Did you mean"):
+            if fault.meant:
                 misspelt.add(fault.path)
             same: object = (fault.code, fault.path, fault.party_id)
-        elif fault.code == "parameter":
-            same = (fault.message.partition(": ")[2], fault.hint, fault.path)
+        elif fault.detail:
+            same = (fault.detail, fault.hint, fault.path)
         else:
             same = (fault.message, fault.path, fault.key)
         alike.setdefault(same, []).append(fault)
-    placed = [draft.locate(fault) if fault.path else fault for fault in map(_joined, alike.values())]
+    placed = [draft.locate(fault) if fault.path else fault for fault in map(_merged, alike.values())]
     return sorted(placed, key=lambda fault: (fault.file is None, fault.file or "", fault.line or 0))
 
 
-def _joined(alike: list[Fault]) -> Fault:
+def _merged(alike: list[Fault]) -> Fault:
     first = alike[0]
-    if first.code != "parameter":
+    if not first.detail or len(first.path) < 2:
         return first
     everywhere = at_parties(str(fault.party_id) for fault in alike)
-    return first.model_copy(
-        update={"message": first.message.replace(f"party {first.party_id}:", f"{everywhere}:", 1)}
-    )
+    return first.model_copy(update={"message": f"Step {first.path[1]} at {everywhere}: {first.detail}"})

@@ -1,22 +1,23 @@
-"""A native job file, in YAML or JSON, as a job spec."""
+"""Loads a job file, in YAML or JSON, into a job spec."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from fedsched.core.errors import Invalid
-from fedsched.core.jobfile.documents import MAX_CHARACTERS, Document, key_text, read_document
+from pydantic import ValidationError
+
+from fedsched.core.errors import Invalid, problem_text
+from fedsched.core.jobfile.documents import Document, read_document
 from fedsched.core.jobfile.draft import Draft
-from fedsched.core.jobfile.reading import Reading, present
+from fedsched.core.jobfile.reading import Reading
+from fedsched.core.jobfile.schema import Shape, keys_of
 from fedsched.core.spec.faults import Fault, KeyPath, refusal
 from fedsched.core.spec.graph import check_size, unknown_placeholder
 from fedsched.core.spec.overrides import NO_PARAMS, Override, apply_overrides, read_overrides
-from fedsched.core.spec.param_types import TYPES
 from fedsched.core.spec.parameters import PLACEHOLDER, substitute
-from fedsched.core.spec.spec import JobSpec, Step
-
-Check = Callable[[KeyPath, Any], Any]
+from fedsched.core.spec.spec import JobSpec
+from fedsched.core.spec.values import MAX_CHARACTERS, key_text
 
 
 def load_job(
@@ -57,6 +58,8 @@ def _locate(document: Document, overrides: list[Override], fault: Fault) -> Faul
 
 
 class _JobReading(Reading):
+    """Reads a job file key by key, as the models define it, and fills in its placeholders."""
+
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self._params: dict[str, Any] = {}
@@ -64,17 +67,6 @@ class _JobReading(Reading):
         self._filled_characters = 0
 
     def job(self, overrides: list[Override]) -> JobSpec | None:
-        label = partial(self.text, what="text of 1 to 200 characters")
-        checks: dict[str, Check] = {
-            "name": label,
-            "experiment": label,
-            "timeout": self.duration,
-            "priority": partial(self.integer, least=-1_000_000, most=1_000_000),
-            "parallelism": partial(self.integer, least=1, most=1000),
-            "polled": self.boolean,
-            "users": self._users,
-            "param_types": self._param_types,
-        }
         what = "a mapping with the keys `parties` and `steps`"
         if not (root := self.mapping((), self.document.value, what, required=True)):
             return None
@@ -84,86 +76,56 @@ class _JobReading(Reading):
         for key, remedy in (("reuse", "`job submit --reuse JOB`"), ("model", "`model predict`")):
             if key in root:
                 self.fault((key,), f"{key!r} cannot be set in a job file.", f"Use {remedy}.")
-        root = self.keys((), root, [*checks, "parties", "params", "steps"])
+        keys = keys_of(JobSpec)
+        root = self.keys((), root, keys)
 
-        written = self.mapping(("params",), root.get("params"), "a mapping of names to values")
+        written = self.read(("params",), root.get("params"), keys["params"])
         changed = {o.key: o.value(written[o.key]) for o in overrides if o.key in written}
         self._params, self._overridden = written | changed, set(changed)
 
-        fields = self._fields((), root, checks)
-        parties = self.parties(("parties",), self._fill(("parties",), root.get("parties"), ids=True))
-        what = "a mapping of names to steps, such as {read: {uses: reader}}"
-        sections = self.mapping(("steps",), root.get("steps"), what, required=True)
-        if too_large := check_size(parties, len(sections)):
+        # The steps come last, so that too many are refused before any is read.
+        fields = self._fields((), root, {key: shape for key, shape in keys.items() if key != "steps"})
+        steps = self.mapping(("steps",), root.get("steps"), keys["steps"].what, required=True)
+        if too_large := check_size(fields.get("parties", {}), len(steps)):
             self.faults += [self.document.place(fault, fault.path) for fault in too_large]
             return None
-        steps = {name: self._step(name, section) for name, section in sections.items()}
-        if not parties or not steps or any(step is None for step in steps.values()):
+        spec: JobSpec | None = self._model(
+            (), JobSpec, fields | self._fields((), root, {"steps": keys["steps"]})
+        )
+        return spec
+
+    def read(self, path: KeyPath, value: Any, shape: Shape) -> Any:
+        if not shape.is_model:
+            return super().read(path, value, shape)
+        if not (section := self.mapping(path, value, shape.what, required=True)):
             return None
-        return JobSpec.model_validate({**fields, "parties": parties, "params": written, "steps": steps})
+        keys = keys_of(shape.kind)
+        return self._model(path, shape.kind, self._fields(path, self.keys(path, section, keys), keys))
 
-    def _step(self, name: str, section: Any) -> Step | None:
-        path = ("steps", name)
-        checks: dict[str, Check] = {
-            "uses": partial(self.name, noun="a component"),
-            "roles": partial(self._names, noun="a role"),
-            "inputs": self._inputs,
-            "needs": partial(self._names, noun="a step"),
-            "need_run": self.boolean,
-            "retries": partial(self.integer, least=0, most=100),
-            "retry_delay": self.duration,
-            "timeout": self.duration,
-            "cores": partial(self.integer, least=1, most=100_000),
-            "memory": self.size,
-        }
-        if not (section := self.mapping(path, section, "a step, such as {uses: reader}", required=True)):
+    def _fields(self, path: KeyPath, section: dict[str, Any], keys: dict[str, Shape]) -> dict[str, Any]:
+        """A key that is empty or faulty is left out, and so keeps its default."""
+        fields = {}
+        for key, shape in keys.items():
+            here, value = (*path, key), section.get(key)
+            if value is not None and shape.in_file.placeholders != "kept":
+                value = self._fill(here, value, ids=shape.in_file.placeholders == "as_written")
+            if value is not None or shape.required:
+                fields[key] = self.read(here, value, shape)
+        return {key: value for key, value in fields.items() if value is not None}
+
+    def _model(self, path: KeyPath, model: Any, fields: dict[str, Any]) -> Any:
+        try:
+            return model.model_validate(fields)
+        except ValidationError as error:
+            # A missing field has its fault already. The others broke a rule on a whole list or model.
+            for problem in error.errors():
+                if problem["type"] != "missing":
+                    self.fault((*path, *problem["loc"]), f"{problem_text(problem)}.")
             return None
-        section = self.keys(path, section, [*checks, "with", "at"])
-        fields = self._fields(path, section, checks)
-        what = "a mapping of parameters to values"
-        fields["with"] = self.mapping((*path, "with"), section.get("with"), what)
-        scopes = self.mapping((*path, "at"), section.get("at"), "a mapping of roles or parties to parameters")
-        fields["at"] = {}
-        for scope, values in scopes.items():
-            here = (*path, "at", scope)
-            if (filled := str(self._fill(here, scope, ids=True))) in fields["at"]:
-                self.fault(here, f"There already are parameters for {filled[:130]!r}.")
-            fields["at"][filled] = self.mapping(here, values, what)
-        if section.get("uses") is None:
-            self.name((*path, "uses"), None, "a component")
-        if self.name(path, name, "a step") is None or "uses" not in fields:
-            return None
-        return Step.model_validate(fields)
 
-    def _fields(self, path: KeyPath, section: dict[str, Any], checks: dict[str, Check]) -> dict[str, Any]:
-        filled = {key: self._fill((*path, key), section[key]) for key in checks if key in section}
-        return present(**{key: checks[key]((*path, key), value) for key, value in present(**filled).items()})
-
-    def _names(self, path: KeyPath, value: Any, noun: str) -> list[str]:
-        return [name for item in self.items(path, value) if (name := self.name(*item, noun))]
-
-    def _inputs(self, path: KeyPath, value: Any) -> dict[str, list[str]]:
-        inputs = {}
-        for slot, listed in self.mapping(path, value, "a mapping such as {data: read.data}").items():
-            items = self.items((*path, slot), listed)
-            references = [self.text(*item, "a reference of the form STEP.OUTPUT") for item in items]
-            if self.name((*path, slot), slot, "an input") and None not in references:
-                inputs[slot] = [reference for reference in references if reference]
-        return inputs
-
-    def _param_types(self, path: KeyPath, value: Any) -> dict[str, str]:
-        what = f"one of {', '.join(TYPES)}"
-        listed = self.mapping(path, value, "a mapping of params to types").items()
-        return present(**{key: self.text((*path, key), kind, what, "|".join(TYPES)) for key, kind in listed})
-
-    def _users(self, path: KeyPath, value: Any) -> dict[str, str]:
-        users = {}
-        for key, given in self.mapping(path, value, "a mapping of party ids to users").items():
-            here = (*path, key)
-            party, user = self.id(here, self._fill(here, key, ids=True)), self.user(here, given)
-            if party and user:
-                users[party] = user
-        return users
+    def _key(self, path: KeyPath, written: str, shape: Shape) -> Any:
+        key = self._fill(path, written, ids=True) if shape.in_file.placeholders == "as_written" else written
+        return str(key) if type(key) in (int, float) else key
 
     def _fill(self, path: KeyPath, value: Any, *, ids: bool = False) -> Any:
         if isinstance(value, dict):

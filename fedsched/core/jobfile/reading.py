@@ -1,20 +1,23 @@
-"""Checking a document's shape while gathering every fault, for both kinds of job file."""
+"""Checks a document's values and collects every fault, for job files and for FATE's files."""
 
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
+from pydantic import ValidationError
+
 from fedsched.core.errors import suggest
-from fedsched.core.jobfile.documents import MAX_FAULTS, Document, describe
+from fedsched.core.jobfile.documents import Document
+from fedsched.core.jobfile.schema import Shape
 from fedsched.core.names import ID_PATTERN, NAME_PATTERN
-from fedsched.core.sizes import parse_size
 from fedsched.core.spec.faults import Fault, KeyPath, refusal
-from fedsched.core.units import parse_duration
+from fedsched.core.spec.spec import id_of, name_of
+from fedsched.core.spec.values import MAX_FAULTS, describe
 
 
 class Reading:
-    """Each check returns the value if it is sound. If not, it records a fault and returns a blank."""
+    """Collects a document's faults. Each check returns a valid value, or records a fault and returns a blank."""
 
     def __init__(self, document: Document) -> None:
         self.document = document
@@ -79,52 +82,42 @@ class Reading:
         return None
 
     def name(self, path: KeyPath, value: Any, noun: str) -> str | None:
-        return self.text(path, value, f"{noun}'s name (up to 64 letters, digits, _ and -)", NAME_PATTERN)
+        return self.text(path, value, name_of(noun).what, NAME_PATTERN)
 
     def id(self, path: KeyPath, value: Any, noun: str = "a party") -> str | None:
-        return self.text(path, value, f"{noun}'s id (up to 64 letters, digits, _, . and -)", ID_PATTERN)
+        return self.text(path, value, id_of(noun).what, ID_PATTERN)
 
-    def user(self, path: KeyPath, value: Any) -> str | None:
-        return self.text(path, value, "a user's name of up to 200 characters", r"(?s).{0,200}")
-
-    def integer(self, path: KeyPath, value: Any, least: int, most: int) -> int | None:
-        if type(value) is int and least <= value <= most:
-            return value
-        self.expected(path, value, f"a whole number from {least} to {most}")
-        return None
-
-    def boolean(self, path: KeyPath, value: Any) -> bool | None:
-        if isinstance(value, bool):
-            return value
-        self.expected(path, value, "true or false")
-        return None
-
-    def duration(self, path: KeyPath, value: Any) -> float | None:
+    def read(self, path: KeyPath, value: Any, shape: Shape) -> Any:
+        """Checks a value against a type of the job spec. None if it is of no use."""
+        if shape.kind is dict:
+            return self._entries(path, value, shape)
+        if shape.kind is list:
+            items = [self.read(*item, shape.parts[0]) for item in self.items(path, value)]
+            return None if None in items else items
+        given = self.document.as_text(path, value) if shape.kind is str else value
         try:
-            # Milliseconds are the finest unit, and keep the stored number free of an exponent.
-            return round(parse_duration(value), 3)
-        except ValueError:
-            self.expected(path, value, "a duration such as 90, 90s, 10m, 2h or 30d, of at most 100 years")
+            return shape.adapter.validate_python(given, strict=True)
+        except ValidationError:
+            self.expected(path, value, shape.what)
             return None
 
-    def size(self, path: KeyPath, value: Any) -> int | None:
-        try:
-            return parse_size(value)
-        except ValueError:
-            self.expected(path, value, "a size such as 500MB, 2GB or 1.5GiB, from 1MB to 1000TB")
-            return None
+    def _entries(self, path: KeyPath, value: Any, shape: Shape) -> dict[str, Any] | None:
+        """Faulty entries are left out. A required mapping is all or nothing, or it would mislead later checks."""
+        given = self.mapping(path, value, shape.what, required=shape.required)
+        if not shape.parts:
+            return given
+        entries, whole = {}, bool(given)
+        for written, item in given.items():
+            here = (*path, written)
+            key = self.read(here, self._key(here, written, shape.parts[0]), shape.parts[0])
+            if key in entries and shape.parts[1].kind is dict:
+                self.fault(here, f"There already are parameters for {key[:130]!r}.")
+            if (item := self.read(here, item, shape.parts[1])) is None or key is None:
+                whole = False
+            elif item != "":  # An empty user is the same as none.
+                entries[key] = item
+        return entries if whole or not shape.required else None
 
-    def parties(self, path: KeyPath, value: Any) -> dict[str, list[str]]:
-        """Empty if any part is unsound, since every later check would be misled by the rest."""
-        what = "a mapping of roles to party ids, such as {guest: [9999], host: [10000]}"
-        parties, sound = {}, True
-        for role, listed in self.mapping(path, value, what, required=True).items():
-            ids = [self.id(*item) for item in self.items((*path, role), listed)]
-            sound &= self.name((*path, role), role, "a role") is not None and None not in ids
-            parties[role] = [party for party in ids if party]
-        return parties if sound else {}
-
-
-def present(**fields: Any) -> dict[str, Any]:
-    """The fields that have a value; the others keep the spec's defaults."""
-    return {key: value for key, value in fields.items() if value is not None}
+    def _key(self, path: KeyPath, written: str, shape: Shape) -> Any:
+        """A mapping's key as it is to be checked. Job files may have a placeholder there."""
+        return written

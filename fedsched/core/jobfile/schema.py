@@ -1,78 +1,84 @@
-"""A JSON Schema of job files, for editors. The loader remains the judge of a file."""
+"""Derives the job file's keys, and its JSON Schema for editors, from the models in `spec/spec.py`."""
 
-from typing import Any
+from functools import cache, cached_property
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
 
-from fedsched.core.names import NAME_PATTERN
-from fedsched.core.spec.param_types import TYPES
+from pydantic import BaseModel, JsonValue, TypeAdapter
 
-Schema = dict[str, Any]
+from fedsched.core.spec.spec import InFile, JobSpec
 
 _PLACEHOLDER = {"type": "string", "pattern": r"\$\{params\."}
-_NAME = {"type": "string", "pattern": f"^{NAME_PATTERN}$"}
-_DURATION = {
-    "type": ["number", "string"],
-    "pattern": r"^[0-9]+(\.[0-9]+)? ?(ms|[smhd])?$",
-    "examples": ["90s", "10m", "2h"],
-}
-_TEXT = {"type": "string", "minLength": 1, "maxLength": 200}
 
 
-def _key(description: str, schema: Schema) -> Schema:
-    return {"description": description, "anyOf": [schema, _PLACEHOLDER]}
+class Shape:
+    """Takes a field's type apart: `kind` is `dict`, `list`, a model, or the type of a single value."""
+
+    def __init__(self, annotation: Any, required: bool = False, description: str | None = None) -> None:
+        self.required, self.description = required, description
+        self._annotation, marks = annotation, []
+        while get_origin(annotation) is Annotated or get_args(annotation)[1:] == (NoneType,):
+            annotation, *more = get_args(annotation)
+            marks += [mark for mark in reversed(more) if isinstance(mark, InFile)]
+        self.in_file = marks[0] if marks else InFile()
+        self.kind = get_origin(annotation) or annotation
+        self.is_model = isinstance(self.kind, type) and issubclass(self.kind, BaseModel)
+        # A list's item, or a mapping's key and value. Free-form parameters have none.
+        typed = self.kind in (list, dict) and JsonValue not in get_args(annotation)
+        self.parts = [Shape(part) for part in get_args(annotation)] if typed else []
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self._annotation)
+
+    @cached_property
+    def what(self) -> str:
+        """Completes "This must be ..."."""
+        if self.in_file.what or self.kind is dict or self.is_model:
+            return self.in_file.what or "a mapping"
+        match self.json_schema():
+            case {"type": "boolean"}:
+                return "true or false"
+            case {"type": "integer", "minimum": least, "maximum": most}:
+                return f"a whole number from {least} to {most}"
+            case {"enum": choices}:
+                return f"one of {', '.join(map(str, choices))}"
+        return "as `fedsched job schema` describes it"
+
+    def json_schema(self) -> dict[str, Any]:
+        if self.is_model:
+            keys = keys_of(self.kind)
+            properties = {key: shape._key_schema() for key, shape in keys.items()}
+            required = [key for key, shape in keys.items() if shape.required]
+            return {
+                "type": "object",
+                "properties": properties,
+                "required": required,
+                "additionalProperties": False,
+            }
+        inner = self.parts[-1].json_schema() if self.parts else True
+        if self.kind is dict:
+            return {"type": "object", "additionalProperties": inner}
+        if self.kind is list:
+            return {"anyOf": [inner, {"type": "array", "items": inner}]}
+        schema = self.in_file.schema or self.adapter.json_schema()
+        return schema["anyOf"][0] if schema.get("anyOf", [])[1:] == [{"type": "null"}] else schema
+
+    def _key_schema(self) -> dict[str, Any]:
+        schema = self.json_schema() if self.kind is dict else {"anyOf": [self.json_schema(), _PLACEHOLDER]}
+        return {"description": self.description, **schema}
 
 
-def _one_or_more(item: Schema) -> Schema:
-    return {"anyOf": [item, {"type": "array", "items": item}]}
-
-
-def _mapping(description: str, values: Schema | bool = True) -> Schema:
-    return {"description": description, "type": "object", "additionalProperties": values}
-
-
-def _integer(least: int, most: int) -> Schema:
-    return {"type": "integer", "minimum": least, "maximum": most}
-
-
-def job_file_schema() -> Schema:
-    step = {
-        "uses": _key("The component's name; see `fedsched component list`.", _NAME),
-        "roles": _key("Default: those of the job's roles that the component serves.", _one_or_more(_NAME)),
-        "inputs": _mapping("For each input, STEP.OUTPUT or several.", _one_or_more({"type": "string"})),
-        "with": _mapping("The component's parameters."),
-        "at": _mapping("Parameters for one role, party id or ROLE:PARTY.", {"type": "object"}),
-        "needs": _key("Steps that must be done first, though no data comes from them.", _one_or_more(_NAME)),
-        "need_run": _key("False skips the step, which then hands its input on.", {"type": "boolean"}),
-        "retries": _key("How often a failed step is tried again.", _integer(0, 100)),
-        "retry_delay": _key("The pause before the first retry. It doubles each time.", _DURATION),
-        "timeout": _key("The longest that one attempt may run.", _DURATION),
-        "cores": _key("For each of its tasks.", _integer(1, 100_000)),
-        "memory": _key("The most that each of its tasks may use, like 2GB.", {"type": ["string", "integer"]}),
+@cache
+def keys_of(model: type[BaseModel]) -> dict[str, Shape]:
+    """The keys that a job file may set in a model."""
+    shapes = {
+        field.alias or name: Shape(field.rebuild_annotation(), field.is_required(), field.description)
+        for name, field in model.model_fields.items()
     }
-    job = {
-        "name": _key("What lists show the job as.", _TEXT),
-        "experiment": _key("The group that the job is filed under.", _TEXT),
-        "parties": _mapping("For each role, its party ids.", _one_or_more({"type": ["string", "integer"]})),
-        "params": _mapping("Defaults for ${params.KEY}, which KEY=VALUE replaces at submit."),
-        "param_types": _mapping(
-            "Types for params. One whose default is null must be given.", {"enum": list(TYPES)}
-        ),
-        "steps": _mapping(
-            "The job's graph, by step name.",
-            {"type": "object", "properties": step, "required": ["uses"], "additionalProperties": False},
-        ),
-        "timeout": _key("The longest that the job may run.", _DURATION),
-        "priority": _key("Higher goes first, among one initiator's jobs.", _integer(-1_000_000, 1_000_000)),
-        "parallelism": _key("How many of its largest step the job reserves cores for.", _integer(1, 1000)),
-        "polled": _key("Ask the members for their reports, instead of being told.", {"type": "boolean"}),
-        "users": _mapping(
-            "For each party id, the user that its tasks run for.", {"type": ["string", "integer"]}
-        ),
-    }
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "fedsched job file",
-        "type": "object",
-        "properties": job,
-        "required": ["parties", "steps"],
-        "additionalProperties": False,
-    }
+    return {key: shape for key, shape in shapes.items() if shape.in_file.allowed}
+
+
+def job_file_schema() -> dict[str, Any]:
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "fedsched job file"}
+    return head | Shape(JobSpec).json_schema()

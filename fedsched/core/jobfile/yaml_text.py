@@ -1,4 +1,4 @@
-"""YAML 1.2 as plain values. They are built from ruamel's node tree, so no tag ever constructs anything."""
+"""Parses YAML 1.2 into plain values, from ruamel's node tree, so that no tag ever constructs an object."""
 
 from typing import Any
 
@@ -7,18 +7,12 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.scanner import Scanner
 
-from fedsched.core.jobfile.documents import (
-    MAX_DEPTH,
-    MAX_YAML_CHARACTERS,
-    TOO_DEEP,
-    Budget,
-    Layout,
-    Unreadable,
-    check_bounds,
-    describe,
-    repeated_key,
-)
+from fedsched.core.jobfile.layout import Layout, repeated_key
 from fedsched.core.spec.faults import KeyPath
+from fedsched.core.spec.values import MAX_DEPTH, TOO_DEEP, Budget, Unreadable, check_bounds, describe
+
+# YAML is parsed a hundred times more slowly than JSON.
+MAX_YAML_CHARACTERS = 2**20
 
 _CORE_TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("str", "timestamp", "value", "merge", "yaml")
@@ -43,7 +37,7 @@ def parse_yaml(text: str) -> tuple[Any, Layout]:
 
 
 class _ShallowScanner(Scanner):
-    """Scanning takes time quadratic in the number of open brackets, so their limit is checked this early."""
+    """Limits nesting while scanning, which takes time quadratic in the number of open brackets."""
 
     def fetch_flow_collection_start(self, *args: Any, **kwargs: Any) -> None:
         if self.flow_level > MAX_DEPTH:
@@ -61,7 +55,7 @@ def _compose(text: str) -> Any:
         mark = error.problem_mark or error.context_mark
         said = ", ".join(part for part in (error.context, error.problem) if part)[:200]
         hint = ""
-        if "'\\t'" in said:
+        if mark and text.startswith("\t", mark.index):
             hint = "Indent with spaces, not tabs."
         elif mark and "${" in "".join(text.split("\n")[mark.line : mark.line + 1]):
             hint = 'Inside { } or [ ], put a placeholder in quotes: "${params.KEY}".'
@@ -99,6 +93,8 @@ def _tag(node: Any) -> str:
 
 
 class _Builder:
+    """Builds plain values and their layout from YAML nodes."""
+
     def __init__(self) -> None:
         self.layout = Layout()
         self._budget = Budget()

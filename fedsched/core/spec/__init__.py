@@ -1,1 +1,1 @@
-"""The job spec, and what can be derived from it and checked without a server."""
+"""Defines the job spec, and checks it without a server."""

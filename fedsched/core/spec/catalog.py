@@ -1,4 +1,4 @@
-"""What a party knows of its components without importing them."""
+"""Describes a party's components, so that the server need not import them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ParameterInfo:
+    """Describes one parameter of a component."""
+
     name: str
     type: str  # As a person reads it: `int`, `str | None`.
     required: bool
@@ -16,6 +18,8 @@ class ParameterInfo:
 
 @dataclass(frozen=True)
 class ComponentInfo:
+    """Describes one component: its inputs, outputs, roles and parameters."""
+
     name: str
     digest: str  # Of the source, so that a change of code is noticed.
     doc: str = ""
@@ -38,6 +42,8 @@ class ComponentInfo:
 
 @dataclass(frozen=True)
 class Catalog:
+    """Lists a party's components, and the files that failed to load."""
+
     components: dict[str, ComponentInfo] = field(default_factory=dict)
     # File or entry point to why it could not be loaded. For this party's users only.
     broken: dict[str, str] = field(default_factory=dict)
@@ -45,7 +51,7 @@ class Catalog:
 
 @dataclass(frozen=True)
 class ParameterFault:
-    """A parameter that a component does not accept. The text may go to the job's initiator."""
+    """Says why a component rejects a parameter. The text may go to the job's initiator."""
 
     path: tuple[str | int, ...]  # Into the parameters; empty if it concerns them as a whole.
     message: str

@@ -1,4 +1,4 @@
-"""A mistake in a job, or a remark on it, with where it stands."""
+"""Describes the mistakes in a job, and turns them into one error."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ KeyPath = tuple[str | int, ...]
 
 
 class Fault(BaseModel):
-    """`path` leads into the job spec. Only the initiator can turn it into `file`, `line` and `key`."""
+    """Describes one mistake in a job, or one warning.
+
+    `path` leads into the job spec. Only the initiator can turn it into `file`, `line` and `key`.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -22,6 +25,10 @@ class Fault(BaseModel):
     file: str | None = None
     line: int | None = None
     key: str | None = None
+    # The message without its step and party, by which the same fault at several parties is told once.
+    detail: str | None = None
+    # The known name that a misspelt one probably stands for.
+    meant: str | None = None
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)

@@ -1,4 +1,4 @@
-"""What can be checked of a job without knowing its components. The spec may come from a hostile party."""
+"""Checks a job's graph and size, without knowing its components. The spec may come from a hostile party."""
 
 import heapq
 import json
@@ -9,7 +9,12 @@ from itertools import chain, islice
 from typing import Any
 
 from fedsched.core.errors import suggest
-from fedsched.core.jobfile.documents import (
+from fedsched.core.names import NAME_PATTERN
+from fedsched.core.spec.faults import Fault, KeyPath, refusal
+from fedsched.core.spec.param_types import check_params
+from fedsched.core.spec.parameters import PLACEHOLDER
+from fedsched.core.spec.spec import NEED_RUN, JobSpec
+from fedsched.core.spec.values import (
     MAX_CHARACTERS,
     MAX_DEPTH,
     MAX_FAULTS,
@@ -17,11 +22,6 @@ from fedsched.core.jobfile.documents import (
     describe,
     scalar_problem,
 )
-from fedsched.core.names import NAME_PATTERN
-from fedsched.core.spec.faults import Fault, KeyPath, refusal
-from fedsched.core.spec.param_types import check_params
-from fedsched.core.spec.parameters import PLACEHOLDER
-from fedsched.core.spec.spec import NEED_RUN, JobSpec
 
 MAX_STEPS = 5000
 MAX_PARTIES = 100

@@ -1,4 +1,4 @@
-"""`KEY=VALUE` and `STEP.KEY=VALUE`: changing a job's parameters without editing its file."""
+"""Applies `KEY=VALUE` and `STEP.KEY=VALUE`, which change a job's parameters without editing its file."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,9 +7,9 @@ from types import MappingProxyType
 from typing import Any
 
 from fedsched.core.errors import Invalid, suggest
-from fedsched.core.jobfile.documents import MAX_DEPTH, describe, read_document, scalar_problem
 from fedsched.core.spec.parameters import substitute
 from fedsched.core.spec.spec import NEED_RUN, JobSpec, Step
+from fedsched.core.spec.values import MAX_DEPTH, describe, plain_copy, scalar_problem
 
 NO_PARAMS: Mapping[str, Any] = MappingProxyType({})
 # Each one copies a part of the job.
@@ -18,6 +18,8 @@ MAX_OVERRIDES = 1000
 
 @dataclass(frozen=True)
 class Override:
+    """Holds one value that replaces a job's or a step's parameter."""
+
     key: str
     given: Any
     is_raw: bool  # Typed on a command line, so that its type is still to be decided.
@@ -30,13 +32,13 @@ class Override:
             value = json.loads(self.given, parse_constant=str)
         except (ValueError, RecursionError):
             return self.given
-        return read_document({self.key: value}, "parameters").value[self.key]
+        return plain_copy({self.key: value}, "parameters")[self.key]
 
 
 def read_overrides(params: Mapping[str, Any], assignments: Sequence[str]) -> Iterator[Override]:
     if len(params) + len(assignments) > MAX_OVERRIDES:
         raise Invalid(f"At most {MAX_OVERRIDES:,} parameters can be set over a job.", "Put them in its file.")
-    for key, value in read_document(params, "parameters").value.items():
+    for key, value in plain_copy(params, "parameters").items():
         yield Override(key, value, is_raw=False)
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -89,14 +91,14 @@ def _set_in_step(step: Step, path: list[str], override: Override, params: Mappin
     )
 
 
-def _opened(value: Any, params: Mapping[str, Any]) -> Any:
+def _expanded(value: Any, params: Mapping[str, Any]) -> Any:
     """A placeholder may stand for a whole group."""
     return substitute(value, params) if isinstance(value, str) else value
 
 
 def _find(value: Any, path: list[str], params: Mapping[str, Any]) -> Any:
     for key in path:
-        value = _opened(value.get(key), params) if isinstance(value, dict) else None
+        value = _expanded(value.get(key), params) if isinstance(value, dict) else None
     return value
 
 
@@ -104,11 +106,11 @@ def _with(group: Any, path: list[str], value: Any, params: Mapping[str, Any]) ->
     if not path:
         return value
     group = group if isinstance(group, dict) else {}
-    return {**group, path[0]: _with(_opened(group.get(path[0]), params), path[1:], value, params)}
+    return {**group, path[0]: _with(_expanded(group.get(path[0]), params), path[1:], value, params)}
 
 
 def _without(group: dict[str, Any], path: list[str], params: Mapping[str, Any]) -> dict[str, Any]:
-    inner = _opened(group.get(path[0]), params)
+    inner = _expanded(group.get(path[0]), params)
     if path[1:] and isinstance(inner, dict) and (rest := _without(inner, path[1:], params)):
         return {**group, path[0]: rest}
     return {key: value for key, value in group.items() if key != path[0]}

@@ -1,4 +1,4 @@
-"""The types of a job's `params`."""
+"""Infers and checks the types of a job's `params`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fedsched.core.errors import suggest
 from fedsched.core.spec.faults import Fault
 
-ParamType = Literal["str", "int", "float", "bool", "list", "dict"]
+ParamType = Literal["bool", "int", "float", "str", "list", "dict"]
 
 # In the order in which a default's type is told.
 TYPES: dict[ParamType, tuple[type, ...]] = {

@@ -1,4 +1,4 @@
-"""Combining parameters, and filling in `${params.KEY}`."""
+"""Merges parameters, and fills in `${params.KEY}`."""
 
 import json
 import re
@@ -15,6 +15,18 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         both_groups = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(merged[key], value) if both_groups else value
     return merged
+
+
+def split_common(scopes: Mapping[str, Mapping[str, Any]]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The values that all scopes share, and the rest of each scope that has more."""
+    common = {
+        key: value
+        for key, value in next(iter(scopes.values()), {}).items()
+        # `repr` tells 1 from true and from 1.0.
+        if all(key in other and repr(other[key]) == repr(value) for other in scopes.values())
+    }
+    rest = {scope: {k: v for k, v in own.items() if k not in common} for scope, own in scopes.items()}
+    return common, {scope: own for scope, own in rest.items() if own}
 
 
 def substitute(value: Any, params: Mapping[str, Any]) -> Any:

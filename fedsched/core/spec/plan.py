@@ -1,4 +1,4 @@
-"""A job spec with what follows from it worked out once: order, seats and cores."""
+"""Derives the order, seats and cores of a job from its spec."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -12,7 +12,10 @@ FREE_ROLE = "arbiter"
 
 
 class Plan:
-    """All but `text`, `digest` and `spec` may be read only once `check_graph` has passed the spec."""
+    """Holds a job spec, and caches what is derived from it.
+
+    All but `text`, `digest` and `spec` may be read only once `check_graph` has passed the spec.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -1,4 +1,4 @@
-"""Turning a training job into the job that replays its fitted steps on new tables."""
+"""Turns a training job into the job that replays its fitted steps on new tables."""
 
 from collections.abc import Collection, Mapping
 
@@ -35,7 +35,7 @@ def replay(
         )
 
     def through_dropped(reference: str) -> list[str]:
-        """A step that only shaped the training gives way to its own source."""
+        """Skips a step that predictions leave out, and follows its input instead."""
         while True:
             source = reference.partition(".")[0]
             info = components.get(spec.steps[source].uses)

@@ -1,9 +1,9 @@
-"""The checks of a job that need nothing but its spec and what a party knows of its components."""
+"""Checks a job's steps against the components that a party has installed."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from fedsched.core.errors import suggest
+from fedsched.core.errors import closest, suggest
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.faults import Fault, KeyPath
 from fedsched.core.spec.graph import check_graph
@@ -60,6 +60,7 @@ def not_installed(step: str, uses: str, party: str, known: Collection[str] | Non
         code="component",
         message=f"Step {step} uses {uses!r}, which is not installed at party {party}.",
         hint=f"Ask party {party} to install it." if known is None else suggest(uses, known, "components"),
+        meant=closest(uses, known or ()),
         party_id=party,
         path=("steps", step, "uses"),
     )
@@ -98,7 +99,7 @@ def parameter_path(spec: JobSpec, step: str, seat: Seat, path: KeyPath) -> KeyPa
 
 
 def check_step(plan: Plan, name: str, components: Components) -> Iterator[Fault]:
-    """Whether a step is wired and staffed as its component needs."""
+    """Checks that a step has the inputs and roles that its component needs."""
     step, working = plan.spec.steps[name], plan.working_seats[name]
     info = components[step.uses]
     here: KeyPath = ("steps", name)

@@ -1,1 +1,1 @@
-"""From what each party timed to one trace of a job, and from that to its critical path."""
+"""Joins the parties' timings into one trace of a job, and finds its critical path."""

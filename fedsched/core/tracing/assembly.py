@@ -16,7 +16,7 @@ Place = tuple[str | None, int | None, str | None, str]  # A task's step, version
 
 def assemble(about: Mapping[str, Any], timings: Mapping[str, Timings], guesses: Mapping[str, int]) -> Trace:
     """`about` holds the fields of a `Trace` that are not times. `timings` has its `party_id` at least."""
-    me, parts = about["party_id"], _Parts()
+    me, parts = about["party_id"], _SpanCollector()
     for party, timed in timings.items():
         parts.add_party(party, timed, timings)
     links = parts.links()
@@ -29,7 +29,7 @@ def assemble(about: Mapping[str, Any], timings: Mapping[str, Timings], guesses: 
     for span in spans:
         party, end = span.pop("clock"), span["end"]
         span["ts"], span["end"] = clocks.at(party, span["ts"]), None if end is None else clocks.at(party, end)
-    parts.tidy_tasks()
+    parts.clamp_tasks()
     for span in spans:
         end = span.pop("end")
         span["dur"] = max(0, (now if end is None else end) - span["ts"])
@@ -53,8 +53,8 @@ def assemble(about: Mapping[str, Any], timings: Mapping[str, Timings], guesses: 
     return Trace.model_validate({**about, **times, "spans": spans, "links": arrows})
 
 
-class _Parts:
-    """Spans, each still on its own clock, and what ties them together."""
+class _SpanCollector:
+    """Collects spans, each still on its party's clock, and the links between them."""
 
     def __init__(self) -> None:
         self.spans: list[Row] = []
@@ -67,17 +67,12 @@ class _Parts:
 
     def _add(self, party: str, kind: str, name: str, ts: int, end: int | None, **more: Any) -> Row:
         span = {
-            "task": None,
+            **dict.fromkeys(("task", "role", "step", "version", "worker", "peer")),
             "party_id": party,
-            "role": None,
-            "step": None,
-            "version": None,
             "name": name,
             "kind": kind,
             "ts": ts,
             "end": end,
-            "worker": None,
-            "peer": None,
             "status": "running" if end is None else None,
             "clock": party,
             **more,
@@ -86,7 +81,7 @@ class _Parts:
         return span
 
     def add_party(self, party: str, timed: Timings, everyone: Mapping[str, Timings]) -> None:
-        """What the initiator has heard of a party stands in for that party's own account."""
+        """Adds a party's spans, and what it recorded of parties that sent no timings."""
         ended = timed.ended_ms and timed.ended_ms * MS
         self.jobs[party] = self._add(
             party, "job", "job", timed.opened_ms * MS, ended, status=timed.status.value
@@ -104,19 +99,19 @@ class _Parts:
 
     def _add_exchange(self, party: str, exchange: Exchange) -> None:
         sent, peer, key, start, duration, paths = exchange
-        kind, telling = "command" if sent else "handle", None
+        kind, linked = "command" if sent else "handle", None
         for path in paths:
             name, step, version, role = _read_path(path)
             place = {"step": step, "version": version, "role": role}
             span = self._add(party, kind, name, start, start + duration, peer=peer, **place)
             if name not in _REPEATED:
-                telling = span
+                linked = span
             if sent and name == "task/start":
                 self._starts.setdefault((step, version, role, peer), (party, start))
             elif not sent and name == "task/report":
                 self._reports[step, version, role, peer] = (party, start)
-        if telling is not None:
-            self._requests[sent][(party, peer, key) if sent else (peer, party, key)] = telling
+        if linked is not None:
+            self._requests[sent][(party, peer, key) if sent else (peer, party, key)] = linked
 
     def _add_task(self, task: TaskTimes) -> Row:
         party, seat = task.party_id, (task.role, task.party_id)
@@ -152,7 +147,7 @@ class _Parts:
         return found
 
     def task_orders(self) -> list[Order]:
-        """These place even a party that shows nothing: its tasks ran between their `start` and their report."""
+        """Each task ran between its `start` and its report, which aligns even a party that sent no timings."""
         orders = []
         for place, task in self._tasks.items():
             if place in self._starts:
@@ -161,8 +156,8 @@ class _Parts:
                 orders.append(Order(task["party_id"], task["end"], *self._reports[place]))
         return orders
 
-    def tidy_tasks(self) -> None:
-        """Once all are on one clock: no task begins before its `start` was sent, or runs on for ever unheard."""
+    def clamp_tasks(self) -> None:
+        """Starts no task before its `start` was sent, and ends an unreported one with its job. Needs one clock."""
         for span in self.spans:
             if span["name"] == "task/start" and span["kind"] == "command":
                 task = self._tasks.get((span["step"], span["version"], span["role"], span["peer"]))

@@ -1,4 +1,4 @@
-"""A trace in Chrome's trace-event format, which Perfetto's UI opens, and back again without loss."""
+"""Converts a trace to Chrome's trace-event format, which Perfetto's UI opens, and back without loss."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

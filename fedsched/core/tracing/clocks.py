@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Order(NamedTuple):
-    """Something that happened at one party before something at another, each on its own clock."""
+    """Records that an event at one party came before an event at another, each timed on its own clock."""
 
     source: str
     sent: int
@@ -16,7 +16,9 @@ class Order(NamedTuple):
 
 
 class Clocks:
-    """Each party gets one offset. Where drift or a jump leaves an effect too early even so, that party's
+    """Converts each party's times to the reference party's clock.
+
+    Each party gets one offset. Where drift or a jump leaves an effect too early even so, that party's
     clock is moved forward from there on.
 
     `guesses` are offsets measured otherwise, for parties that no order ties to the rest.

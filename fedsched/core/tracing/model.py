@@ -1,4 +1,4 @@
-"""A job's trace and profile, as users get them. Times are nanoseconds, on the clock of the party that was asked."""
+"""Defines a job's trace and profile as users get them. Times are nanoseconds, on the clock of the party asked."""
 
 from typing import Annotated, Literal
 
@@ -12,6 +12,8 @@ Category = Literal["computing", "waiting", "queueing", "scheduling"]
 
 
 class Span(BaseModel):
+    """Records one timed activity at one party."""
+
     id: int = Field(description="Its place in the trace's `spans`.")
     task: int | None = Field(description="The id of the `task` span that it lies in.")
     party_id: str
@@ -28,7 +30,7 @@ class Span(BaseModel):
 
 
 class Link(BaseModel):
-    """Something that left one span and reached another, never earlier than it left."""
+    """Records a message from one span to another. It is never received before it is sent."""
 
     kind: Literal["message", "request", "reply"]
     source: int
@@ -38,11 +40,15 @@ class Link(BaseModel):
 
 
 class Missing(BaseModel):
+    """Names a party whose spans are incomplete, and says why."""
+
     party_id: str
     reason: str
 
 
 class Trace(BaseModel):
+    """Holds all parties' spans of one job, on one clock."""
+
     format: Literal[1] = 1
     job_id: str
     name: str
@@ -60,7 +66,7 @@ class Trace(BaseModel):
 
 
 class Segment(BaseModel):
-    """A stretch of the critical path."""
+    """Describes one interval of the critical path."""
 
     ts: int
     dur: int
@@ -73,6 +79,8 @@ class Segment(BaseModel):
 
 
 class Share(BaseModel):
+    """Sums the critical path's time in one step at one party."""
+
     party_id: str
     step: str | None
     category: Category = Field(description="What most of it was.")
@@ -80,6 +88,8 @@ class Share(BaseModel):
 
 
 class Profile(BaseModel):
+    """Says where a job's time went, along its critical path."""
+
     job_id: str
     status: Status
     ts: int

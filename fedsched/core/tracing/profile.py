@@ -1,4 +1,4 @@
-"""The critical path: walking back from a job's end, always to whatever was being waited for."""
+"""Finds a job's critical path, by walking back from its end to whatever was being waited for."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ from fedsched.core.tracing.model import Category, Profile, Segment, Share, Span,
 from fedsched.core.tracing.timings import MS
 
 # A step that began this much later than it could have, just after another ended, needed that one's cores.
-CROWDED_OUT_NS = 100 * MS
+CORES_WAIT_NS = 100 * MS
 # A shorter recv may well have found its message there already.
 BLOCKED_NS = 20 * MS
 
@@ -27,7 +27,7 @@ _DOING: dict[Category, str] = {
 
 
 class _Block(NamedTuple):
-    """A time in which a task could not go on."""
+    """Records an interval in which a task was blocked on another party."""
 
     start: int
     end: int
@@ -37,7 +37,7 @@ class _Block(NamedTuple):
 
 
 def profile(trace: Trace) -> Profile:
-    path = _Walk(trace).path()
+    path = _PathFinder(trace).path()
     division: dict[Category, int] = dict.fromkeys(get_args(Category), 0)
     places: dict[tuple[str, str | None], Counter[Category]] = defaultdict(Counter)
     for segment in path:
@@ -78,7 +78,9 @@ def _end(span: Span) -> int:
     return span.ts + span.dur
 
 
-class _Walk:
+class _PathFinder:
+    """Walks a trace backwards from its end, and collects the critical path's segments."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._now = trace.ts + trace.dur  # It only ever moves back.
@@ -132,7 +134,7 @@ class _Walk:
         cause = max((other for other in needed if other.ts <= limit), key=_end, default=None)
         ended = (self._tasks[index] for index in reversed(range(bisect_right(self._ends, limit))))
         other = next((other for other in ended if other.step != task.step), None)
-        if other is not None and (cause is None or _end(other) - _end(cause) > CROWDED_OUT_NS):
+        if other is not None and (cause is None or _end(other) - _end(cause) > CORES_WAIT_NS):
             return other
         return cause
 

@@ -1,4 +1,4 @@
-"""What one party timed of a job, on its own clock, and how much of that may leave it."""
+"""Defines the timings that one party records of a job, and filters those that it shares or receives."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ Label = Annotated[str, Field(max_length=300)]
 
 
 class Timed(NamedTuple):
-    """A span inside a task. `private` is a component's own span whose name was made at run time."""
+    """Records a span inside a task. `private` is a component's own span whose name was made at run time."""
 
     name: Label
     kind: Literal["phase", "span", "private", "remote", "send", "recv"]
@@ -37,7 +37,7 @@ class Timed(NamedTuple):
 
 
 class Exchange(NamedTuple):
-    """One job's commands in one request, as its sender or its receiver saw them."""
+    """Records one job's commands in one request, as its sender or its receiver saw them."""
 
     sent: bool
     peer: Id
@@ -48,6 +48,8 @@ class Exchange(NamedTuple):
 
 
 class Wait(NamedTuple):
+    """Records an interval in which a job waited for a party."""
+
     what: Literal["approval", "cores", "unreachable"]
     party_id: Id
     start_ms: Millis
@@ -55,6 +57,8 @@ class Wait(NamedTuple):
 
 
 class TaskTimes(BaseModel):
+    """Holds the times and spans of one task."""
+
     step: Name
     version: Count
     role: Name
@@ -66,6 +70,8 @@ class TaskTimes(BaseModel):
 
 
 class Timings(BaseModel):
+    """Holds all that one party recorded of a job, on its own clock."""
+
     final: bool  # Nothing will be added, unless the job is run again.
     now_ns: Nanos
     status: Status
@@ -77,14 +83,14 @@ class Timings(BaseModel):
     dropped: Count = 0
 
     def shown(self, me: str, asker: str) -> "Timings":
-        """Only this party's own doings, under names that cannot hold data or that the asker knows already."""
+        """Keeps only this party's own records, under names that cannot hold data or that the asker knows already."""
         tasks = [_shown(task, asker) for task in self.tasks if task.party_id == me]
         waits = [wait for wait in self.waits if wait.party_id == me]
         exchanges = [exchange for exchange in self.exchanges if exchange.peer == asker]
         return self.model_copy(update={"tasks": tasks, "waits": waits, "exchanges": exchanges})
 
     def confine(self, party: str, asker: str, seats: Mapping[str, Collection[tuple[str, str]]]) -> None:
-        """Of a partner's account, leaves only what that party can have done in a job with these steps and seats."""
+        """Drops from a partner's timings whatever it cannot have done in a job with these steps and seats."""
         attempts: dict[tuple[str, str], dict[int, TaskTimes]] = defaultdict(dict)
         for task in self.tasks:
             if task.party_id == party and (task.role, party) in seats.get(task.step, ()):
@@ -102,7 +108,7 @@ class Timings(BaseModel):
         self.exchanges = [exchange for exchange in self.exchanges if exchange.peer == asker]
 
     def cut_to(self, most: int) -> None:
-        """Tasks and their phases always stay."""
+        """Drops spans and exchanges beyond the limit. Tasks and their phases always stay."""
         for task in self.tasks:
             if len(task.spans) > most:
                 kept = task.spans[: max(0, most)]

@@ -1,4 +1,4 @@
-"""FATE's modules, with the parameters and defaults of FATE 1.11. To support one more, describe it here."""
+"""Lists FATE's modules, with the parameters and defaults of FATE 1.11. To support one more, describe it here."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -36,13 +36,11 @@ MODULES: Mapping[str, str] = MappingProxyType({name: module.component for name, 
 # The rest of FATE's own. Any other name is a user's component.
 UNSUPPORTED = frozenset(
     {
-        *("CacheLoader", "ColumnExpand", "DataIO", "DataStatistics", "FTL", "FeatureImputation"),
-        *("FeatureScale", "FederatedSample", "FeldmanVerifiableSum", "HeteroDataSplit"),
-        *("HeteroFastSecureBoost", "HeteroFeatureBinning", "HeteroFeatureSelection", "HeteroKmeans"),
-        *("HeteroLinR", "HeteroNN", "HeteroPearson", "HeteroPoisson", "HeteroSSHELR", "HeteroSSHELinR"),
-        *("HeteroSecureBoost", "HomoDataSplit", "HomoFeatureBinning", "HomoLR", "HomoNN"),
+        *("CacheLoader", "ColumnExpand", "DataIO", "FTL", "FeatureImputation", "FederatedSample"),
+        *("FeldmanVerifiableSum", "HeteroFastSecureBoost", "HeteroKmeans", "HeteroNN", "HeteroPearson"),
+        *("HeteroPoisson", "HeteroSSHELR", "HeteroSSHELinR", "HomoFeatureBinning", "HomoNN"),
         *("HomoOneHotEncoder", "HomoSecureBoost", "LabelTransform", "LocalBaseline", "ModelLoader"),
-        *("OneHotEncoder", "PSI", "PositiveUnlabeled", "SampleWeight", "Scorecard", "SecureAddExample"),
-        *("SecureInformationRetrieval", "Union"),
+        *("OneHotEncoder", "PSI", "PositiveUnlabeled", "SampleWeight", "Scorecard"),
+        "SecureInformationRetrieval",
     }
 ).difference(SUPPORTED)

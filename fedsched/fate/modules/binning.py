@@ -1,8 +1,8 @@
-"""Feature binning."""
+"""Translates FATE's feature binning."""
 
 from typing import Any
 
-from fedsched.core.jobfile.documents import describe
+from fedsched.core.spec.values import describe
 from fedsched.fate.modules.learning import ENCRYPTION
 from fedsched.fate.rules import Carried, Combined, Given, Module, noted
 

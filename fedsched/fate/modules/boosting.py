@@ -1,8 +1,8 @@
-"""Boosted trees."""
+"""Translates FATE's boosted trees."""
 
 from typing import Any
 
-from fedsched.core.jobfile.documents import describe
+from fedsched.core.spec.values import describe
 from fedsched.fate.modules import learning
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Module, noted
 

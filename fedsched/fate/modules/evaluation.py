@@ -1,4 +1,4 @@
-"""The module that measures a model's predictions."""
+"""Translates FATE's module that measures a model's predictions."""
 
 from fedsched.fate.rules import DATA_ROLES, Carried, Fixed, Module, noted
 

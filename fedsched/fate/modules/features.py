@@ -1,4 +1,4 @@
-"""The modules that scale, describe, split and stack tables, and FATE's toy."""
+"""Translates FATE's modules that scale, describe, split and stack tables, and its toy example."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""The module that finds common ids."""
+"""Translates FATE's module that finds common ids."""
 
 from typing import Any
 

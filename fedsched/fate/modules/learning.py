@@ -1,10 +1,13 @@
-"""The groups of parameters that FATE's learners share: cross-validation, callbacks, prediction, encryption."""
+"""Translates the parameters that FATE's learners share: cross-validation, callbacks, prediction, encryption."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Annotated, Any
 
-from fedsched.core.jobfile.documents import describe
+from pydantic import Field
+
+from fedsched.core.jobfile.schema import Shape
+from fedsched.core.spec.values import describe
 from fedsched.fate.rules import Carried, Combined, Fixed, Given, Rule, noted
 
 INPUTS = ("train_data", "validate_data", "test_data", "model")
@@ -38,6 +41,7 @@ CROSS_VALIDATION: Mapping[str, Rule] = MappingProxyType(
     }
 )
 
+_FOLDS = Shape(Annotated[int, Field(ge=2, le=100)])
 _VALIDATION_KEYS = ("validation_freqs", "early_stopping_rounds", "metrics", "use_first_metric_only")
 
 # Read by `validation`. The keys at the top are the older spelling of those in the group.
@@ -73,8 +77,8 @@ def cross_validation(given: Given) -> dict[str, Any]:
         message = f"{given.module.name}'s cv_param.history_value_type is not supported as {describe(kind)}."
         given.conf.fault(given.paths["cv_param.history_value_type"], message, "Set it to 'score'.")
     settings = {
-        "folds": given.conf.integer(
-            given.paths.get("cv_param.n_splits", ()), given["cv_param.n_splits"], 2, 100
+        "folds": given.conf.read(
+            given.paths.get("cv_param.n_splits", ()), given["cv_param.n_splits"], _FOLDS
         ),
         "shuffle": given.flag("cv_param.shuffle"),
         "seed": given["cv_param.random_seed"],

@@ -1,4 +1,4 @@
-"""The linear models."""
+"""Translates FATE's linear models."""
 
 from typing import Any
 

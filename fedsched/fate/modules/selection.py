@@ -1,9 +1,9 @@
-"""Feature selection. Each of FATE's filter methods becomes one or more of the component's filters."""
+"""Translates FATE's feature selection. Each filter method becomes one or more of the component's filters."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from fedsched.core.jobfile.documents import describe
+from fedsched.core.spec.values import describe
 from fedsched.fate.modules.binning import chosen_columns
 from fedsched.fate.rules import Combined, Given, Module, Rule, noted
 
@@ -70,13 +70,9 @@ def _by_metrics(given: Given, group: str) -> Iterator[Filter]:
 
 
 def _reach(local_only: bool, host_thresholds: Any = None) -> Filter:
-    return (
-        {"local_only": True}
-        if local_only
-        else {"host_thresholds": host_thresholds}
-        if host_thresholds
-        else {}
-    )
+    if local_only:
+        return {"local_only": True}
+    return {"host_thresholds": host_thresholds} if host_thresholds else {}
 
 
 def _filters(given: Given, method: Any) -> Iterator[Filter]:

@@ -1,4 +1,4 @@
-"""The modules that read and reshape one party's tables."""
+"""Translates FATE's modules that read and reshape one party's tables."""
 
 from typing import Any
 

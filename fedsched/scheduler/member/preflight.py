@@ -137,6 +137,7 @@ class Examiner:
                     code="parameter",
                     message=f"Step {step} at party {seat.party_id}: {problem.message}",
                     hint=problem.hint,
+                    detail=problem.message,
                     path=preflight.parameter_path(plan.spec, step, seat, problem.path),
                 )
                 for problem in problems

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fedsched.core.sizes import format_size
+from fedsched.core.units import format_size
 from fedsched.worker.local import processes
 
 INTERVAL_S = 0.05
