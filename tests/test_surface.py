@@ -62,7 +62,9 @@ def _commands(command, path):
 
 def _routes():
     settings = Settings(party_id="9999", url="http://127.0.0.1:9380")
-    api = create_app(SimpleNamespace(party=SimpleNamespace(store=SimpleNamespace(settings=settings)))).api_doc
+    api = create_app(
+        SimpleNamespace(services=SimpleNamespace(store=SimpleNamespace(settings=settings)))
+    ).api_doc
     for path, methods in api["paths"].items():
         for method, route in methods.items():
             query = [each["name"] for each in route.get("parameters", ()) if each["in"] == "query"]

@@ -99,7 +99,7 @@ def test_every_example_is_accepted_or_refused_by_name(shared):
     refused = {name: faults for name, each in examples.items() if (faults := faults_of(each, components))}
     assert {name: faults for name, faults in refused.items() if not fate_examples.named(faults)} == {}
     accepted = {name for name, each in examples.items() if not {name, each["after"]} & refused.keys()}
-    common = {name for name, each in examples.items() if examples.uses_common_modules(each)}
+    common = {name for name, each in examples.items() if fate_examples.uses_common_modules(each)}
     assert (len(examples), len(common)) == (144, 70)
     assert accepted <= common
     assert len(accepted) >= 50
