@@ -1,6 +1,6 @@
 """Defines the rules that translate a FATE module's parameters into a component's."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,13 @@ class Given:
 
     def flag(self, key: str) -> bool:
         return bool(self.conf.read(self.paths.get(key, ()), self[key] or False, _BOOLEAN))
+
+    def check_among(self, key: str, names: Iterable[Any], known: Sequence[str]) -> None:
+        """Refuses an entry of a list parameter that is not supported."""
+        for name in names:
+            if name not in known:
+                message = f"{self.module.name}'s {key} is not supported with {describe(name)}."
+                self.conf.fault(self.paths[key], message, f"Choose among {', '.join(known)}.")
 
     def unused(self, reason: str, *keys: str) -> None:
         """Notes those of the parameters that are set, although the others leave them no effect."""

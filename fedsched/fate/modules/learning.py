@@ -113,10 +113,7 @@ def validation(given: Given) -> dict[str, Any]:
 def _callbacks(given: Given) -> set[str]:
     key = "callback_param.callbacks"
     names = _listed(given[key])
-    for name in names:
-        if name not in _CALLBACK_NAMES:
-            message = f"{given.module.name}'s {key} is not supported with {describe(name)}."
-            given.conf.fault(given.paths[key], message, f"Choose among {', '.join(_CALLBACK_NAMES)}.")
+    given.check_among(key, names, _CALLBACK_NAMES)
     if "ModelCheckpoint" in names:
         message = "ModelCheckpoint has no effect: only the finished model is kept for other jobs."
         given.conf.note(given.paths[key], message)
@@ -126,10 +123,7 @@ def _callbacks(given: Given) -> set[str]:
 def _metrics(given: Given, key: str) -> list[str]:
     aliases, known = dict(_METRIC_ALIASES), (*_CLASS_METRICS, *_REGRESSION_METRICS)
     names = [aliases.get(name, name) for name in (str(name).lower() for name in _listed(given[key]))]
-    for name in names:
-        if name not in known:
-            message = f"{given.module.name}'s {key} is not supported with {describe(name)}."
-            given.conf.fault(given.paths[key], message, f"Choose among {', '.join(known)}.")
+    given.check_among(key, names, known)
     # FATE's default for logistic regression, which is sent for any number of classes.
     return [] if names == ["auc", "ks"] else [name for name in names if name in known]
 

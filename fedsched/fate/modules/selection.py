@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fedsched.core.spec.values import describe
 from fedsched.fate.modules.binning import chosen_columns
 from fedsched.fate.rules import Combined, Given, Module, Rule, noted
 
@@ -106,8 +105,7 @@ def _filters(given: Given, method: Any) -> Iterator[Filter]:
             else:
                 given.conf.expected(given.paths["outlier_param.percentile"], share, "a number from 0 to 1")
         case _:
-            message = f"HeteroFeatureSelection's filter_methods is not supported with {describe(method)}."
-            given.conf.fault(given.paths["filter_methods"], message, f"Choose among {', '.join(_METHODS)}.")
+            given.check_among("filter_methods", [method], _METHODS)
 
 
 def _combine(given: Given) -> dict[str, Any]:
