@@ -4,20 +4,19 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_breast_cancer
-from sklearn.preprocessing import scale
 
 from fedsched import Client, JobBuilder
+from fedsched.cli.trial import demo_data  # Only for sample data; it is not part of the public interface.
 
 network, ids = Path(sys.argv[1]), ["9999", "10000", "10001"]
 hospitals = [Client(network / party) for party in ids]
 
 # Real hospitals would agree on fixed scales for their measurements beforehand.
-cancer = load_breast_cancer()
-patients = pa.table(
-    {"y": cancer.target, **dict(zip(cancer.feature_names, scale(cancer.data).T, strict=True))}
-)
+columns = demo_data.patients().to_pydict()
+benign = 1 - np.array(columns.pop("malignant"))
+patients = pa.table({"y": benign, **{name: (x - np.mean(x)) / np.std(x) for name, x in columns.items()}})
 for index, hospital in enumerate(hospitals):
     hospital.upload_table(patients[index::3], "example/patients", no_id=True, replace=True)
     shutil.copy(Path(__file__).with_name("federated_averaging.py"), network / ids[index] / "components")

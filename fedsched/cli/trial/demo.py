@@ -1,12 +1,10 @@
 """`fedsched demo`."""
 
-import csv
 import json
 import shlex
 import shutil
 import tempfile
 import time
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +18,7 @@ from fedsched.cli.trial.network import DEFAULT_PARTIES
 from fedsched.core.errors import FedschedError
 
 if TYPE_CHECKING:
-    from fedsched.client import Client, Job
+    from fedsched.client import Client
 
 GUEST, HOST, ARBITER = DEFAULT_PARTIES
 
@@ -99,16 +97,13 @@ def _write(folder: Path) -> None:
 
 
 def _train(guest: "Client", host: "Client") -> dict[str, Any]:
-    import pyarrow.csv
-
     from fedsched.cli.trial import demo_data
 
     output.say(f"Data: {demo_data.CREDIT}.")
     tables = demo_data.split()
     for role, client, own in (("guest", guest, tables.guest), ("host", host, tables.host)):
         for name, table in own.items():
-            pyarrow.csv.write_csv(table, content := BytesIO())
-            stored = client.upload_table(BytesIO(content.getvalue()), name)
+            stored = client.upload_table(table, name)
             output.say(f"The {role} stores {name}: {stored['rows']} rows, {len(stored['columns'])} columns.")
 
     job = guest.submit(demo_data.job(GUEST, HOST, ARBITER))
@@ -118,20 +113,15 @@ def _train(guest: "Client", host: "Client") -> dict[str, Any]:
             f"The demo's job ended as {job.status}: {job.reason}",
             "With --keep the parties stay up, and `fedsched job logs last` shows what their tasks printed.",
         )
-    held_out_ids = _ids(job, "align_held_out")
+    held_out_ids = job.output("align_held_out")["id"].to_pylist()
     return {
         "joint_auc": {metric["name"]: metric["value"] for metric in job.metrics("evaluate")}["test_auc"],
         "guest_auc": demo_data.guest_auc(tables, held_out_ids),
-        "train_rows": len(_ids(job, "align")),
+        "train_rows": len(job.output("align")),
         "held_out_rows": len(held_out_ids),
         "job_id": job.job_id,
         "data": demo_data.CREDIT,
     }
-
-
-def _ids(job: "Job", step: str) -> list[str]:
-    job.download_output(step, content := BytesIO())
-    return [row["id"] for row in csv.DictReader(content.getvalue().decode("utf-8-sig").splitlines())]
 
 
 def _described(found: output.Record) -> list[str]:

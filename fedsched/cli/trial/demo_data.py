@@ -1,19 +1,16 @@
 """The demo's tables and job: a public data set, split as if two organisations had collected it."""
 
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_breast_cancer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+import pyarrow.csv
 
 CREDIT = (
     "Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian, "
-    "from the UCI Machine Learning Repository, as shipped with scikit-learn"
+    "from the UCI Machine Learning Repository, under CC BY 4.0"
 )
 LABEL = "malignant"
 # Weak on purpose: the demo shows what a partner's columns add.
@@ -31,11 +28,15 @@ class Split:
     host: dict[str, pa.Table]
 
 
+def patients() -> pa.Table:
+    """The whole data set: the label and 30 measurements. breast_cancer.txt has its source and licence."""
+    return pyarrow.csv.read_csv(str(files("fedsched.cli.trial") / "breast_cancer.csv.gz"))
+
+
 def split() -> Split:
-    data, random = load_breast_cancer(), np.random.default_rng(_SEED)
-    features = {name.replace(" ", "_"): data.data[:, i] for i, name in enumerate(data.feature_names)}
-    ids = [f"patient-{row:03}" for row in range(len(data.target))]
-    whole = pa.table({"id": ids, LABEL: 1 - data.target, **features})
+    data, random = patients(), np.random.default_rng(_SEED)
+    ids = [f"patient-{row:03}" for row in range(len(data))]
+    whole = data.add_column(0, "id", [ids])
     at_guest = whole.select(["id", LABEL, *GUEST_FEATURES])
     at_host = whole.drop_columns([LABEL, *GUEST_FEATURES])
 
@@ -49,15 +50,27 @@ def split() -> Split:
 
 
 def guest_auc(tables: Split, held_out_ids: list[str]) -> float:
-    """What the guest gets by itself: trained on all its own rows, and judged on the given ones."""
+    """The AUC, on the given rows, of a logistic regression on all the guest's own training rows."""
     train, held_out = tables.guest["demo/train"], tables.guest["demo/held_out"]
     held_out = held_out.filter(np.isin(held_out["id"].to_pylist(), held_out_ids))
 
-    def matrix(table: pa.Table) -> Any:
-        return np.column_stack([table[name].to_numpy() for name in GUEST_FEATURES])
+    x, x_held_out = (np.column_stack(table.select(GUEST_FEATURES).columns) for table in (train, held_out))
+    mean, deviation = x.mean(axis=0), x.std(axis=0)
+    scores = (
+        (x_held_out - mean) / deviation @ _logistic_weights((x - mean) / deviation, train[LABEL].to_numpy())
+    )
+    positive = held_out[LABEL].to_numpy() == 1
+    return float(np.mean(np.sign(scores[positive, None] - scores[~positive]) + 1) / 2)
 
-    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(matrix(train), train[LABEL].to_numpy())
-    return float(roc_auc_score(held_out[LABEL].to_numpy(), model.decision_function(matrix(held_out))))
+
+def _logistic_weights(x: Any, y: Any) -> Any:
+    """Fits by Newton's method, with an L2 penalty of 1 on all but the intercept, which is not returned."""
+    penalty = np.diag([1.0] * x.shape[1] + [0.0])
+    x, weights = np.column_stack([x, np.ones(len(x))]), np.zeros(len(penalty))
+    for _ in range(20):
+        p = 1 / (1 + np.exp(-x @ weights))
+        weights -= np.linalg.solve(x.T * (p * (1 - p)) @ x + penalty, x.T @ (p - y) + penalty @ weights)
+    return weights[:-1]
 
 
 def job(guest: str, host: str, arbiter: str) -> dict[str, Any]:
