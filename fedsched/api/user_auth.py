@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from flask import Response, g, request
 from flask_openapi.blueprint import APIBlueprint
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError, create_model
 from pydantic_core import to_json
 
 from fedsched.api import sessions
@@ -48,6 +48,11 @@ def routes(name: str) -> APIBlueprint:
     return APIBlueprint(
         name, name, url_prefix=PREFIX, abp_tags=[{"name": name}], abp_security=[{"token": []}]
     )
+
+
+def list_of(item: Any, name: str = "") -> type[BaseModel]:
+    """The model of a reply that is a list. OpenAPI calls it `ItemList`, in place of pydantic's generic name."""
+    return create_model(f"{name or item.__name__}List", __base__=RootModel[list[item]])
 
 
 def bearer_token() -> str:

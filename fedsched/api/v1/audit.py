@@ -1,10 +1,10 @@
 """The audit record."""
 
 from flask import Response
-from pydantic import Field, RootModel
+from pydantic import Field
 
 from fedsched.api.node import services
-from fedsched.api.user_auth import Query, respond, routes
+from fedsched.api.user_auth import Query, list_of, respond, routes
 from fedsched.operation.access import audit
 
 blueprint = routes("audit")
@@ -22,7 +22,7 @@ class NotedHead(Query):
     head: str | None = Field(default=None, max_length=64, description="A head hash that was noted earlier.")
 
 
-@blueprint.get("/audit", responses={200: RootModel[list[audit.EntryView]]})
+@blueprint.get("/audit", responses={200: list_of(audit.EntryView)})
 def list_audit(query: EntryChoice) -> Response:
     """Who did what at this party, newest first."""
     return respond(

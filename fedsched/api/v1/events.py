@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from typing import Any, get_args
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import Query, respond, routes
+from fedsched.api.user_auth import Query, list_of, respond, routes
 from fedsched.core.errors import Unavailable
 from fedsched.operation import webhooks
 from fedsched.operation.views import job_events
@@ -63,7 +63,7 @@ def stream_events(query: Listening) -> Response:
     return response
 
 
-@blueprint.get("/webhooks", responses={200: RootModel[list[webhooks.WebhookView]]})
+@blueprint.get("/webhooks", responses={200: list_of(webhooks.WebhookView)})
 def list_webhooks() -> Response:
     """The webhooks, and how their calls fare."""
     return respond(webhooks.listed(services().store))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from urllib.parse import urlencode
 
 from flask import Response, request
-from pydantic import BaseModel, Field, JsonValue, RootModel
+from pydantic import BaseModel, Field, JsonValue
 
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import Query, respond, routes, user
+from fedsched.api.user_auth import Query, list_of, respond, routes, user
 from fedsched.core.errors import Invalid
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.spec.spec import Seconds
@@ -114,7 +114,7 @@ def validate_job(body: JobSource) -> Response:
     return respond(Validated(notes=services().submission.validate(services().drafts.draft(body))))
 
 
-@blueprint.get("/jobs", responses={200: RootModel[list[JobSummary]]})
+@blueprint.get("/jobs", responses={200: list_of(JobSummary)})
 def list_jobs(query: Listing) -> Response:
     """Jobs, newest first. A full page has a `Link` header to the next."""
     try:
@@ -193,7 +193,7 @@ def delete_job(path: JobPath) -> Response:
     return respond(services().deletion.delete_job(path.job))
 
 
-@blueprint.post("/gc", responses={200: RootModel[list[Expired]]})
+@blueprint.post("/gc", responses={200: list_of(Expired)})
 def collect_jobs(body: Collection) -> Response:
     """Delete the jobs that ended long ago."""
     settings = services().store.settings

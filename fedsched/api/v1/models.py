@@ -3,10 +3,10 @@
 import tempfile
 
 from flask import Response, send_file
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import body_chunks, services
-from fedsched.api.user_auth import respond, routes
+from fedsched.api.user_auth import list_of, respond, routes
 from fedsched.api.v1.jobs import submit
 from fedsched.operation.data.models import ModelView
 from fedsched.operation.views.jobs import JobView
@@ -24,7 +24,7 @@ class Prediction(BaseModel):
     )
 
 
-@blueprint.get("/models", responses={200: RootModel[list[ModelView]]})
+@blueprint.get("/models", responses={200: list_of(ModelView)})
 def list_models() -> Response:
     """Models, newest first."""
     return respond(services().models.all())

@@ -1,10 +1,10 @@
 """This party's card, and the parties that it is paired with."""
 
 from flask import Response
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import respond, routes
+from fedsched.api.user_auth import list_of, respond, routes
 from fedsched.operation.access.peers import PeerView, Reach
 from fedsched.transport.peer_check import LinkCheck, Rotation
 from fedsched.trust.keys import Card
@@ -37,19 +37,19 @@ def rotate_key() -> Response:
     return respond(node().checker.rotate_key())
 
 
-@blueprint.get("/peers", responses={200: RootModel[list[PeerView]]})
+@blueprint.get("/peers", responses={200: list_of(PeerView)})
 def list_peers() -> Response:
     """The parties that this one is paired with."""
     return respond(services().peers.all())
 
 
-@blueprint.post("/peers", responses={200: RootModel[list[PeerView]]})
+@blueprint.post("/peers", responses={200: list_of(PeerView)})
 def add_peers(body: NewPeers) -> Response:
     """Pair with parties. This party's own card is passed over."""
     return respond(services().peers.add(body.cards, Reach(**body.model_dump(exclude={"cards"}))))
 
 
-@blueprint.post("/peers/check", responses={200: RootModel[list[LinkCheck]]})
+@blueprint.post("/peers/check", responses={200: list_of(LinkCheck)})
 def check_peers(body: PeerChoice) -> Response:
     """Test the link to one peer, or to all, in both directions."""
     return respond(node().checker.check(body.party_id))

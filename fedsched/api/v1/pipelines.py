@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import services
-from fedsched.api.user_auth import Query, respond, routes
+from fedsched.api.user_auth import Query, list_of, respond, routes
 from fedsched.operation.data.pipelines import PipelineSummary, PipelineView
 from fedsched.operation.views.experiments import Compared, ExperimentView
 
@@ -30,7 +30,7 @@ class Comparison(Query):
     experiment: str | None = Field(default=None, description="Adds all of its jobs.")
 
 
-@blueprint.get("/pipelines", responses={200: RootModel[list[PipelineSummary]]})
+@blueprint.get("/pipelines", responses={200: list_of(PipelineSummary)})
 def list_pipelines() -> Response:
     """Every version of every pipeline."""
     return respond(services().pipelines.all())
@@ -49,19 +49,19 @@ def show_pipeline(path: PipelinePath) -> Response:
     return respond(services().pipelines.show(path.pipeline))
 
 
-@blueprint.delete("/pipelines/<pipeline>", responses={200: RootModel[list[PipelineSummary]]})
+@blueprint.delete("/pipelines/<pipeline>", responses={200: list_of(PipelineSummary)})
 def delete_pipeline(path: PipelinePath) -> Response:
     """Delete a version of a pipeline; by default all."""
     return respond(services().pipelines.delete(path.pipeline))
 
 
-@blueprint.get("/experiments", responses={200: RootModel[list[ExperimentView]]})
+@blueprint.get("/experiments", responses={200: list_of(ExperimentView)})
 def list_experiments() -> Response:
     """Experiments, the one with the newest job first."""
     return respond(services().experiments.all())
 
 
-@blueprint.get("/comparison", responses={200: RootModel[list[Compared]]})
+@blueprint.get("/comparison", responses={200: list_of(Compared)})
 def compare_jobs(query: Comparison) -> Response:
     """Jobs' differing parameters and their metrics."""
     return respond(services().experiments.compare(query.job, query.experiment))

@@ -1,10 +1,10 @@
 """What a job's tasks left at this party, and what other members show of theirs."""
 
 from flask import Response
-from pydantic import Field, RootModel
+from pydantic import Field
 
 from fedsched.api.node import services
-from fedsched.api.user_auth import Query, respond, routes, user
+from fedsched.api.user_auth import Query, list_of, respond, routes, user
 from fedsched.api.v1.downloads import TABLE_FILE, Download, scores_file, table_file
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.protocol.reports import Count
@@ -47,19 +47,19 @@ class OutputChoice(Download):
     role: str | None = None
 
 
-@blueprint.get("/jobs/<job>/metrics", responses={200: RootModel[list[MetricView]]})
+@blueprint.get("/jobs/<job>/metrics", responses={200: list_of(MetricView)})
 def job_metrics(path: JobPath, query: Tracked) -> Response:
     """The metrics of each task's latest attempt."""
     return respond(services().tracker.metrics(path.job, query.step, query.party))
 
 
-@blueprint.get("/jobs/<job>/summaries", responses={200: RootModel[list[SummaryView]]})
+@blueprint.get("/jobs/<job>/summaries", responses={200: list_of(SummaryView)})
 def job_summaries(path: JobPath, query: Tracked) -> Response:
     """Each task's summary, and the size and columns of its outputs."""
     return respond(services().tracker.summaries(path.job, query.step, query.party))
 
 
-@blueprint.get("/jobs/<job>/logs", responses={200: RootModel[list[LogView]]})
+@blueprint.get("/jobs/<job>/logs", responses={200: list_of(LogView)})
 def job_logs(path: JobPath, query: LogChoice) -> Response:
     """The logs of this party's tasks; by default the latest attempts'."""
     with services().store.db.read():

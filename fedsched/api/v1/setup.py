@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import respond, routes
+from fedsched.api.user_auth import list_of, respond, routes
 from fedsched.core.spec.spec import Seconds
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.operation.access.grants import GrantView
@@ -71,7 +71,7 @@ def list_components() -> Response:
     )
 
 
-@blueprint.get("/grants", responses={200: RootModel[list[GrantView]]})
+@blueprint.get("/grants", responses={200: list_of(GrantView)})
 def list_grants() -> Response:
     """What this party allows its partners."""
     return respond(services().grants.all())

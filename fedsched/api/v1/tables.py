@@ -1,10 +1,10 @@
 """This party's stored tables."""
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import body_chunks, services
-from fedsched.api.user_auth import Query, respond, routes
+from fedsched.api.user_auth import Query, list_of, respond, routes
 from fedsched.api.v1.downloads import TABLE_FILE, Download, table_file
 from fedsched.operation.data.tables import TableView, UploadView
 from fedsched.table_files.options import ReadOptions
@@ -34,7 +34,7 @@ class Upload(Query):
     text_column: list[str] = Field(default=[], description="Kept as text, though it looks like numbers.")
 
 
-@blueprint.get("/tables", responses={200: RootModel[list[TableView]]})
+@blueprint.get("/tables", responses={200: list_of(TableView)})
 def list_tables() -> Response:
     """The tables stored at this party."""
     return respond(services().tables.all())

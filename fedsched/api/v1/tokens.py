@@ -1,11 +1,11 @@
 """This party's users."""
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api import sessions
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import respond, routes, user
+from fedsched.api.user_auth import list_of, respond, routes, user
 from fedsched.core.errors import Forbidden
 from fedsched.operation.access import tokens
 from fedsched.trust.roles import Role
@@ -37,7 +37,7 @@ def create_sign_in_link() -> Response:
     return response
 
 
-@blueprint.get("/tokens", responses={200: RootModel[list[tokens.TokenView]]})
+@blueprint.get("/tokens", responses={200: list_of(tokens.TokenView)})
 def list_tokens() -> Response:
     """The named users and their roles."""
     return respond(tokens.listed(services().store))

@@ -1,10 +1,10 @@
 """Where jobs' time went."""
 
 from flask import Response
-from pydantic import BaseModel, Field, RootModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import services
-from fedsched.api.user_auth import respond, routes
+from fedsched.api.user_auth import list_of, respond, routes
 from fedsched.api.v1.jobs import JobPath
 from fedsched.core.tracing.model import Profile, Trace
 from fedsched.scheduler.sharing.traces import JOBS_AT_ONCE_MAX
@@ -33,7 +33,7 @@ def job_profile(path: JobPath) -> Response:
     return respond(services().traces.profile(path.job))
 
 
-@blueprint.post("/traces", responses={200: RootModel[list[Trace | NoTrace]]})
+@blueprint.post("/traces", responses={200: list_of(Trace | NoTrace, "Trace")})
 def many_traces(body: Wanted) -> Response:
     """Several jobs' traces, in the order asked for."""
     texts = (
