@@ -3,7 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fedsched.core.errors import FedschedError, StepError
+from fedsched.core.errors import (
+    Conflict,
+    FedschedError,
+    Forbidden,
+    Invalid,
+    NotFound,
+    StepError,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
 from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
@@ -13,26 +23,29 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Client",
+    "Conflict",
     "Context",
     "FedschedError",
+    "Forbidden",
+    "Invalid",
     "Job",
     "JobBuilder",
     "JobFailed",
     "KeyLength",
+    "NotFound",
     "StepError",
     "TableName",
+    "TooLarge",
+    "Unauthenticated",
+    "Unavailable",
     "Unreachable",
     "__version__",
     "component",
 ]
 
 # Loaded on first use, so that a client command never pays for NumPy and a task never for requests.
-_HOMES = {
-    "Client": "fedsched.client",
-    "Job": "fedsched.client",
-    "JobBuilder": "fedsched.client",
-    "JobFailed": "fedsched.client",
-    "Unreachable": "fedsched.client",
+_MODULES = {
+    **dict.fromkeys(("Client", "Job", "JobBuilder", "JobFailed", "Unreachable"), "fedsched.client"),
     "Context": "fedsched.worker.task.context",
     "KeyLength": "fedsched.worker.task.component",
     "TableName": "fedsched.worker.task.component",
@@ -41,6 +54,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'fedsched' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

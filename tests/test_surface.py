@@ -39,10 +39,12 @@ def _python():
 def _class(path, kind):
     made_by_users = inspect.isfunction(kind.__init__) and kind not in HANDED_OUT
     yield path, _parameters(kind.__init__) if made_by_users else ()
-    names = {*vars(kind), *re.findall(r"self\.(\w+)", inspect.getsource(kind))}
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("fedsched")]
+    members = {name: member for base in reversed(ours) for name, member in vars(base).items()}
+    names = {*members, *re.findall(r"self\.(\w+)", inspect.getsource(kind))}
     for name in names.union(field.name for field in (fields(kind) if is_dataclass(kind) else ())):
         if not name.startswith("_"):
-            member = vars(kind).get(name)
+            member = members.get(name)
             yield f"{path}.{name}", _parameters(member) if inspect.isfunction(member) else ()
 
 

@@ -1,4 +1,4 @@
-"""A job written in Python."""
+"""Builds a job file in Python."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy

@@ -72,6 +72,8 @@ def _authority() -> str | bool:
 
 
 class Connection:
+    """Sends requests to one server with a token, and raises its refusals as errors."""
+
     def __init__(self, url: str, token: str | None, remedy: str, certificate: Path | None = None) -> None:
         """`remedy` says what to do when nothing answers. `certificate` is the server's own, if it is at hand."""
         if token and not (token.isascii() and token.isprintable()):
@@ -113,12 +115,12 @@ class Connection:
             try:
                 return json.loads(reply.content)
             except ValueError:
-                raise self._foreign(reply) from None
+                raise self._not_fedsched(reply) from None
 
     def chunks(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
         with self._reaching(), self._send("GET", path, query, TRANSFER_SECONDS) as reply:
             if reply.headers.get("Content-Type", "").startswith("text/html"):
-                raise self._foreign(reply)
+                raise self._not_fedsched(reply)
             yield from reply.iter_content(_CHUNK_BYTES)
 
     def table(self, path: str, query: Mapping[str, Any]) -> Any:
@@ -179,14 +181,14 @@ class Connection:
             problem = json.loads(reply.content)
             detail, code = str(problem["detail"]), str(problem["code"])
         except (ValueError, KeyError, TypeError):
-            return self._foreign(reply)
+            return self._not_fedsched(reply)
         hint = problem.get("hint") or ""
         if reply.status_code == 401 and not self._token:
             hint = "Give a token with --token or FEDSCHED_TOKEN."
         kind = _ERRORS.get(reply.status_code, errors.FedschedError)
         return kind(detail, hint, code=code, faults=problem.get("faults") or ())
 
-    def _foreign(self, reply: requests.Response) -> errors.FedschedError:
+    def _not_fedsched(self, reply: requests.Response) -> errors.FedschedError:
         if reply.status_code == 413:
             return errors.TooLarge(
                 f"A proxy in front of {self.url} refused the request as too large.", "Raise its limit."

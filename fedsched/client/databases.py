@@ -23,6 +23,8 @@ _FORMS = "Write postgresql://USER@HOST:PORT/NAME or mysql://USER@HOST:PORT/NAME.
 
 @dataclass
 class Result:
+    """A running query, whose rows are fetched and converted one batch at a time."""
+
     schema: pa.Schema
     fetch: Callable[[int], Sequence[Sequence[Any]]]
     where: str

@@ -1,4 +1,4 @@
-"""One job, as a party's user sees it."""
+"""Follows and changes one job, and reads its results."""
 
 import codecs
 import json
@@ -28,7 +28,7 @@ _PAUSE_SECONDS = 0.2
 
 
 class JobFailed(FedschedError):
-    """A job ended otherwise than well. `message` holds its reason, `hint` the remedy, and `job` the job."""
+    """A job ended without success. `message` holds its reason, `hint` the remedy, and `job` the job."""
 
     code = "job_failed"
 
@@ -117,8 +117,7 @@ class Job:
         yield from self._poll(timeout, on_outage, every_change=True)
 
     def why(self) -> Record:
-        why: Record = self._get("why")
-        return why
+        return dict(self._get("why"))
 
     def stop(self) -> Self:
         return self._post("stop")
@@ -141,8 +140,7 @@ class Job:
 
     def delete(self) -> Record:
         """Removes the job at this party, and says what went with it."""
-        removed: Record = self._connection.call("DELETE", self._route())
-        return removed
+        return dict(self._connection.call("DELETE", self._route()))
 
     def metrics(self, step: str | None = None, *, party: str | None = None) -> list[Record]:
         return list(self._get("metrics", step=step, party=party))
@@ -185,7 +183,7 @@ class Job:
         outage = _Outage()
         while True:
             try:
-                # All attempts are listed, because one can print its last words and be retried unseen.
+                # All attempts are listed, because one can print, fail and be retried between two polls.
                 for entry in self._get("logs", step=step, version=attempt, all_versions=attempt is None):
                     key = entry["step"], entry["role"], entry["version"]
                     offset = offsets.get(key, 0)
@@ -198,7 +196,7 @@ class Job:
                 self._long_poll({"until_ended": True}, 2 * _PAUSE_SECONDS)
                 outage = _Outage()
             except Unavailable as error:
-                outage.bear(error)
+                outage.pause(error)
 
     def output(self, step: str, *, name: str | None = None, role: str | None = None) -> "pyarrow.Table":
         """One of this party's data outputs, the step's first unless named, in memory."""
@@ -257,7 +255,7 @@ class Job:
     ) -> Iterator[Self]:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         outage, busy = _Outage(), False
-        # The first question is always asked: a job that had ended may have been run again since.
+        # The first request is always sent: a job that had ended may have been run again since.
         longest_seconds: float = _LONG_POLL_SECONDS
         while True:
             # While a job changes fast, a watcher asks a few times a second and still sees the end at once.
@@ -268,7 +266,7 @@ class Job:
             except Unavailable as error:
                 if on_outage and not outage.began:
                     on_outage(error)
-                outage.bear(error)
+                outage.pause(error)
                 longest_seconds = 0
             else:
                 if changed or outage.began:
@@ -281,13 +279,17 @@ class Job:
                 raise TimeoutError(f"Job {self.job_id} is still {self.status} after {timeout:g} s.")
 
 
+def id_of(job: Job | str) -> str:
+    return job.job_id if isinstance(job, Job) else job
+
+
 class _Outage:
-    """A stretch of time in which the server has not served."""
+    """Limits how long a client retries while the server is unavailable."""
 
     def __init__(self) -> None:
         self.began: float | None = None
 
-    def bear(self, error: Unavailable) -> None:
+    def pause(self, error: Unavailable) -> None:
         """Pauses before the next try, or raises the error once it has lasted too long."""
         self.began = self.began or time.monotonic()
         if time.monotonic() - self.began > _OUTAGE_SECONDS:

@@ -10,6 +10,8 @@ from fedsched.core.errors import Invalid
 
 
 class _Chunks(io.RawIOBase):
+    """Reads an iterator of bytes as a file."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._rest = memoryview(b"")

@@ -1,0 +1,1 @@
+"""The methods of `Client`, one module for each area of the API. A new area is one more base of `Client`."""

@@ -1,0 +1,36 @@
+"""The client's methods for trained models."""
+
+from collections.abc import Mapping, Sequence
+
+from fedsched.client.areas.base import Area, listed
+from fedsched.client.connection import route
+from fedsched.client.files import File, reading
+from fedsched.client.job import Job, Record, id_of
+
+
+class Models(Area):
+    """Uses and moves this party's shares of models, each named by its version or by the job that trained it."""
+
+    def models(self) -> list[Record]:
+        return list(self._get("models"))
+
+    def model(self, model: str) -> Record:
+        return dict(self._get("models", model))
+
+    def predict(self, model: Job | str, tables: Sequence[str] | Mapping[str, str] = ()) -> Job:
+        """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party."""
+        if isinstance(tables, Mapping):
+            tables = [f"{party_id}={table}" for party_id, table in tables.items()]
+        path = route("models", id_of(model), "predict")
+        return Job(self._connection, self._post(path, {"tables": listed(tables)}))
+
+    def export_model(self, model: str, target: File) -> None:
+        """Writes this party's share of the model as a zip archive."""
+        self._connection.download(route("models", model, "archive"), {}, target)
+
+    def import_model(self, source: File) -> Record:
+        with reading(source) as stream:
+            return dict(self._connection.call("POST", "/models", upload=stream))
+
+    def delete_model(self, model: str) -> None:
+        self._delete("models", model)

@@ -1,0 +1,67 @@
+"""The client's methods for peers and grants."""
+
+from collections.abc import Sequence
+
+from fedsched.client.areas.base import Area, listed
+from fedsched.client.job import Record
+
+
+class Sharing(Area):
+    """Pairs with other parties, and says what their jobs may use and see."""
+
+    def card(self) -> Record:
+        """This party's id, URL and public key, for its partners' `add_peers`."""
+        return dict(self._get("card"))
+
+    def add_peers(
+        self,
+        cards: list[Record],
+        url: str | None = None,
+        *,
+        ca_pem: str | None = None,
+        client_cert: str | None = None,
+        client_key: str | None = None,
+        proxy: str | None = None,
+        allow_plain_http: bool = False,
+    ) -> list[Record]:
+        """`ca_pem` is a certificate's text; `client_cert` and `client_key` are absolute paths at the server."""
+        body = {"cards": cards, "url": url, "proxy": proxy, "allow_plain_http": allow_plain_http}
+        body.update(ca_pem=ca_pem, client_cert=client_cert, client_key=client_key)
+        return list(self._post("/peers", body))
+
+    def rotate_key(self) -> Record:
+        """The new key's `fingerprint`, the peers that were `told`, and those still `pending`."""
+        return dict(self._post("/key/rotate"))
+
+    def peers(self) -> list[Record]:
+        return list(self._get("peers"))
+
+    def check_peers(self, party_id: str | None = None) -> list[Record]:
+        """Tests the link to one peer, or to all, in both directions."""
+        return list(self._post("/peers/check", {"party_id": party_id}))
+
+    def remove_peer(self, party_id: str) -> None:
+        self._delete("peers", party_id)
+
+    def grant(
+        self,
+        peer: str,
+        *,
+        tables: Sequence[str] = (),
+        components: Sequence[str] = (),
+        show: Sequence[str] = (),
+        until: str | None = None,
+    ) -> Record:
+        """Lets a peer's jobs use the tables and components that match these globs, without approval."""
+        body = {"tables": listed(tables), "components": listed(components), "show": listed(show)}
+        return dict(self._post("/grants", {"peer": peer, "until": until, **body}))
+
+    def grants(self) -> list[Record]:
+        return list(self._get("grants"))
+
+    def remove_grant(self, grant_id: str | int) -> None:
+        self._delete("grants", grant_id)
+
+    def peer_catalog(self, party_id: str) -> Record:
+        """The `components` and `tables` that a peer has agreed to show this party."""
+        return dict(self._get("peers", party_id, "catalog"))
