@@ -6,12 +6,7 @@ import click
 import pytest
 
 from fedsched.cli import fedsched
-
-
-def commands(command=fedsched, path=()):
-    yield path, command
-    for name, child in getattr(command, "commands", {}).items():
-        yield from commands(child, (*path, name))
+from tests.cli.command_tree import commands
 
 
 @pytest.mark.parametrize(("path", "command"), list(commands()), ids=[" ".join(p) for p, _ in commands()])

@@ -4,9 +4,8 @@ import csv
 
 import pytest
 
-from tests.support.traffic import KEY_REPORTER, TABLE, audit
-
-GUEST, HOST, THIRD = "9999", "10000", "10001"
+from tests.components.audited_job import GUEST, HOST, THIRD, training
+from tests.support.traffic import KEY_REPORTER, audit
 
 LEARNERS = """
 import hashlib
@@ -49,25 +48,6 @@ def leaky(ctx, leak: str):
     }[leak]()
     ctx.send("encrypted_rows", value, to="guest")
 """
-
-
-def training(parties, train):
-    # A regression's labels are marker values too.
-    label = {"label": "c", "label_type": "float"} if train["uses"] == "audited_linr" else {"label": "y"}
-    return {
-        "parties": parties,
-        "steps": {
-            "read": {"uses": "reader", "with": {"table": TABLE}, "roles": ["guest", "host"]},
-            "prepare": {
-                "uses": "data_transform",
-                "inputs": {"data": "read.data"},
-                "with": {"standardize": True},
-                "at": {"guest": label},
-            },
-            "align": {"uses": "intersection", "inputs": {"data": "prepare.data"}},
-            "train": {**train, "inputs": {"train_data": "align.data", **train.get("inputs", {})}},
-        },
-    }
 
 
 @pytest.fixture

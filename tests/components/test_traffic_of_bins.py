@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.components.test_traffic import GUEST, HOST, THIRD, training
+from tests.components.audited_job import GUEST, HOST, THIRD, training
 from tests.support.traffic import KEY_REPORTER, audit
 
 COMPONENTS = """

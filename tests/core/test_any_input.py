@@ -4,7 +4,7 @@ import copy
 import json
 from contextlib import suppress
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from fedsched.core.errors import FedschedError
@@ -13,11 +13,8 @@ from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.spec import JobSpec
 from fedsched.fate import read_prediction, translate
 from fedsched.fate.modules import SUPPORTED
-from tests.core.test_job_files import JOB
-
-seeded = settings(
-    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
+from tests.core.sample_job import JOB
+from tests.support.fuzzing import containers, seeded
 
 WORDS = [
     *("guest", "0", "0|1", "all", "9999", "data", "model", "cache", "common", "role", "user", "users", "at"),
@@ -36,13 +33,6 @@ YAML_PIECES = [
     *("[", "]", "{", "}", '"', "'", "\n", "\t", "\0", "\ud800", '"\\UFFFFFFFF"', "0x_", "._", "|9", "---\n"),
     *("%YAML 1.1\n---\n", "%YAML 1.7\n---\n", "%TAG ! x\n---\n", "="),
 ]
-
-
-def containers(value):
-    if isinstance(value, dict | list):
-        yield value
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from containers(item)
 
 
 def mutated(data, document):

@@ -13,27 +13,8 @@ from fedsched.core.spec.overrides import apply_overrides
 from fedsched.core.spec.preflight import not_installed
 from fedsched.core.spec.spec import JobSpec, Step
 from fedsched.core.units import format_size
+from tests.core.sample_job import JOB
 
-JOB = """\
-name: credit-${params.rounds}
-parties: {guest: 007, host: [1.10, "${params.partner}"]}
-params: {rounds: 5, partner: 010, day: 2024-01-31, code: "12"}
-timeout: 2h
-steps:
-  read:
-    uses: reader
-    with: &shared {table: demo/a, y: no}
-    at:
-      007: {table: demo/b}
-  train:
-    uses: hetero_lr
-    inputs: {train_data: read.data}
-    with:
-      <<: *shared
-      max_iter: ${params.rounds}
-    at: {host: {max_iter: 2, group: {a: 1, b: 2}}}
-    retries: ${params.rounds}
-"""
 HEAD = "parties: {guest: [1], host: [2]}\n"
 
 

@@ -17,7 +17,7 @@ from fedsched.core.jobfile.load import load_job
 from fedsched.settings import Settings
 from fedsched.worker.catalog import programs
 from fedsched.worker.catalog.discovery import built_in
-from tests.cli.test_usage import commands
+from tests.cli.command_tree import commands
 from tests.docs.manual import NOT_RUN, PAGES, ROOT
 
 each_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from fedsched.traces import BatchTraces
+from tests.support.clocks import FAST_CLOCK
 from tests.support.network import EVERYTHING, THREE, TWO, chain, eventually, running
 from tests.support.perfetto import assert_perfetto_can_draw
 
@@ -42,12 +43,6 @@ COMPONENTS = """
                 ctx.send("between us", 1, to="arbiter")
         else:
             ctx.recv("between us", source="host")
-"""
-FAST_CLOCK = """
-import time
-_ns = time.time_ns
-time.time_ns = lambda: _ns() + 60 * 10**9
-time.time = lambda: time.time_ns() / 1e9
 """
 
 

@@ -10,12 +10,12 @@ import pytest
 from fedsched.home import Home
 from fedsched.transport.outbound_only import HELD_PER_PEER_MAX
 from tests.support.balancer import Balancer
+from tests.support.links import check
 from tests.support.namespaces import Switch
 from tests.support.network import Network, chain, eventually, running
 from tests.support.relay import Relay
-from tests.transport.test_links import check
-from tests.transport.test_tls import run_the_demo
-from tests.trust.test_keys import signed_as
+from tests.support.signing import signed_as
+from tests.transport.demo import run_the_demo
 
 pytestmark = pytest.mark.slow
 

@@ -1,35 +1,15 @@
 """Rotating a key, replies that prove nothing, and the rate of requests."""
 
-import json
-import time
 from contextlib import closing
 
 import pytest
-import requests
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedsched.trust import signatures, succession
-from fedsched.trust.identity import Identity
 from fedsched.trust.keys import load_key, public_text
+from tests.support.links import check, stub
 from tests.support.network import Network, assert_clean, chain, noted, running
-from tests.transport.test_links import check, stub
-
-
-def identity_of(party, key=None, endorsements=()):
-    key = key or load_key(party.home)
-    identity = Identity(party.id, key, lambda: time.time_ns() // 10**6)
-    identity.use(key, endorsements)
-    return identity
-
-
-def signed_as(source, target, path="/party/ping", body=None, query="", **identity):
-    content = json.dumps(body or {}).encode()
-    headers, _ = identity_of(source, **identity).sign_request(
-        target.id, path, query, signatures.digest_of_body(content)
-    )
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.post(f"{target.url}{path}?{query}", content, headers=headers, timeout=60)
+from tests.support.signing import identity_of, signed_as
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """Who gets in. Requests are signed here by an independent implementation of RFC 9421."""
 
-import base64
-import hashlib
 import json
 import re
 import secrets
@@ -12,7 +10,7 @@ from io import BytesIO
 import pytest
 import requests
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from http_message_signatures import HTTPMessageSigner, HTTPMessageVerifier, HTTPSignatureKeyResolver
+from http_message_signatures import HTTPMessageSigner, HTTPMessageVerifier
 from http_message_signatures.algorithms import ED25519
 
 from fedsched.core.protocol import commands
@@ -22,8 +20,8 @@ from fedsched.trust.keys import load_key, public_key
 from fedsched.worker import codec
 from tests.support.network import eventually, running
 from tests.support.relay import Relay
+from tests.support.signing import COVERED, OneKey, digest
 
-COVERED = ("@method", "@path", "@query", "content-digest", "fedsched-recipient", "fedsched-protocol")
 SIGNED_EAR = """
 from fedsched import component
 
@@ -33,20 +31,6 @@ def signed_ear(ctx):
         ctx.metric("heard", ctx.recv("number", source="guest")["9999"])
     ctx.recv("never", source="host" if ctx.role == "guest" else "guest")
 """
-
-
-class OneKey(HTTPSignatureKeyResolver):
-    def __init__(self, key):
-        self._key = key
-
-    def resolve_public_key(self, key_id):
-        return self._key
-
-    resolve_private_key = resolve_public_key
-
-
-def digest(body):
-    return f"sha-256=:{base64.b64encode(hashlib.sha256(body).digest()).decode()}:"
 
 
 def verify(party, message, body):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fedsched import Client
-from tests.scheduler.test_traces import FAST_CLOCK
+from tests.support.clocks import FAST_CLOCK
 from tests.support.network import Network
 from tests.web.browser import PATIENCE_MS, chromium, profile
 

@@ -8,27 +8,8 @@ import psutil
 import pytest
 
 from tests.conftest import ROOT
+from tests.worker.family import start_family
 from tests.worker.rig import alive, until
-
-# A child, and a daemon that left the session. It prints their pids, its own and its parent's.
-FAMILY = """
-    import json, subprocess
-    @component("family")
-    def family(ctx, then: str = "time.sleep(120)", stubborn: bool = True):
-        if stubborn:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        child = subprocess.Popen(["sleep", "120"])
-        daemon = subprocess.check_output("sleep 120 >/dev/null & echo $!", shell=True, start_new_session=True)
-        print(json.dumps([child.pid, int(daemon), os.getpid(), os.getppid()]))
-        exec(then)
-"""
-
-
-def start_family(rig, **parameters):
-    rig.install("family.py", FAMILY)
-    key = rig.start("family", parameters)
-    *pids, warm = json.loads(until(lambda: rig.log(key).endswith("\n") and rig.log(key)))
-    return key, pids, warm
 
 
 @pytest.mark.parametrize(("stubborn", "name"), [(True, "SIGKILL"), (False, "SIGTERM")])
@@ -86,7 +67,7 @@ def test_tasks_are_lost_with_the_warm_process_and_it_comes_back(rig, victim):
 def test_everything_dies_with_the_server(tmp_path, ray_address):
     code = f"""
 import pathlib, sys
-from tests.worker.test_process_trees import start_family
+from tests.worker.family import start_family
 from tests.worker.rig import Rig
 print(start_family(Rig(pathlib.Path({str(tmp_path)!r}), grace_s=600, ray_address={ray_address!r}))[1], flush=True)
 sys.stdin.read()

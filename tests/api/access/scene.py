@@ -15,7 +15,7 @@ from fedsched.core.spec.spec import digest_of
 from fedsched.core.versions import PROTOCOL
 from fedsched.trust.keys import load_key
 from tests.support.network import THREE, eventually, running
-from tests.trust.test_signatures import COVERED, OneKey, digest
+from tests.support.signing import COVERED, OneKey, digest
 
 ROLES = {"9999": "guest", "10000": "host", "10001": "arbiter"}
 # It notes its environment, and then runs the lines of Python that a test gives it, one file at a time.

@@ -11,9 +11,9 @@ from fedsched.core.names import job_id_for
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Code, Request
 from fedsched.core.spec.spec import digest_of
+from tests.api.access.routes import ROUTES
 from tests.api.access.scene import batch
-from tests.api.access.test_every_route import ROUTES
-from tests.core.test_any_input import containers, seeded
+from tests.support.fuzzing import containers, seeded
 from tests.support.network import THREE, chain
 
 pytestmark = pytest.mark.slow

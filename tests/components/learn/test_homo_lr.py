@@ -7,8 +7,7 @@ from sklearn.metrics import log_loss
 from fedsched import StepError
 from fedsched.components.crypto import masking
 from fedsched.components.learn.homo_lr import homo_lr
-from tests.components.learn.test_hetero_lr import GUEST, ROWS, X, Y, learn, models_of
-from tests.components.learn.test_linear_training import COLUMNS, KINDS, series
+from tests.components.learn.linear_data import GUEST, KINDS, POOLED, ROWS, X, Y, learn, models_of, series
 
 PARTS = np.split(np.arange(ROWS), [12, 40])
 NAMES = [f"x{column}" for column in range(7)]
@@ -32,7 +31,7 @@ def weights_of(results):
 
 
 def step(weights, rows, labels, iteration):
-    x = COLUMNS[rows]
+    x = POOLED[rows]
     gradient = x.T @ (1 / (1 + np.exp(-x @ weights)) - labels[rows]) / len(x) + 0.01 * np.append(
         weights[:7], 0
     )
@@ -51,7 +50,7 @@ def test_training_equals_plain_arithmetic_on_pooled_data(arbiter):
     results = train(by_rows(), arbiter=arbiter)
     assert weights_of(results) == pytest.approx(pooled(Y), abs=1e-12)
     before = pooled(Y, 3)
-    loss = log_loss(Y, 1 / (1 + np.exp(-COLUMNS @ before))) + 0.005 * before[:7] @ before[:7]
+    loss = log_loss(Y, 1 / (1 + np.exp(-POOLED @ before))) + 0.005 * before[:7] @ before[:7]
     assert series(results[GUEST], "loss")[3] == pytest.approx(loss)
 
 
@@ -92,7 +91,7 @@ def test_each_party_scores_its_own_rows_and_a_prediction_sends_nothing():
     predicted = train(unlabelled, models=models_of(trained), on_message=lambda *message: seen.append(message))
     for results in (trained, predicted):
         scores = np.concatenate([result.outputs["data"]["score"] for result in results.values()])
-        assert scores == pytest.approx(1 / (1 + np.exp(-COLUMNS @ pooled(Y))))
+        assert scores == pytest.approx(1 / (1 + np.exp(-POOLED @ pooled(Y))))
     assert seen == []
 
 
@@ -116,7 +115,7 @@ def test_each_party_cross_validates_on_its_own_rows():
     for iteration in range(4):
         weights = step(weights, rows, Y, iteration)
     output = results["host", "2"].outputs["data"].to_pandas().query("fold == 0 and type == 'validate'")
-    assert list(output["score"]) == pytest.approx(1 / (1 + np.exp(-COLUMNS[40:50] @ weights)))
+    assert list(output["score"]) == pytest.approx(1 / (1 + np.exp(-POOLED[40:50] @ weights)))
 
 
 @pytest.mark.parametrize(

@@ -10,26 +10,32 @@ from sklearn.model_selection import KFold
 from fedsched import StepError
 from fedsched.components.learn.hetero_linr import hetero_linr
 from fedsched.components.learn.linear import cross_products
-from tests.components.learn.test_hetero_lr import GUEST, ROWS, X, Y, learn, models_of, split, weights_of
+from tests.components.learn.linear_data import (
+    GUEST,
+    KINDS,
+    POOLED,
+    ROWS,
+    X,
+    Y,
+    learn,
+    models_of,
+    series,
+    split,
+    weights_of,
+)
 
 NOISE = np.random.default_rng(2).normal(size=ROWS)
 AMOUNTS = 5000 + 300 * (X @ np.arange(7) + NOISE)
-KINDS = np.array(["ant", "bee", "cod"])[X[:, [0, 3, 6]].argmax(axis=1)]
-COLUMNS = np.column_stack([X, np.ones(ROWS)])
 PLAIN = {"optimizer": "sgd", "decay": 0, "tol": 0}
 
 
 def descend(targets, iterations, curvature=1.0, rows=slice(None), rate=0.15):
     """Plain gradient descent on the pooled columns: the weights after each iteration."""
-    x, y, path = COLUMNS[rows], targets[rows], [np.zeros(8)]
+    x, y, path = POOLED[rows], targets[rows], [np.zeros(8)]
     for _ in range(iterations):
         w = path[-1]
         path.append(w - rate * (x.T @ (curvature * x @ w - y) / len(y) + 0.01 * np.append(w[:7], 0)))
     return path[1:]
-
-
-def series(result, name):
-    return {metric.iteration: metric.value for metric in result.metrics if metric.name == name}
 
 
 @pytest.mark.parametrize("hosts", [1, 2])
@@ -37,10 +43,10 @@ def test_regression_equals_plain_arithmetic_on_pooled_data(hosts):
     results = learn(split(hosts, AMOUNTS), learner=hetero_linr, arbiter="1", **PLAIN)
     *_, before, weights = descend(AMOUNTS, 4)
     assert weights_of(results) == pytest.approx(weights, rel=1e-6)
-    loss = np.mean((COLUMNS @ before - AMOUNTS) ** 2) / 2 + 0.01 * before[:7] @ before[:7] / 2
+    loss = np.mean((POOLED @ before - AMOUNTS) ** 2) / 2 + 0.01 * before[:7] @ before[:7] / 2
     assert series(results[GUEST], "loss")[3] == pytest.approx(loss, rel=1e-6)
     predicted = learn(split(hosts), learner=hetero_linr, models=models_of(results))[GUEST].outputs["data"]
-    assert predicted["prediction"].to_numpy() == pytest.approx(COLUMNS @ weights, rel=1e-6)
+    assert predicted["prediction"].to_numpy() == pytest.approx(POOLED @ weights, rel=1e-6)
 
 
 def test_regression_converges_to_scikit_learns_ridge():
@@ -71,7 +77,7 @@ def test_one_vs_rest_is_a_model_for_each_class_that_stops_on_its_own():
         expected.append(path[stop])
     assert len(stops) > 1
     assert np.array(weights_of(results)) == pytest.approx(np.transpose(expected), abs=1e-6)
-    scores = 1 / (1 + np.exp(-COLUMNS @ np.transpose(expected)))
+    scores = 1 / (1 + np.exp(-POOLED @ np.transpose(expected)))
     for each in (results, learn(tables, models=models_of(results))):
         output = each[GUEST].outputs["data"]
         assert output["score_bee"].to_numpy() == pytest.approx(scores[:, 1], abs=1e-6)
@@ -86,7 +92,7 @@ def test_early_stopping_keeps_the_best_model_at_every_party():
     more = {"validate_data": validate}
     results = learn(split(1, AMOUNTS), learner=hetero_linr, more=more, validation=watch, max_iter=30, **PLAIN)
     path = descend(AMOUNTS, 30)
-    r2 = [r2_score(AMOUNTS / 2, COLUMNS @ weights) for weights in path]
+    r2 = [r2_score(AMOUNTS / 2, POOLED @ weights) for weights in path]
     best = int(np.argmax(r2))
     assert series(results[GUEST], "validate_r2_score") == pytest.approx(
         dict(enumerate(r2[: best + 3])), abs=1e-5
@@ -102,7 +108,7 @@ def test_validation_comes_when_it_is_due(every, iterations):
     result = learn(split(0), validation={"every": every}, **PLAIN)[GUEST]
     path = descend(Y - 0.5, 4, 0.25)
     assert series(result, "train_auc") == pytest.approx(
-        {i: roc_auc_score(Y, COLUMNS @ path[i]) for i in iterations}
+        {i: roc_auc_score(Y, POOLED @ path[i]) for i in iterations}
     )
 
 
@@ -115,7 +121,7 @@ def test_cross_validation_equals_plain_arithmetic_on_scikit_learns_folds():
     results = learn(split(), arbiter="1", cv={"folds": 3, "seed": 7}, max_iter=2, **PLAIN)
     output, aucs = results[GUEST].outputs["data"].to_pandas(), []
     for fold, (train, held_out) in enumerate(KFold(3, shuffle=True, random_state=7).split(X)):
-        margins = COLUMNS[held_out] @ descend(Y - 0.5, 2, 0.25, train)[-1]
+        margins = POOLED[held_out] @ descend(Y - 0.5, 2, 0.25, train)[-1]
         rows = output[(output["fold"] == fold) & (output["type"] == "validate")]
         assert list(rows["id"]) == [f"row-{row}" for row in held_out]
         assert list(rows["score"]) == pytest.approx(1 / (1 + np.exp(-margins)), abs=1e-6)
