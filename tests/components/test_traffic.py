@@ -13,7 +13,7 @@ import hashlib
 import numpy as np
 
 from fedsched import StepError, component
-from fedsched.components import hetero_linr, hetero_lr
+from fedsched.components.learn import hetero_linr, hetero_lr
 from fedsched.components.learn.inputs import INPUTS
 
 @component("audited_lr", inputs=INPUTS, outputs=["data"])

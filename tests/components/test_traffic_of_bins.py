@@ -7,7 +7,8 @@ from tests.support.traffic import KEY_REPORTER, audit
 
 COMPONENTS = """
 from fedsched import component
-from fedsched.components import hetero_feature_binning as binning, hetero_secure_boost as boosting
+from fedsched.components.features import hetero_feature_binning as binning
+from fedsched.components.learn import hetero_secure_boost as boosting
 from fedsched.components.features.binning.optimal import Optimal
 from fedsched.components.learn.validation import Validation
 

@@ -91,7 +91,9 @@ def test_an_object_goes_with_its_last_reference_and_view(pool):
         until(lambda: objects_held() <= before)
     finally:
         gc.enable()
-    workers = [child for child in psutil.Process().children() if "worker.calls" in " ".join(child.cmdline())]
+    workers = [
+        child for child in psutil.Process().children() if "worker.pool.process" in " ".join(child.cmdline())
+    ]
     assert workers
     until(lambda: not any(objects_held(worker.pid) for worker in workers))
 

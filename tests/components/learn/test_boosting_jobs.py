@@ -10,7 +10,7 @@ GUEST, HOST = "9999", "10000"
 # The host's first attempt dies just after it has saved its second tree.
 INTERRUPTED = """
 from fedsched import component
-from fedsched.components import hetero_secure_boost as boosting
+from fedsched.components.learn import hetero_secure_boost as boosting
 from fedsched.components.learn.validation import Validation
 
 @component("interrupted", inputs=["train_data", "validate_data", "test_data", "model"], outputs=["data"])

@@ -8,7 +8,7 @@ from tests.fate import examples
 
 INTERRUPTED = """
 from fedsched import component
-from fedsched.components import hetero_lr
+from fedsched.components.learn import hetero_lr
 from fedsched.components.learn.inputs import INPUTS
 from fedsched.components.learn.validation import Validation
 from fedsched.components.learn.linear import descent
