@@ -8,7 +8,7 @@ from playhouse.schema_diff import diff_models
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import binding, schema
 from fedsched.db.connections import Target
-from fedsched.db.models import MODELS, Row
+from fedsched.db.models import MODELS
 from fedsched.home import Home
 from fedsched.settings import Settings, load_settings, settings_text
 
@@ -34,7 +34,6 @@ def test_the_example_loads_and_its_comments_show_the_real_defaults(tmp_path, mon
 
 
 def test_the_migrations_make_the_schema_of_the_models(tmp_path):
-    assert set(MODELS) == set(Row.__subclasses__())
     target = Target("sqlite:///fedsched.db", tmp_path)
     schema.prepare(target, "9999")
     connection = target.connection()

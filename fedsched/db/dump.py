@@ -14,10 +14,9 @@ import peewee
 from playhouse.migrations import Runner
 from pymysql.cursors import SSCursor
 
-from fedsched.core.errors import Conflict, Unavailable
-from fedsched.db import binding, schema
+from fedsched.core.errors import Conflict
+from fedsched.db import schema
 from fedsched.db.connections import Target
-from fedsched.db.database import OUTAGES
 from fedsched.db.models import MODELS, SignIn
 
 _BATCH_BYTES = 2**20
@@ -25,21 +24,11 @@ _BATCH_BYTES = 2**20
 
 @contextmanager
 def _connected(target: Target) -> Iterator[peewee.Database]:
-    connection = target.connection()
-    bound = binding.connection.set(connection)
-    try:
-        connection.connect()
+    with schema.connected(target, "Check that it exists, is up and has room.") as connection:
         if target.is_mysql:
             # This session holds no lock that a server needs, and may be silent while a slow disk works.
             connection.execute_sql("SET SESSION wait_timeout = 3600, net_write_timeout = 3600")
         yield connection
-    except (peewee.PeeweeException, *OUTAGES) as error:
-        cause = error.args[-1] if error.args else error
-        hint = "Check that it exists, is up and has room."
-        raise Unavailable(f"The database {target} cannot be used: {cause}.", hint) from None
-    finally:
-        binding.connection.reset(bound)
-        connection.close()
 
 
 @contextmanager
@@ -71,14 +60,10 @@ def snapshot(target: Target, file: IO[bytes]) -> Iterator[None]:
 
 
 def has_schema(target: Target) -> bool:
-    return bool(_tables(target))
-
-
-def _tables(target: Target) -> list[str]:
     if not target.is_mysql and not target.file.exists():
-        return []
+        return False
     with _connected(target) as connection:
-        return [table for table in connection.get_tables() if not table.startswith("sqlite_")]
+        return any(not table.startswith("sqlite_") for table in connection.get_tables())
 
 
 def load(target: Target, lines: Iterable[bytes]) -> None:

@@ -359,14 +359,4 @@ class AuditEntry(Row):
     hash = CharField(64)
 
 
-MODELS: tuple[type[Row], ...] = (
-    *(Party, Node, Peer, KeyChange, PeerGrant, StoredTable, Job, Spec, Task, Metric, SavedModel, Outbox),
-    AuditEntry,
-    PeerUsage,
-    Pipeline,
-    SignIn,
-    Webhook,
-    Token,
-    TracePart,
-    *(FlowKey, FlowNonce, FateFiles, Deployment),
-)
+MODELS: tuple[type[Row], ...] = tuple(Row.__subclasses__())

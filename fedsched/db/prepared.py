@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from peewee import BooleanField, Value
+from peewee import BooleanField, Value, chunked
 
 from fedsched.db import binding
 from fedsched.db.models import JsonField, Row
@@ -87,11 +87,9 @@ def _stored(model: Any, names: Sequence[str], row: Mapping[str, Any]) -> list[An
 def insert(model: type[Row], rows: Sequence[Mapping[str, Any]]) -> int:
     """All rows have the same keys. Returns the id of the row, if there is just one."""
     id_ = 0
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
+    for chunk in chunked(rows, _ROWS_AT_ONCE):
         names = tuple(rows[0])
-        values = [
-            value for row in rows[start : start + _ROWS_AT_ONCE] for value in _stored(model, names, row)
-        ]
+        values = [value for row in chunk for value in _stored(model, names, row)]
         id_ = _insert(model, names).execute(values).lastrowid
     return id_
 

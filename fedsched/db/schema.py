@@ -3,6 +3,8 @@
 import hashlib
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import peewee
@@ -21,14 +23,27 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _RETRY_AFTER_S = 0.25
 
 
-def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
-    """Waits for the database, migrates it, and checks that it is this party's."""
+@contextmanager
+def connected(target: Target, hint: str, patience_s: float = 0) -> Iterator[peewee.Database]:
+    """Opens a connection and binds the models to it. A database error becomes `Unavailable`, with `hint`."""
     connection = target.connection()
     bound = binding.connection.set(connection)
     try:
         _connect(connection, target, patience_s)
+        yield connection
+    except (peewee.PeeweeException, *OUTAGES) as error:
+        cause = error.args[-1] if error.args else error
+        raise Unavailable(f"The database {target} cannot be used: {cause}.", hint) from None
+    finally:
+        binding.connection.reset(bound)
+        connection.close()
+
+
+def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
+    """Waits for the database, migrates it, and checks that it is this party's."""
+    with connected(target, "Check the setting `database`.", patience_s) as connection:
         if target.is_mysql:
-            _take_turn(connection, target, max(patience_s, 1))
+            _lock_migrations(connection, target, max(patience_s, 1))
         runner = Runner(connection, str(MIGRATIONS))
         if unknown := [migration.name for migration in runner.status() if migration.path is None]:
             raise Conflict(
@@ -42,17 +57,9 @@ def prepare(target: Target, party_id: str, patience_s: float = 0) -> None:
                 f"The database {target} belongs to party {owner.party_id}, not to {party_id}.",
                 "Give each party a database of its own. A party's id cannot be changed.",
             )
-    except peewee.PeeweeException as error:
-        cause = error.args[-1] if error.args else error
-        raise Unavailable(
-            f"The database {target} cannot be used: {cause}.", "Check the setting `database`."
-        ) from None
-    finally:
-        binding.connection.reset(bound)
-        connection.close()
 
 
-def _take_turn(connection: peewee.Database, target: Target, patience_s: float) -> None:
+def _lock_migrations(connection: peewee.Database, target: Target, patience_s: float) -> None:
     """The lock is held until the connection closes, so that nodes starting together migrate one at a time."""
     deadline = time.monotonic() + patience_s
     name = f"fedsched.{hashlib.sha256(target.name.encode()).hexdigest()[:32]}"

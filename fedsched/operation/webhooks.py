@@ -13,9 +13,10 @@ from pydantic import BaseModel, Field
 from fedsched.core.errors import Invalid, NotFound
 from fedsched.core.units import rfc3339
 from fedsched.db.models import Job, Outbox, Webhook
-from fedsched.db.prepared import Prepared, insert
+from fedsched.db.prepared import Prepared
 from fedsched.home import is_loopback
 from fedsched.operation.access import audit
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 Event = Literal["job.ended", "job.needs_approval"]
@@ -43,8 +44,7 @@ class NewWebhookView(WebhookView):
 def _view(row: Webhook) -> WebhookView:
     waiting = Outbox.select(Outbox.problem).where(Outbox.peer == PEER_PREFIX + row.id)
     oldest = waiting.order_by(Outbox.id).get_or_none()
-    about = {"id": row.id, "url": row.url, "events": row.events, "created_at": rfc3339(row.created_ms)}
-    return WebhookView(**about, undelivered=waiting.count(), problem=oldest.problem if oldest else None)
+    return from_row(WebhookView, row, undelivered=waiting.count(), problem=oldest and oldest.problem)
 
 
 def add(store: Store, url: str, events: Sequence[Event], allow_plain_http: bool) -> NewWebhookView:
@@ -113,24 +113,15 @@ def notify(store: Store, event: Event, job: Job) -> None:
                 "timestamp": rfc3339(store.now_ms()),
                 "data": {"party_id": store.party_id, **facts, "reason": reason},
             }
-            # It belongs to no job there, so that neither the job's ending nor its reason touches it.
-            letter = {
-                "owner": store.node,
-                "peer": PEER_PREFIX + row.id,
-                "job_id": "",
-                "run": 0,
-                "lasting": True,
-                "errors": 0,
-            }
-            insert(
-                Outbox,
-                [
-                    {
-                        **letter,
-                        "path": f"msg_{store.new_id()}",
-                        "body": json.dumps(body),
-                        "created_ms": store.now_ms(),
-                    }
-                ],
+            peer, path = PEER_PREFIX + row.id, f"msg_{store.new_id()}"
+            # The outbox row names no job, so that the job's ending does not drop it, nor its reason mention it.
+            no_job = {"job_id": "", "run": 0, "lasting": True}
+            Outbox.create(
+                owner=store.node,
+                peer=peer,
+                path=path,
+                body=json.dumps(body),
+                created_ms=store.now_ms(),
+                **no_job,
             )
-            store.after_commit(partial(store.signals.on_outbox, PEER_PREFIX + row.id))
+            store.after_commit(partial(store.signals.on_outbox, peer))

@@ -2,9 +2,10 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,7 @@ from fedsched.table_files.options import MAX_BYTES, ReadOptions, Understood
 from fedsched.table_files.ragged import squared
 from fedsched.table_files.wording import shown, too_large
 
+StoreBatches = Callable[..., Understood]  # `store_batches`, with the target and the options filled in.
 GZIP = b"\x1f\x8b"
 ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 OTHER_FORMATS = (
@@ -44,7 +46,7 @@ UNUSED_OPTIONS = {
 }
 
 
-def store(
+def store_file(
     source: Path, target: Path, options: ReadOptions, scratch: Path, *, max_bytes: int = MAX_BYTES
 ) -> Understood:
     """Writes `source`, whose content tells its format, to `target` as a synced Arrow IPC file.
@@ -65,13 +67,14 @@ def store(
         for option in UNUSED_OPTIONS[format]:
             if getattr(options, option) not in (None, False):
                 notes.append(f"--{option.replace('_', '-')} has no effect on a {format} file.")
+        store = partial(store_batches, target=target, options=options, scratch=folder, max_bytes=max_bytes)
         if format == "parquet":
-            understood = _store_parquet(source, target, options, folder, max_bytes)
+            result = _store_parquet(source, store)
         elif format == "arrow":
-            understood = _store_arrow(source, target, options, folder, max_bytes)
+            result = _store_arrow(source, store)
         else:
-            understood = _store_text(source, target, options, folder, max_bytes, format)
-    return replace(understood, format=understood.format + ".gz" * compressed, notes=notes + understood.notes)
+            result = _store_text(source, store, options, folder, max_bytes, format)
+    return replace(result, format=result.format + ".gz" * compressed, notes=notes + result.notes)
 
 
 def _start(source: Path) -> bytes:
@@ -106,7 +109,7 @@ def _gunzip(source: Path, target: Path, max_bytes: int) -> Path:
 
 
 def _store_text(
-    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int, format: str
+    source: Path, store: StoreBatches, options: ReadOptions, folder: Path, max_bytes: int, format: str
 ) -> Understood:
     notes: list[str] = []
     encoding = None
@@ -128,9 +131,7 @@ def _store_text(
     )
     if not is_sheet and layout.separator == "\t":
         format = "tsv"
-    stored = store_batches(
-        schema, batches, target, options, folder, format=format, locate=text.locate, max_bytes=max_bytes
-    )
+    stored = store(schema, batches, options=options, format=format, locate=text.locate)
     separator = None if is_sheet else layout.separator
     return replace(stored, separator=separator, encoding=encoding, notes=notes + stored.notes)
 
@@ -145,30 +146,25 @@ def _reading(what: str) -> Iterator[None]:
         raise Invalid(f"The {what} is damaged, cut short or encrypted.", "Copy or export it again.") from None
 
 
-def _store_parquet(
-    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
-) -> Understood:
+def _validated(batches: Iterable[pa.RecordBatch], what: str) -> Iterator[pa.RecordBatch]:
+    with _reading(what):
+        for batch in batches:
+            batch.validate(full=True)
+            yield batch
+
+
+def _store_parquet(source: Path, store: StoreBatches) -> Understood:
     with _reading("Parquet file"):
         file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
         schema, metadata = file.schema_arrow, file.metadata
         size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
     row_bytes = max(size // max(metadata.num_rows, 1), 8 * len(schema), 1)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        with _reading("Parquet file"):
-            for batch in file.iter_batches(min(65536, BATCH_BYTES // row_bytes + 1), use_threads=False):
-                batch.validate(full=True)
-                yield batch
-
     with file:
-        return store_batches(
-            schema, batches(), target, options, folder, format="parquet", max_bytes=max_bytes
-        )
+        batches = file.iter_batches(min(65536, BATCH_BYTES // row_bytes + 1), use_threads=False)
+        return store(schema, _validated(batches, "Parquet file"), format="parquet")
 
 
-def _store_arrow(
-    source: Path, target: Path, options: ReadOptions, folder: Path, max_bytes: int
-) -> Understood:
+def _store_arrow(source: Path, store: StoreBatches) -> Understood:
     with pa.OSFile(str(source)) as file:
         with _reading("Arrow stream"):
             # Arrow itself would take a stream that was cut between two batches for whole.
@@ -176,13 +172,4 @@ def _store_arrow(
                 raise pa.ArrowInvalid("no end mark")
             file.seek(0)
             reader = pa.ipc.open_stream(file)
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            with _reading("Arrow stream"):
-                for batch in reader:
-                    batch.validate(full=True)
-                    yield batch
-
-        return store_batches(
-            reader.schema, batches(), target, options, folder, format="arrow", max_bytes=max_bytes
-        )
+        return store(reader.schema, _validated(reader, "Arrow stream"), format="arrow")

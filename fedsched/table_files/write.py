@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -60,31 +60,15 @@ def _pieces(batches: Iterable[pa.RecordBatch], size_bytes: int) -> Iterator[pa.R
             yield batch.slice(start, step)
 
 
-class _Drain(io.RawIOBase):
-    """A file that hands over what was written to it."""
-
-    def __init__(self) -> None:
-        self._parts: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._parts.append(bytes(data))
-        return len(data)
-
-    def take(self) -> bytes:
-        parts, self._parts = self._parts, []
-        return b"".join(parts)
-
-
 def _parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    drain = _Drain()
-    with pq.ParquetWriter(drain, schema) as writer:
+    buffer = io.BytesIO()  # Arrow counts the bytes that it has written, so this can be emptied in between.
+    with pq.ParquetWriter(buffer, schema) as writer:
         for piece in _pieces(batches, 4 * PIECE_BYTES):
             writer.write_batch(piece)
-            yield drain.take()
-    yield drain.take()
+            yield buffer.getvalue()
+            buffer.seek(0)
+            buffer.truncate()
+    yield buffer.getvalue()
 
 
 def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch], raw: bool) -> Iterator[bytes]:

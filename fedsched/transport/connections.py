@@ -6,10 +6,10 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 import urllib3
@@ -81,8 +81,9 @@ class PeerConnections:
         proxy = "" if peer.proxy == NO_PROXY else peer.proxy or self._proxy
         url = f"{peer.url}{request.path}?{request.query}".removesuffix("?")
         headers = {**request.headers, "Content-Length": str(request.size)}
+        content = request.body
         try:
-            with _readable(request.body) as body:
+            with nullcontext(content) if isinstance(content, bytes) else content.open("rb") as body:
                 response = self._pool(peer, proxy).urlopen(
                     "POST",
                     url,
@@ -162,15 +163,6 @@ class PeerConnections:
         return (BrokeOff if closed else LinkError)(
             f"the connection to {peer.url} failed or broke off", remedy
         )
-
-
-@contextmanager
-def _readable(body: bytes | Path) -> Iterator[bytes | IO[bytes]]:
-    if isinstance(body, bytes):
-        yield body
-    else:
-        with body.open("rb") as file:
-            yield file
 
 
 def _version(file: str | None) -> object:

@@ -73,23 +73,19 @@ class PeerChecker:
         keyring.rotate()
         peers = [peer.party_id for peer in self._peers.all() if peer.note is None]
         with ThreadPoolExecutor(16) as pool:
-            reached = dict(zip(peers, pool.map(self._answers, peers), strict=True))
+            pings = dict(zip(peers, pool.map(self._ping, peers), strict=True))
         return Rotation(
             fingerprint=fingerprint(keyring.identity.public_key),
-            told=[peer for peer in peers if reached[peer]],
-            pending=[peer for peer in peers if not reached[peer]],
+            told=[peer for peer in peers if pings[peer].problem is None],
+            pending=[peer for peer in peers if pings[peer].problem is not None],
         )
 
-    def _answers(self, party: str) -> bool:
+    def call_back(self, sender: str) -> Reply:
+        return done(self._ping(sender))
+
+    def _ping(self, party: str) -> Pinged:
         try:
             self._transport.call(party, PING_PATH, PING_TIMEOUT_S)
-        except LinkError:
-            return False
-        return True
-
-    def call_back(self, sender: str) -> Reply:
-        try:
-            self._transport.call(sender, PING_PATH, PING_TIMEOUT_S)
         except LinkError as error:
-            return done(Pinged(problem=error.problem, remedy=error.remedy))
-        return done(Pinged())
+            return Pinged(problem=error.problem, remedy=error.remedy)
+        return Pinged()

@@ -27,10 +27,8 @@ class Identity:
     def use(self, key: Ed25519PrivateKey, endorsements: Sequence[str]) -> None:
         """`endorsements` lead from this party's earlier keys to this one."""
         line = ",".join(endorsements[-succession.ENDORSEMENTS_MAX :])
-        self._signer = (
-            key,
-            {succession.HEADER: line} if line else {},
-        )  # One value, as other threads read it.
+        # One attribute, so that other threads never see a key with another key's endorsements.
+        self._signer = key, {succession.HEADER: line} if line else {}
         self.public_key = public_text(key)
 
     def sign_request(self, recipient: str, path: str, query: str, digest: str) -> tuple[dict[str, str], str]:

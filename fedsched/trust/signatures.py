@@ -5,7 +5,6 @@ read the clock itself; the tests check this module against one, in both directio
 """
 
 import base64
-import binascii
 import hashlib
 import re
 from collections.abc import Mapping
@@ -81,7 +80,7 @@ def read(headers: Mapping[str, str], required: tuple[str, ...]) -> Signature | N
         return None
     try:
         value = base64.b64decode(encoded.strip(":"), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
     return Signature(signer, created, nonce, parts, declared[2], value)
 

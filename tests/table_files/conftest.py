@@ -3,7 +3,7 @@ import pytest
 
 from fedsched.core.errors import Invalid
 from fedsched.table_files.options import MAX_BYTES, ReadOptions
-from fedsched.table_files.read import store
+from fedsched.table_files.read import store_file
 
 
 class Uploads:
@@ -14,7 +14,9 @@ class Uploads:
         """The stored table. What was understood is left in `said`, and its notes in `notes`."""
         self.target.unlink(missing_ok=True)
         self.source.write_bytes(content.encode() if isinstance(content, str) else content)
-        self.said = store(self.source, self.target, ReadOptions(**options), self.scratch, max_bytes=max_bytes)
+        self.said = store_file(
+            self.source, self.target, ReadOptions(**options), self.scratch, max_bytes=max_bytes
+        )
         self.notes = " ".join(self.said.notes)
         table = pa.ipc.open_file(pa.BufferReader(self.target.read_bytes())).read_all()
         assert table.num_rows == self.said.rows

@@ -8,7 +8,7 @@ import pytest
 from fedsched.core.errors import TooLarge
 from fedsched.table_files import ids
 from fedsched.table_files.options import ReadOptions
-from fedsched.table_files.read import store
+from fedsched.table_files.read import store_file
 
 CLEAN = "id,name,x,n\n007,Zoë Müller,1.5,1\n12345678901234567890,Größe,,2\nc,Al,-0.25,\n"
 TABLE = {
@@ -216,7 +216,7 @@ def test_uploads_can_share_a_scratch_folder(tmp_path):
     def rows_stored(count):
         source = tmp_path / f"{count}.gz"
         source.write_bytes(gzip.compress(many_rows(count).encode()))
-        return store(source, tmp_path / f"{count}.arrow", ReadOptions(), tmp_path / "scratch").rows
+        return store_file(source, tmp_path / f"{count}.arrow", ReadOptions(), tmp_path / "scratch").rows
 
     counts = list(range(5000, 5008))
     with ThreadPoolExecutor(8) as pool:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsched.table_files.options import ReadOptions
-from fedsched.table_files.read import store
+from fedsched.table_files.read import store_file
 from fedsched.table_files.write import export, export_scores
 
 
@@ -80,7 +80,7 @@ def test_a_raw_download_uploads_as_the_same_table(tmp_path_factory, rows):
         "word": [word + "z" for word in words],
     }
     (folder / "csv").write_bytes(b"".join(export(saved(folder / "t", columns), "csv", raw=True)))
-    store(folder / "csv", folder / "again", ReadOptions(), folder)
+    store_file(folder / "csv", folder / "again", ReadOptions(), folder)
     assert pa.ipc.open_file(str(folder / "again")).read_all().equals(pa.table(columns))
 
 

@@ -7,20 +7,11 @@ from fedsched.components.learn.folds import CrossValidation
 from fedsched.components.learn.inputs import INPUTS
 from fedsched.components.learn.linear import step
 from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
-from fedsched.components.learn.linear.settings import (
-    AGREED,
-    BatchSize,
-    Count,
-    Fraction,
-    NotNegative,
-    Positive,
-    Seed,
-    Settings,
-    check,
-)
+from fedsched.components.learn.linear.settings import AGREED, Settings, check
 from fedsched.components.learn.linear.stopping import EarlyStop
 from fedsched.components.learn.linear.vertical import LOGISTIC, Vertical
 from fedsched.components.learn.validation import Validation
+from fedsched.components.parameters import BatchSize, Count, Fraction, NotNegative, Positive, Seed
 
 
 @component(

@@ -12,10 +12,8 @@ from fedsched.components.learn.boosting import objectives, training
 from fedsched.components.learn.boosting.growing import Limits
 from fedsched.components.learn.folds import CrossValidation, cross_validate
 from fedsched.components.learn.validation import Validation
+from fedsched.components.parameters import Fraction, NotNegative, Positive
 from fedsched.components.star import Star
-
-NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 def _check(parameters: dict[str, Any]) -> None:
@@ -57,7 +55,7 @@ def hetero_secure_boost(
     zero_as_missing: bool = False,
     complete_secure: NonNegativeInt = 0,
     importance: Literal["split", "gain"] = "split",
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    threshold: Fraction = 0.5,
     validation: Validation | None = None,
     cv: CrossValidation | None = None,
     key_length: KeyLength = 2048,

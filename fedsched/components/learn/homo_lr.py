@@ -9,18 +9,10 @@ from fedsched.components.learn.inputs import INPUTS
 from fedsched.components.learn.linear import step
 from fedsched.components.learn.linear.horizontal import BATCH_ROWS_MIN, Horizontal
 from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
-from fedsched.components.learn.linear.settings import (
-    AGREED,
-    BatchSize,
-    Count,
-    Fraction,
-    NotNegative,
-    Positive,
-    Seed,
-    Settings,
-)
+from fedsched.components.learn.linear.settings import AGREED, Settings
 from fedsched.components.learn.linear.stopping import EarlyStop
 from fedsched.components.learn.validation import Validation
+from fedsched.components.parameters import BatchSize, Count, Fraction, NotNegative, Positive, Seed
 
 
 def _check(parameters: dict[str, Any]) -> None:

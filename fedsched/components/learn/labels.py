@@ -65,3 +65,15 @@ def codes(table: pa.Table, classes: Sequence[Label]) -> NDArray[np.int64]:
 def numbers(table: pa.Table) -> NDArray[np.float64]:
     """The labels of a regression."""
     return tables.matrix(table, [name_of(table)])[:, 0]
+
+
+def targets(table: pa.Table, classes: Sequence[Label] | None) -> NDArray[np.float64]:
+    """A column for each score: a regression's labels, or else 1 for that score's class and 0 for the rest."""
+    if classes is None:
+        return numbers(table)[:, None]
+    return np.eye(len(classes))[codes(table, classes), -score_count(classes) :]
+
+
+def score_count(classes: Sequence[Label] | None) -> int:
+    """One score for each class if there are over two, and otherwise one."""
+    return len(classes) if classes and len(classes) > 2 else 1

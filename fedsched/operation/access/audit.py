@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.units import rfc3339
 from fedsched.db.models import AuditEntry
 from fedsched.db.prepared import Prepared, insert
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 _PAGE_ENTRIES = 1000
@@ -74,13 +75,9 @@ def newest(
     store: Store, job_id: str | None, actor: str | None, action: str | None, before: int | None, max_size: int
 ) -> list[EntryView]:
     query = AuditEntry.select().order_by(AuditEntry.number.desc()).limit(max_size)
-    for column, wanted in (
-        (AuditEntry.job_id, job_id),
-        (AuditEntry.actor, actor),
-        (AuditEntry.action, action),
-    ):
+    for name, wanted in {"job_id": job_id, "actor": actor, "action": action}.items():
         if wanted is not None:
-            query = query.where(column == wanted)
+            query = query.filter(**{name: wanted})
     with store.db.read():
         return [_view(row) for row in (query if before is None else query.where(AuditEntry.number < before))]
 
@@ -90,14 +87,7 @@ def _view(row: AuditEntry) -> EntryView:
         details = dict(json.loads(row.details))
     except (ValueError, TypeError):  # Someone has been at the row, which `verify` says.
         details = {"unreadable": row.details}
-    plain = {
-        "number": row.number,
-        "actor": row.actor,
-        "action": row.action,
-        "job_id": row.job_id,
-        "hash": row.hash,
-    }
-    return EntryView(**plain, at=rfc3339(row.at_ms), details=details)
+    return from_row(EntryView, row, at=rfc3339(row.at_ms), details=details)
 
 
 def _entries(store: Store) -> Iterator[tuple[Any, ...]]:

@@ -1,15 +1,16 @@
 """What this party allows its partners."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from pydantic import BaseModel
 
 from fedsched.core.errors import NotFound
-from fedsched.core.units import rfc3339
 from fedsched.db.models import PeerGrant
 from fedsched.db.prepared import Prepared
 from fedsched.operation.access import audit
 from fedsched.operation.access.peers import Peers
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Grant
 
@@ -33,18 +34,6 @@ class GrantView(BaseModel):
     expires_at: str | None
 
 
-def _view(row: PeerGrant) -> GrantView:
-    return GrantView(
-        id=row.id,
-        peer=row.peer,
-        tables=row.tables,
-        components=row.components,
-        show=row.show,
-        created_at=rfc3339(row.created_ms),
-        expires_at=None if row.expires_ms is None else rfc3339(row.expires_ms),
-    )
-
-
 class Grants:
     def __init__(self, store: Store, peers: Peers) -> None:
         self._store = store
@@ -54,17 +43,12 @@ class Grants:
         store = self._store
         with store.db.write():
             self._peers.require(grant.peer)
+            expires_ms = None if lasting_s is None else store.now_ms() + int(lasting_s * 1000)
             row = PeerGrant.create(
-                id=store.new_id(),
-                peer=grant.peer,
-                tables=list(grant.tables),
-                components=list(grant.components),
-                show=list(grant.show),
-                created_ms=store.now_ms(),
-                expires_ms=None if lasting_s is None else store.now_ms() + int(lasting_s * 1000),
+                id=store.new_id(), created_ms=store.now_ms(), expires_ms=expires_ms, **asdict(grant)
             )
-            audit.record(store, "grant.add", **_view(row).model_dump(exclude={"created_at"}))
-        return _view(row)
+            audit.record(store, "grant.add", **from_row(GrantView, row).model_dump(exclude={"created_at"}))
+        return from_row(GrantView, row)
 
     def expired(self) -> list[str]:
         return [grant_id for (grant_id,) in _EXPIRED.tuples(self._store.now_ms())]
@@ -76,12 +60,13 @@ class Grants:
                     f"Party {self._store.party_id} has no grant {grant_id!r}.", "See `fedsched grant list`."
                 )
             row.delete_instance()
-            audit.record(self._store, action, **_view(row).model_dump(exclude={"created_at"}))
-        return _view(row)
+            audit.record(self._store, action, **from_row(GrantView, row).model_dump(exclude={"created_at"}))
+        return from_row(GrantView, row)
 
     def all(self) -> list[GrantView]:
         with self._store.db.read():
-            return [_view(row) for row in PeerGrant.select().order_by(PeerGrant.created_ms, PeerGrant.id)]
+            rows = PeerGrant.select().order_by(PeerGrant.created_ms, PeerGrant.id)
+            return [from_row(GrantView, row) for row in rows]
 
     def in_force(self, peers: Sequence[str]) -> list[Grant]:
         rows = _IN_FORCE.rows(PeerGrant, list(peers), self._store.now_ms())

@@ -7,10 +7,10 @@ import secrets
 from pydantic import BaseModel, Field
 
 from fedsched.core.errors import Conflict, Invalid, NotFound
-from fedsched.core.units import rfc3339
 from fedsched.db.models import Token
 from fedsched.db.prepared import Prepared
 from fedsched.operation.access import audit
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 from fedsched.trust.roles import HOME_USER, Role, User
 
@@ -30,14 +30,8 @@ class IssuedToken(TokenView):
     token: str = Field(description="Shown this once.")
 
 
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
-def _view(row: Token) -> TokenView:
-    return TokenView(
-        name=row.name, role=Role(row.role), created_at=rfc3339(row.created_ms), created_by=row.created_by
-    )
+def hash_secret(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def _check_name(name: str) -> None:
@@ -65,12 +59,12 @@ def create(store: Store, name: str, role: Role) -> IssuedToken:
         row = Token.create(
             name=name,
             role=role.value,
-            hash=_hash(token),
+            hash=hash_secret(token),
             created_ms=store.now_ms(),
             created_by=store.actor.get(),
         )
         audit.record(store, "token.create", name=name, role=role.value)
-    return IssuedToken(**_view(row).model_dump(), token=token)
+    return from_row(IssuedToken, row, token=token)
 
 
 def revoke(store: Store, name: str) -> TokenView:
@@ -80,15 +74,15 @@ def revoke(store: Store, name: str) -> TokenView:
             raise NotFound(f"Party {store.party_id} has no token for {name}.", "See `fedsched token list`.")
         row.delete_instance()
         audit.record(store, "token.revoke", name=row.name, role=row.role)
-    return _view(row)
+    return from_row(TokenView, row)
 
 
 def listed(store: Store) -> list[TokenView]:
     with store.db.read():
-        return [_view(row) for row in Token.select().order_by(Token.name)]
+        return [from_row(TokenView, row) for row in Token.select().order_by(Token.name)]
 
 
 def holder(store: Store, token: str) -> User | None:
     """Read for every request and never cached, so a revocation holds at once on every node."""
     with store.db.read():
-        return next((User(name, Role(role)) for name, role in _HOLDER.tuples(_hash(token))), None)
+        return next((User(name, Role(role)) for name, role in _HOLDER.tuples(hash_secret(token))), None)

@@ -22,6 +22,7 @@ from fedsched.files import DRAFT_SUFFIX, replacing
 from fedsched.home import Home
 from fedsched.operation.backup.archive import DATA, DATABASE, FORMAT, HOME, MANIFEST, Manifest
 from fedsched.operation.data.tables import Tables
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 SNAPSHOTS_MAX = 5
@@ -82,14 +83,7 @@ def back_up(home: Home, store: Store, file: Path) -> BackedUp:
             f"The backup {file} of party {store.party_id} could not be made: {error.strerror}{where}.",
             "Run this as the party's user, and name a FILE in a folder that exists and has room.",
         ) from None
-    return BackedUp(
-        file=str(file),
-        party_id=manifest.party_id,
-        created_at=manifest.created_at,
-        bytes=file.stat().st_size,
-        files=len(manifest.files),
-        missing=manifest.missing,
-    )
+    return from_row(BackedUp, manifest, file=str(file), bytes=file.stat().st_size, files=len(manifest.files))
 
 
 def _is_backup(file: Path) -> bool:

@@ -24,6 +24,7 @@ from fedsched.files import sync
 from fedsched.operation.access import audit
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 ARCHIVE_FORMAT = 1
@@ -126,12 +127,8 @@ class Models:
         raise NotFound(f"Party {self._store.party_id} has no model {asked}.{why}", hint)
 
     def _newest(self, job_id: str) -> SavedModel | None:
-        return (
-            SavedModel.select()
-            .where(SavedModel.job_id == job_id)
-            .order_by(SavedModel.run.desc())
-            .get_or_none()
-        )
+        runs = SavedModel.select().where(SavedModel.job_id == job_id)
+        return runs.order_by(SavedModel.run.desc()).get_or_none()
 
     def view(self, row: SavedModel) -> ModelView:
         spec = self._jobs.parse(row.spec).spec
@@ -183,15 +180,7 @@ class Models:
             return self.find(f"{row.job_id}.{row.run}", expected_id), deployment
 
     def export(self, row: SavedModel, target: IO[bytes]) -> None:
-        manifest = _Manifest(
-            format=ARCHIVE_FORMAT,
-            party_id=self._store.party_id,
-            job_id=row.job_id,
-            run=row.run,
-            spec=row.spec,
-            fitted=row.fitted,
-            origins=row.origins,
-        )
+        manifest = from_row(_Manifest, row, format=ARCHIVE_FORMAT, party_id=self._store.party_id)
         audit.record(self._store, "model.read", version=row.version)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json())

@@ -15,11 +15,13 @@ from fedsched.core.spec.faults import refusal
 from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.param_types import ParamType, inferred
 from fedsched.core.spec.spec import digest_of
-from fedsched.core.units import rfc3339
 from fedsched.db.models import Pipeline
 from fedsched.db.prepared import distinct
 from fedsched.operation.access import audit
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
+
+_KEPT = Pipeline.source.is_null(False)  # Not deleted.
 
 
 class ParamView(BaseModel):
@@ -39,16 +41,6 @@ class PipelineSummary(BaseModel):
 class PipelineView(PipelineSummary):
     versions: list[str] = Field(description="All of this pipeline's, oldest first.")
     source: str
-
-
-def _summary(row: Pipeline) -> PipelineSummary:
-    return PipelineSummary(
-        name=row.name,
-        version=row.version,
-        params=row.params,
-        created_at=rfc3339(row.created_ms),
-        created_by=row.created_by,
-    )
 
 
 class Pipelines:
@@ -101,9 +93,8 @@ class Pipelines:
     def _kept(self, reference: str) -> list[Pipeline]:
         """The versions that NAME or NAME@VERSION means, oldest first."""
         me, (name, at, version) = self._store.party_id, reference.partition("@")
-        kept = Pipeline.source.is_null(False)
-        if not (rows := list(Pipeline.select().where(Pipeline.name == name, kept).order_by(Pipeline.id))):
-            names = distinct(Pipeline.select(Pipeline.name).where(kept))
+        if not (rows := list(Pipeline.select().where(Pipeline.name == name, _KEPT).order_by(Pipeline.id))):
+            names = distinct(Pipeline.select(Pipeline.name).where(_KEPT))
             raise NotFound(
                 f"Party {me} has no pipeline {name[:100]!r}.", suggest(name[:100], names, "pipelines")
             )
@@ -116,16 +107,12 @@ class Pipelines:
         with self._store.db.read():
             row = self._kept(reference)[-1]
             versions = [each.version for each in self._kept(row.name)]
-        return PipelineView(**dict(_summary(row)), versions=versions, source=row.source or "")
+        return from_row(PipelineView, row, versions=versions)
 
     def all(self) -> list[PipelineSummary]:
         with self._store.db.read():
-            rows = (
-                Pipeline.select()
-                .where(Pipeline.source.is_null(False))
-                .order_by(Pipeline.name, Pipeline.id.desc())
-            )
-            return [_summary(row) for row in rows]
+            rows = Pipeline.select().where(_KEPT).order_by(Pipeline.name, Pipeline.id.desc())
+            return [from_row(PipelineSummary, row) for row in rows]
 
     def delete(self, reference: str) -> list[PipelineSummary]:
         """Jobs that were made from it keep their own spec."""
@@ -135,7 +122,7 @@ class Pipelines:
                 row.source = None
                 row.save()
                 audit.record(self._store, "pipeline.delete", name=row.name, version=row.version)
-        return [_summary(row) for row in rows]
+        return [from_row(PipelineSummary, row) for row in rows]
 
     def draft(self, reference: str, params: Mapping[str, Any], assignments: Sequence[str]) -> Draft:
         with self._store.db.read():

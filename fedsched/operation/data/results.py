@@ -12,9 +12,10 @@ from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.status import Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Metric, Task
-from fedsched.db.prepared import tuples
+from fedsched.db.prepared import insert, tuples
 from fedsched.operation.data.tables import Column
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 
@@ -50,30 +51,20 @@ class LogView(BaseModel):
 
 
 def add_metrics(key: TaskKey, metrics: Iterable[tuple[str, float | None, int | None]]) -> None:
-    place = {"job_id": key.job_id, "step": key.step, "role": key.role, "version": key.version}
-    rows = [
-        {
-            **place,
-            "name": name,
-            "value": value if value is not None and math.isfinite(value) else None,
-            "iteration": iteration,
-        }
-        for name, value, iteration in metrics
-    ]
-    for start in range(0, len(rows), 500):
-        Metric.insert_many(rows[start : start + 500]).execute()
+    rows = []
+    for name, value, iteration in metrics:
+        finite = value if value is not None and math.isfinite(value) else None
+        rows.append({**_metric_key(key), "name": name, "value": finite, "iteration": iteration})
+    insert(Metric, rows)
 
 
 def metrics_of(task: Task) -> list[tuple[str, float | None, int | None]]:
-    place = (
-        Metric.job_id == task.job_id,
-        Metric.step == task.step,
-        Metric.role == task.role,
-        Metric.version == task.version,
-    )
-    return tuples(
-        Metric.select(Metric.name, Metric.value, Metric.iteration).where(*place).order_by(Metric.id)
-    )
+    query = Metric.select(Metric.name, Metric.value, Metric.iteration).filter(**_metric_key(task.key))
+    return tuples(query.order_by(Metric.id))
+
+
+def _metric_key(key: TaskKey) -> dict[str, Any]:
+    return {"job_id": key.job_id, "step": key.step, "role": key.role, "version": key.version}
 
 
 def tables_of(task: Task) -> dict[str, dict[str, Any]]:
@@ -82,23 +73,13 @@ def tables_of(task: Task) -> dict[str, dict[str, Any]]:
 
 def metric_views(task: Task) -> list[MetricView]:
     return [
-        MetricView(
-            step=task.step,
-            role=task.role,
-            party_id=task.party_id,
-            name=name,
-            value=value,
-            iteration=iteration,
-        )
+        from_row(MetricView, task, name=name, value=value, iteration=iteration)
         for name, value, iteration in metrics_of(task)
     ]
 
 
 def summary_view(task: Task) -> SummaryView:
-    outputs = {name: OutputView(**output) for name, output in tables_of(task).items()}
-    return SummaryView(
-        step=task.step, role=task.role, party_id=task.party_id, summary=task.summary, outputs=outputs
-    )
+    return from_row(SummaryView, task, outputs=tables_of(task))
 
 
 class Results:

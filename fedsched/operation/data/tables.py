@@ -1,20 +1,20 @@
 """Stored tables. Each upload is one immutable Arrow file; replacing a table switches to a new one."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
-from fedsched.core.units import rfc3339
 from fedsched.db.models import StoredTable
 from fedsched.db.prepared import distinct
 from fedsched.files import sync
 from fedsched.operation.access import audit
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
-from fedsched.table_files.options import ReadOptions, Understood
+from fedsched.table_files.options import ReadOptions
 
 _PART = r"\w[\w.+-]{0,119}"
 
@@ -65,33 +65,16 @@ class Tables:
         return self._store.data.tables / f"{version}.arrow"
 
     def view(self, table: StoredTable) -> TableView:
-        return TableView(
-            name=table.name,
-            party_id=self._store.party_id,
-            version=table.version,
-            rows=table.rows,
-            columns=table.columns,
-            id_column=table.id_column,
-            bytes=table.size_bytes,
-            created_at=rfc3339(table.created_ms),
-        )
+        return from_row(TableView, table, party_id=self._store.party_id, bytes=table.size_bytes)
 
     def all(self) -> list[TableView]:
         with self._store.db.read():
             return [self.view(table) for table in StoredTable.select().order_by(StoredTable.name)]
 
     def upload(self, name: str, chunks: Iterable[bytes], options: ReadOptions, replace: bool) -> UploadView:
-        def write(target: Path, scratch: Path) -> Understood:
-            # Imported here, so that a server that takes no uploads never loads Arrow.
-            from fedsched.table_files.read import store
+        # Imported here, so that a server that takes no uploads never loads Arrow.
+        from fedsched.table_files.read import store_file
 
-            with (scratch / "upload").open("wb") as received:
-                received.writelines(chunks)
-            return store(scratch / "upload", target, options, scratch)
-
-        return self._add(name, write, replace)
-
-    def _add(self, name: str, write: Callable[[Path, Path], Understood], replace: bool) -> UploadView:
         store = self._store
         if not re.fullmatch(f"{_PART}/{_PART}", name):
             raise Invalid(
@@ -102,11 +85,13 @@ class Tables:
             self._check_free(name, replace)
         version = store.new_id()
         with store.scratch() as scratch:
-            understood = write(scratch / "table", scratch)
+            with (scratch / "upload").open("wb") as received:
+                received.writelines(chunks)
+            result = store_file(scratch / "upload", scratch / "table", options, scratch)
             store.data.tables.mkdir(exist_ok=True)
             file = (scratch / "table").rename(self.file(version))
         sync(file.parent)
-        facts = {"rows": understood.rows, "columns": understood.columns, "id_column": understood.id_column}
+        facts = {"rows": result.rows, "columns": result.columns, "id_column": result.id_column}
         with store.db.write():
             try:
                 self._check_free(name, replace)
@@ -115,12 +100,12 @@ class Tables:
                 raise
             if (old := self.get(name)) is not None:
                 self._forget(old)
-            audit.record(store, "table.upload", table=name, version=version, rows=understood.rows)
+            audit.record(store, "table.upload", table=name, version=version, rows=result.rows)
             size_bytes = file.stat().st_size
             table = StoredTable.create(
                 name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts
             )
-        return UploadView(**{**asdict(understood), **self.view(table).model_dump()})
+        return UploadView(**{**asdict(result), **self.view(table).model_dump()})
 
     def _check_free(self, name: str, replace: bool) -> None:
         if not replace and self.get(name) is not None:

@@ -15,10 +15,11 @@ from fedsched.core.spec.plan import Plan
 from fedsched.core.spec.spec import ModelRef
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
-from fedsched.core.units import clock_time, rfc3339
+from fedsched.core.units import clock_time
 from fedsched.db.models import Job, Task
 from fedsched.operation import outbox
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Footprint
 
@@ -101,10 +102,6 @@ class Why(BaseModel):
     remedy: str
 
 
-def _time(at_ms: int | None) -> str | None:
-    return None if at_ms is None else rfc3339(at_ms)
-
-
 class JobViews:
     def __init__(self, store: Store, jobs: JobSaver, footprint: Callable[[Plan], Footprint]) -> None:
         self._store = store
@@ -113,7 +110,7 @@ class JobViews:
 
     def summary(self, job_id: str) -> JobSummary:
         job = self._jobs.find(job_id)
-        return JobSummary(**self._summary(job, self._owed(job)))
+        return self._summary(job, self._owed(job))
 
     def newest(
         self,
@@ -149,14 +146,14 @@ class JobViews:
                 query = query.where(Job.id < (self._jobs.get(cursor) or self._jobs.find(cursor)).id)
             jobs = list(query)
             owed = outbox.undelivered([job.job_id for job in jobs if job.ended_ms is not None])
-            return [JobSummary(**self._summary(job, owed.get(job.job_id, {}))) for job in jobs]
+            return [self._summary(job, owed.get(job.job_id, {})) for job in jobs]
 
     def get(self, reference: str, detail: bool = False) -> JobView:
         with self._store.db.read():
             job = self._jobs.find(reference)
             plan, tasks = self._jobs.plan(job), self._jobs.tasks(job)
             view = JobView(
-                **self._summary(job, self._owed(job)),
+                **dict(self._summary(job, self._owed(job))),
                 steps=plan.order,
                 pipeline=plan.spec.pipeline,
                 params=plan.spec.params,
@@ -196,13 +193,7 @@ class JobViews:
         with self._store.db.read():
             job = self._jobs.find(reference)
             reason = self._reason(job, self._owed(job)) or self._all_is_well(job)
-        return Why(
-            status=Status(job.status),
-            reason=reason.text,
-            party_id=reason.party_id,
-            step=reason.step,
-            remedy=reason.remedy,
-        )
+        return from_row(Why, reason, status=job.status, reason=reason.text)
 
     def wait(
         self, job_id: str, until: Callable[[Job], bool], timeout_s: float, only_ending: bool = False
@@ -221,29 +212,11 @@ class JobViews:
     def _owed(self, job: Job) -> dict[str, str | None]:
         return {} if job.ended_ms is None else outbox.undelivered([job.job_id]).get(job.job_id, {})
 
-    def _summary(self, job: Job, owed: dict[str, str | None]) -> dict[str, Any]:
+    def _summary(self, job: Job, owed: dict[str, str | None]) -> JobSummary:
         reason = self._reason(job, owed)
-        plain = (
-            "job_id",
-            "name",
-            "experiment",
-            "initiator",
-            "user",
-            "parties",
-            "status",
-            "progress",
-            "run",
-            "model",
-            "revision",
+        return from_row(
+            JobSummary, job, reason=reason and reason.text, remedy=(reason and reason.remedy) or None
         )
-        return {
-            **{name: getattr(job, name) for name in plain},
-            "reason": reason and reason.text,
-            "remedy": (reason and reason.remedy) or None,
-            "created_at": rfc3339(job.created_ms),
-            "started_at": _time(job.started_ms),
-            "ended_at": _time(job.ended_ms),
-        }
 
     def _reason(self, job: Job, owed: dict[str, str | None]) -> Reason | None:
         stored = Reason(**job.reason) if job.reason else None
@@ -286,12 +259,8 @@ class JobViews:
             task = latest.get((step, seat))
             if task is not None and not task.superseded:
                 return self._task(job, task)
-            return TaskView(
-                step=step,
-                **seat._asdict(),
-                version=0 if task is None else task.version + 1,
-                status=Status.WAITING,
-            )
+            version = 0 if task is None else task.version + 1
+            return TaskView(step=step, **seat._asdict(), version=version, status=Status.WAITING)
 
         return [
             view(step, seat)
@@ -307,15 +276,8 @@ class JobViews:
             and task.party_id != self._store.party_id
             and (job.ended_ms is not None or task.superseded)
         ):
-            status, reason = (
-                Status.CANCELED,
-                f"Told to stop; party {task.party_id} has not reported on it since.",
-            )
-        return TaskView(
-            **task.key._asdict(),
-            status=Status.WAITING if status is Status.READY else status,
-            reason=reason,
-            started_at=_time(task.started_ms),
-            ended_at=_time(task.ended_ms),
-            progress=task.progress if status is Status.RUNNING else None,
-        )
+            status = Status.CANCELED
+            reason = f"Told to stop; party {task.party_id} has not reported on it since."
+        progress = task.progress if status is Status.RUNNING else None
+        shown = Status.WAITING if status is Status.READY else status
+        return from_row(TaskView, task, status=shown, reason=reason, progress=progress)

@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from typing import Any
 
 from peewee import fn
 from pydantic import BaseModel
@@ -12,6 +11,7 @@ from fedsched.core.status import Status
 from fedsched.core.units import rfc3339
 from fedsched.db.models import AuditEntry, Job, Node, Outbox, Task
 from fedsched.db.prepared import Prepared, tuples
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import EVERY_JOB, Store
 from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, LOOKS_APART_S
 from fedsched.operation.views.jobs import WATCH_BACKSTOP_S
@@ -115,17 +115,6 @@ def compute(store: Store) -> Compute:
 
 def _claims(hold: Reservation) -> list[Claim]:
     """In order of arrival."""
-    columns: tuple[Any, ...] = (
-        Job.id,
-        Job.job_id,
-        Job.name,
-        Job.initiator,
-        Job.cores,
-        Job.rank,
-        Job.created_ms,
-    )
-    rows = sorted(tuples(Job.select(*columns).where(Job.hold == hold)))[:LISTED_MAX]
-    return [
-        Claim(job_id=job_id, name=name, initiator=by, cores=cores, priority=-rank, created_at=rfc3339(at_ms))
-        for _, job_id, name, by, cores, rank, at_ms in rows
-    ]
+    query = Job.select(Job.id, Job.job_id, Job.name, Job.initiator, Job.cores, Job.rank, Job.created_ms)
+    rows = sorted(query.where(Job.hold == hold).namedtuples(), key=lambda row: row.id)[:LISTED_MAX]
+    return [from_row(Claim, row, priority=-row.rank) for row in rows]

@@ -244,7 +244,7 @@ class _Run:
         how = options.ReadOptions(
             no_id=True, separator=",", encoding="utf-8", decimal=".", skip_lines=0, text_columns=texts
         )
-        read.store(file, file.with_suffix(".read"), how, self._work)
+        read.store_file(file, file.with_suffix(".read"), how, self._work)
         return read_table(file.with_suffix(".read")).remove_column(0).replace_schema_metadata(None)
 
     def _id_among(self, names: list[str]) -> str:

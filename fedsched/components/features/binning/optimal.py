@@ -11,8 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedsched.components.features.binning import evidence
 from fedsched.components.features.binning.cuts import Floats, Integers
-
-Fraction = Annotated[float, Field(ge=0, le=1)]
+from fedsched.components.parameters import Fraction
 
 
 class Optimal(BaseModel):

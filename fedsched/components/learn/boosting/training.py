@@ -86,7 +86,7 @@ class Trainer:
         features = {row_type: Features(data[row_type], model["zero_as_missing"]) for row_type in watched}
         binned = [Binned.of(n, features["train"][n], self.bin_num) for n in tables.feature_names(table)]
         margins = {kind: routing.leaf_sums(star, features[kind], trees, width) for kind in watched}
-        targets = self._targets(table, model) if star.is_guest else None
+        targets = labels.targets(table, model["classes"]) if star.is_guest else None
         validator = Validator(ctx, self.validation or Validation(), prefix)
         # A resumed training passes over its saved rounds again, which restores every metric and margin.
         resumed = ctx.resume() if fold is None else None
@@ -143,17 +143,12 @@ class Trainer:
             classes = labels.classes_of(table) if self.objective.name == "cross_entropy" else None
             start = self.objective.start(labels.numbers(table)) if classes is None else 0.0
             model |= {"objective": objective, "classes": classes, "start": start}
-            width = len(classes) if classes and len(classes) > 2 else 1
+            width = labels.score_count(classes)
         return model | {
             "width": star.announce("width", width),
             "zero_as_missing": self.zero_as_missing,
             "trees": [],
         }
-
-    def _targets(self, table: pa.Table, model: Model) -> Floats:
-        if (classes := model["classes"]) is None:
-            return labels.numbers(table)[:, None]
-        return np.eye(len(classes))[labels.codes(table, classes), -model["width"] :]
 
     def _round(
         self,

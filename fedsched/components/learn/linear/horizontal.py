@@ -15,7 +15,7 @@ from fedsched.components.crypto import masking
 from fedsched.components.learn import labels, scores
 from fedsched.components.learn.labels import Label
 from fedsched.components.learn.linear.descent import Flags, Outcome, Round
-from fedsched.components.learn.linear.model import Model, score_count
+from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Optimizer, Vector, initial_weights
 from fedsched.components.learn.linear.settings import Settings
 from fedsched.components.star import Star
@@ -38,7 +38,7 @@ class Horizontal:
         all_labels = star.gather("label_values", sorted(own_labels))
         if star.is_guest and not given:
             classes, names = _united(all_labels), tables.feature_names(table)
-            shape = score_count(classes), len(names) + settings.fit_intercept
+            shape = labels.score_count(classes), len(names) + settings.fit_intercept
             weights = initial_weights(settings.init_method, shape, settings.seed)
             given = Model(names, weights, classes)
         first = given and replace(given.with_intercept(settings.fit_intercept), iterations=0)
@@ -56,7 +56,7 @@ class Horizontal:
             )
         key = masking.new_key()
         masks = masking.Masks(key, self.star.me, self.star.share("public_key", masking.public_bytes(key)))
-        return partial(self._round, masks, model.features(table), model.targets(table))
+        return partial(self._round, masks, model.features(table), labels.targets(table, model.classes))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         return {

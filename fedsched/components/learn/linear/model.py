@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fedsched import StepError
 from fedsched.components import tables
-from fedsched.components.learn import labels, scores
+from fedsched.components.learn import scores
 from fedsched.components.learn.labels import Label
 from fedsched.components.learn.linear.optimizers import Vector
 
@@ -40,12 +40,6 @@ class Model:
         ones = np.ones((table.num_rows, int(self.has_intercept)))
         return np.column_stack([tables.matrix(table, self.names), ones])
 
-    def targets(self, table: pa.Table) -> Vector:
-        """A column for each row of `weights`: a regression's labels, or else 1 for its class and 0."""
-        if self.classes is None:
-            return labels.numbers(table)[:, None]
-        return np.eye(len(self.classes))[labels.codes(table, self.classes), -len(self.weights) :]
-
     def margins(self, table: pa.Table) -> Vector:
         return self.features(table) @ self.weights.T
 
@@ -73,7 +67,3 @@ class Model:
         columns = [*saved["weights"].values(), *([saved["intercept"]] if "intercept" in saved else [])]
         weights = np.array(columns, np.float64).reshape(len(columns), saved["scores"]).T
         return cls(list(saved["weights"]), weights, saved.get("classes"), saved["iterations"])
-
-
-def score_count(classes: list[Label] | None) -> int:
-    return len(classes) if classes and len(classes) > 2 else 1

@@ -2,21 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from fedsched.components.learn.folds import CrossValidation
 from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
 from fedsched.components.learn.linear.stopping import EarlyStop
 from fedsched.components.learn.validation import Validation
-
-NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1)]
-BatchSize = Annotated[int, Field(ge=-1)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)] | None
 
 AGREED = (
     *("penalty", "alpha", "optimizer", "learning_rate", "decay", "decay_sqrt"),

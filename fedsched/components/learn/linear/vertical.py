@@ -19,7 +19,7 @@ from fedsched.components.crypto import spreading
 from fedsched.components.learn import labels
 from fedsched.components.learn.linear.cross_products import Batch, Keys
 from fedsched.components.learn.linear.descent import Flags, Outcome, Round
-from fedsched.components.learn.linear.model import Model, score_count
+from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Optimizer, Vector, initial_weights
 from fedsched.components.learn.linear.settings import Settings
 from fedsched.components.star import Star
@@ -53,7 +53,7 @@ class Vertical:
             return replace(given.with_intercept(has_intercept), iterations=done)
         classes = labels.classes_of(table) if star.is_guest and self._objective.classifies else None
         names = tables.feature_names(table)
-        shape = star.announce("score_count", score_count(classes)), len(names) + has_intercept
+        shape = star.announce("score_count", labels.score_count(classes)), len(names) + has_intercept
         return Model(names, initial_weights(settings.init_method, shape, settings.seed), classes)
 
     def prepare(self, table: pa.Table, model: Model) -> Round:
@@ -61,7 +61,7 @@ class Vertical:
         # then a plain product like a host's, and Σd² is the sum of each party's coefficients times its Xᵀd.
         columns, fixed = model.features(table), np.zeros((len(model.weights), 0))
         if self.star.is_guest:
-            targets = model.targets(table) - (0.5 if self._objective.classifies else 0)
+            targets = labels.targets(table, model.classes) - (0.5 if self._objective.classifies else 0)
             columns, fixed = np.column_stack([columns, targets]), -np.eye(len(model.weights))
         batches = self._agree_batches(table.num_rows)
         if self.star.others and min(map(len, batches)) <= columns.shape[1]:
