@@ -1,4 +1,4 @@
-"""What a table's columns mean: its id, its label and its features."""
+"""Finds and reads a table's id, label and feature columns, which its schema's metadata names."""
 
 from collections.abc import Mapping, Sequence
 
@@ -60,7 +60,7 @@ def ids(table: pa.Table) -> pa.ChunkedArray:
 def require_columns(table: pa.Table, names: Sequence[str], remedy: str) -> None:
     present = set(table.column_names)
     if missing := [name for name in names if name not in present]:
-        print(f"The table's columns are {table.column_names}.")  # Partners have no right to this list.
+        print(f"The table's columns are {table.column_names}.")  # Only in the log: partners see errors.
         raise StepError(f"The table has no column {', '.join(map(repr, missing))}. {remedy}")
 
 

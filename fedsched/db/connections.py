@@ -1,4 +1,4 @@
-"""Opening a connection from a database URL."""
+"""Parses a database URL, and makes SQLite or MySQL connections from it."""
 
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ _MYSQL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
 
 
 class _MySQL(peewee.MySQLDatabase):
+    """A MySQL connection that refuses oversized statements before it sends them."""
+
     def execute_sql(self, sql: str, params: Any = None) -> Any:
         """MySQL hangs up on a statement that is too long. That would look like an outage, and be tried for ever."""
         if params and sum(len(each) for each in params if isinstance(each, str)) > _MEASURED_FROM_CHARACTERS:
@@ -31,7 +33,7 @@ class _MySQL(peewee.MySQLDatabase):
 
 
 class Target:
-    """A database's address. As text it never shows the password."""
+    """A parsed database URL, which makes connections. As text it never shows the password."""
 
     def __init__(self, url: str, folder: Path) -> None:
         forms = "Write sqlite:///FILE or mysql://USER:PASSWORD@HOST:PORT/NAME, with odd characters %-encoded."

@@ -23,7 +23,7 @@ from fedsched.db.binding import CurrentConnection
 
 
 class JsonField(Field):
-    """Kept as text, which SQLite, MySQL and MariaDB all store alike."""
+    """A JSON value stored as text, which SQLite, MySQL and MariaDB all treat alike."""
 
     field_type = "TEXT"
 
@@ -35,6 +35,8 @@ class JsonField(Field):
 
 
 class Row(Model):
+    """The base class of all tables."""
+
     class Meta:
         database = CurrentConnection()
         legacy_table_names = False
@@ -48,15 +50,17 @@ class Party(Row):
 
 
 class Node(Row):
-    """One life of one server process. Its id is the fence: once the row is gone, it can write nothing."""
+    """One run of a server process. Its id is a fencing token: once the row is deleted, the process can write nothing."""
 
     id = CharField(32, primary_key=True)
     name = CharField(255)  # The same across restarts.
     address = CharField(512)
-    beats = BigIntegerField()  # Rises for as long as the node lives.
+    beats = BigIntegerField()  # The heartbeat counter of its lease.
 
 
 class Peer(Row):
+    """A party that this one is paired with: its public key, and how to connect to it."""
+
     party_id = CharField(64, primary_key=True)
     url = CharField(512)  # Empty if it has no inbound port.
     public_key = CharField(64)
@@ -68,7 +72,7 @@ class Peer(Row):
 
     @property
     def address(self) -> str:
-        """How a message names the place."""
+        """The URL or else the party, for error messages."""
         return str(self.url or f"party {self.party_id}")
 
 
@@ -90,6 +94,8 @@ class PeerUsage(Row):
 
 
 class PeerGrant(Row):
+    """A grant: the tables and components that a peer's jobs may use here, and what the peer may see."""
+
     id = CharField(32, primary_key=True)
     peer = CharField(64, index=True)
     tables = JsonField()
@@ -100,6 +106,8 @@ class PeerGrant(Row):
 
 
 class Token(Row):
+    """A user's API token, stored as a hash."""
+
     name = CharField(64, primary_key=True)
     role = CharField(16)
     hash = CharField(64, unique=True)
@@ -118,6 +126,8 @@ class SignIn(Row):
 
 
 class StoredTable(Row):
+    """An uploaded table. Its rows are in an Arrow file."""
+
     name = CharField(255, primary_key=True)
     version = CharField(32)  # New with every upload. It also names the file.
     rows = BigIntegerField()
@@ -130,7 +140,7 @@ class StoredTable(Row):
 class Job(Row):
     """One job as this party sees it, whatever roles the party has in it."""
 
-    id = BigAutoField()  # Also its ticket in this party's line.
+    id = BigAutoField()  # Also its order of arrival in this party's queue for cores.
     job_id = CharField(64, unique=True)
     initiator = CharField(64)
     user = CharField(200)
@@ -169,7 +179,7 @@ class Job(Row):
     hold = CharField(16, default="none")
     turn = IntegerField(default=0)
     cores = IntegerField(default=0)  # Asked for while queued, then held.
-    rank = IntegerField(default=0)  # Minus its priority, so that the index is in the line's order.
+    rank = IntegerField(default=0)  # Minus its priority, so that the index is in the queue's order.
     insists = BooleanField(default=False)
     overtaken = IntegerField(default=0)
 
@@ -199,7 +209,7 @@ class Spec(Row):
 
 
 class Task(Row):
-    """This party's tasks, and at the initiator what it has heard of everyone else's."""
+    """This party's tasks, and at the initiator the last reported state of every other member's."""
 
     id = BigAutoField()
     job_id = CharField(64)
@@ -240,6 +250,8 @@ class Task(Row):
 
 
 class Metric(Row):
+    """One value that a task of this party reported."""
+
     id = BigAutoField()
     job_id = CharField(64)
     step = CharField(64)
@@ -254,7 +266,7 @@ class Metric(Row):
 
 
 class TracePart(Row):
-    """JSON: some rows of `core.tracing.timings.Exchange`, or the finished trace of one run."""
+    """Trace data as JSON: some rows of `core.tracing.timings.Exchange`, or the finished trace of one run."""
 
     id = BigAutoField()
     job_id = CharField(64, index=True)
@@ -283,11 +295,11 @@ class Outbox(Row):
     peer = CharField(64)
     job_id = CharField(64, index=True)
     run = IntegerField()
-    lasting = BooleanField()  # An ending does not supersede it.
+    lasting = BooleanField()  # Still delivered after the job has ended.
     path = CharField(512)
     body = TextField()
     created_ms = BigIntegerField()
-    problem = TextField(null=True)  # What its job has been told of the link.
+    problem = TextField(null=True)  # The delivery error last reported to its job.
     errors = IntegerField(default=0)
 
     class Meta:
@@ -295,6 +307,8 @@ class Outbox(Row):
 
 
 class Pipeline(Row):
+    """One version of a stored job file."""
+
     id = BigAutoField()
     name = CharField(64)
     version = CharField(64)
@@ -309,6 +323,8 @@ class Pipeline(Row):
 
 
 class Webhook(Row):
+    """A URL to call on certain events, and the secret that signs the calls."""
+
     id = CharField(32, primary_key=True)
     url = TextField()
     secret = CharField(64)
@@ -317,7 +333,7 @@ class Webhook(Row):
 
 
 class FlowKey(Row):
-    """One row while FATE's clients are served. Their signature is an HMAC, so the secret itself is needed."""
+    """The key for FATE's clients: one row, while they are served. They sign with an HMAC, so the secret itself is kept."""
 
     app_key = CharField(32, primary_key=True)
     secret = CharField(64)
@@ -326,14 +342,14 @@ class FlowKey(Row):
 
 
 class FlowNonce(Row):
-    """A request of FATE's clients, until it is too old to be accepted again."""
+    """The nonce of a request from FATE's clients, kept against replays until the request is too old to be accepted."""
 
     digest = CharField(64, primary_key=True)
     expires_ms = BigIntegerField(index=True)
 
 
 class FateFiles(Row):
-    """The DSL and conf that FATE's client submitted a job with. They go with the job."""
+    """The DSL and conf that FATE's client submitted a job with. They are deleted with the job."""
 
     job_id = CharField(64, primary_key=True)
     dsl = JsonField()
@@ -341,7 +357,7 @@ class FateFiles(Row):
 
 
 class Deployment(Row):
-    """FATE's name for a model together with a DSL to predict by. It goes with the model."""
+    """FATE's deployed model: a saved model with a DSL to predict by. It is deleted with the model."""
 
     version = CharField(32, primary_key=True)
     model_version = CharField(80, index=True)
@@ -350,6 +366,8 @@ class Deployment(Row):
 
 
 class AuditEntry(Row):
+    """One entry of the audit record. Its hash covers the entry before it."""
+
     number = BigIntegerField(primary_key=True)  # From 1, without gaps.
     at_ms = BigIntegerField()
     actor = CharField(200)

@@ -1,4 +1,4 @@
-"""Queries whose SQL peewee writes once. Writing it takes ten times as long as running it."""
+"""Prepared queries: peewee builds their SQL only once, since building it takes ten times as long as running it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -15,13 +15,16 @@ _ROWS_AT_ONCE = 64
 
 
 class _Slot(NamedTuple):
+    """A placeholder for the argument at this position."""
+
     number: int
 
 
 class Prepared:
-    """Wraps a function from values to a query. It is called with stand-ins, so it must not look at them.
+    """Caches the SQL of a function that builds a query.
 
-    The values must be of the database's own types. A list stands for the values of an IN.
+    The function is called with placeholders, so it must not inspect its arguments. The real values must be of
+    the database's own types. A list stands for the values of an IN.
     """
 
     def __init__(self, build: Callable[..., Any]) -> None:
@@ -33,10 +36,10 @@ class Prepared:
         shape = (connection.param, *[len(each) if type(each) is list else None for each in arguments])
         if shape not in self._written:
             slots = (Value(_Slot(number), converter=False, unpack=False) for number in range(2**31))
-            stand_ins = [
+            placeholders = [
                 [next(slots) for _ in each] if type(each) is list else next(slots) for each in arguments
             ]
-            self._written[shape] = self._build(*stand_ins).sql()
+            self._written[shape] = self._build(*placeholders).sql()
         sql, parameters = self._written[shape]
         values = [value for each in arguments for value in (each if type(each) is list else (each,))]
         return connection.execute_sql(sql, [values[p.number] if type(p) is _Slot else p for p in parameters])

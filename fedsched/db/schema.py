@@ -1,4 +1,4 @@
-"""Bringing a database to this release's schema."""
+"""Connects to a database, and migrates it to this release's schema."""
 
 import hashlib
 import logging

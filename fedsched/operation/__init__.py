@@ -1,1 +1,1 @@
-"""Every change of stored state."""
+"""Reads and changes a party's stored state: its database and its data folder."""

@@ -1,4 +1,4 @@
-"""What serving FATE's own clients keeps: their key, the requests seen, and the files that they submitted."""
+"""Stores the state of the FATE Flow API: its clients' key, the nonces seen, and the submitted DSL and conf."""
 
 import hashlib
 import secrets
@@ -13,6 +13,8 @@ from fedsched.operation.store import Store
 
 
 class FlowStatus(BaseModel):
+    """Whether FATE's clients are served."""
+
     enabled: bool
     app_key: str | None = None
     enabled_at: str | None = None
@@ -20,6 +22,8 @@ class FlowStatus(BaseModel):
 
 
 class Credentials(BaseModel):
+    """The key that FATE's clients sign their requests with."""
+
     app_key: str
     secret_key: str
 

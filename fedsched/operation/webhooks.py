@@ -1,4 +1,4 @@
-"""Addresses to call when a job ends or needs approval. The calls wait in the outbox, like commands."""
+"""Stores webhooks, and queues their calls in the outbox when a job ends or needs approval."""
 
 import base64
 import json
@@ -21,7 +21,7 @@ from fedsched.operation.store import Store
 
 Event = Literal["job.ended", "job.needs_approval"]
 
-# In the outbox a webhook stands where a peer would. No party id holds a colon.
+# A webhook's outbox rows have this and its id as their `peer`. No party id holds a colon.
 PEER_PREFIX = "webhook:"
 SECRET_PREFIX = "whsec_"
 
@@ -29,6 +29,8 @@ _ALL = Prepared(lambda: Webhook.select().order_by(Webhook.created_ms, Webhook.id
 
 
 class WebhookView(BaseModel):
+    """A webhook, and the state of its deliveries."""
+
     id: str
     url: str
     events: list[Event]
@@ -38,6 +40,8 @@ class WebhookView(BaseModel):
 
 
 class NewWebhookView(WebhookView):
+    """A new webhook, with its signing secret."""
+
     secret: str = Field(description="For checking the calls' signatures. It is shown this once.")
 
 
@@ -50,29 +54,30 @@ def _view(row: Webhook) -> WebhookView:
 def add(store: Store, url: str, events: Sequence[Event], allow_plain_http: bool) -> NewWebhookView:
     try:
         parts = urlsplit(url)
-        host = (
+        hostname = (
             parts.hostname
             if parts.scheme in ("http", "https") and parts.port != 0 and url.isascii()
             else None
         )
     except ValueError:
-        host = None
-    if not host or not url.isprintable() or " " in url:
+        hostname = None
+    if not hostname or not url.isprintable() or " " in url:
         raise Invalid(
             "A webhook's address must be a URL.", "Write it like https://chat.example.org/hooks/fedsched."
         )
     if parts.scheme == "http" and not (
-        is_loopback(host) or allow_plain_http or store.settings.allow_plain_http
+        is_loopback(hostname) or allow_plain_http or store.settings.allow_plain_http
     ):
         raise Invalid(
-            f"Calls to {host} would not be encrypted.", "Use an https:// address, or add --allow-plain-http."
+            f"Calls to {hostname} would not be encrypted.",
+            "Use an https:// address, or add --allow-plain-http.",
         )
     secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     with store.db.write():
         row = Webhook.create(
             id=store.new_id(), url=url, secret=secret, events=sorted(set(events)), created_ms=store.now_ms()
         )
-        audit.record(store, "webhook.add", id=row.id, host=host, events=row.events)
+        audit.record(store, "webhook.add", id=row.id, host=hostname, events=row.events)
         return NewWebhookView(**dict(_view(row)), secret=secret)
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid, suggest
 from fedsched.table_files.ids import RepeatFinder
-from fedsched.table_files.options import ID_KEY, MAX_BYTES, ReadOptions, Understood
+from fedsched.table_files.options import ID_KEY, MAX_BYTES, ReadOptions, ReadResult
 from fedsched.table_files.wording import counted, listed, shown, too_large
 
 ANOTHER_ID = "name another id column with --id-column, or number the rows with --no-id."
@@ -60,7 +60,7 @@ def store_batches(
     format: str,
     locate: Locate = _by_position,
     max_bytes: int = MAX_BYTES,
-) -> Understood:
+) -> ReadResult:
     """Reads `batches` once and writes `target`, or raises and leaves nothing.
 
     Types are kept, except that the id column and `options.text_columns` become text.
@@ -102,7 +102,7 @@ def store_batches(
     if padded:
         notes.append(f"Kept the spaces around {counted(padded, 'id')}; a partner's ids must match exactly.")
     columns = [{"name": field.name, "type": _type_name(field.type)} for field in stored]
-    return Understood(rows, columns, id_column, format, None, None, notes)
+    return ReadResult(rows, columns, id_column, format, None, None, notes)
 
 
 def stored_batches(path: Path) -> Iterator[pa.RecordBatch]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid
 from fedsched.table_files.batches import check_columns
-from fedsched.table_files.delimited import Delimited
+from fedsched.table_files.delimited import DelimitedFile
 from fedsched.table_files.layout import Layout
 from fedsched.table_files.numbers import NumberSurvey
 from fedsched.table_files.options import ReadOptions
@@ -21,6 +21,8 @@ EXPLAINED_COLUMNS_MAX = 5  # Finding a value's line reads the file up to it.
 
 @dataclass(frozen=True)
 class Column:
+    """A text file's column: its position, its name, and how its numbers are parsed."""
+
     position: int
     name: str
     numbers: NumberSurvey | None  # None for text.
@@ -36,7 +38,9 @@ class Column:
         )
 
 
-def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes: list[str]) -> list[Column]:
+def survey_columns(
+    text: DelimitedFile, layout: Layout, options: ReadOptions, notes: list[str]
+) -> list[Column]:
     """Reads the whole file, because its last value can change a column's type."""
     names = _names(layout.header, options)
     check_columns(names, options)
@@ -53,8 +57,8 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
         surveys.pop(0, None)
     rows, last_label = 0, ""
     for batch in text.batches():
-        for position, readings in surveys.items():
-            for survey in readings:
+        for position, by_mark in surveys.items():
+            for survey in by_mark:
                 survey.add(batch.column(position), rows)
         unused = {p for p in unused if not pc.not_equal(pc.utf8_trim_whitespace(batch[p]), "").true_count}
         rows += batch.num_rows
@@ -62,7 +66,7 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
     kept = [position for position in range(len(names)) if position not in unused]
     if first_is_id and kept:
         surveys.pop(kept[0], None)
-    surveys = {position: readings for position, readings in surveys.items() if position not in unused}
+    surveys = {position: by_mark for position, by_mark in surveys.items() if position not in unused}
 
     if text.empty_rows:
         notes.append(f"Skipped {counted(text.empty_rows, 'empty row')}.")
@@ -72,7 +76,7 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
         notes.append(f"Skipped {counted(len(unused), 'column')} with no name and no values.")
     if named := [names[position] for position in unnamed if position not in unused]:
         notes.append(f"Columns with no name in the header were named {listed(named)}.")
-    chosen = {p: min(readings, key=_rank) for p, readings in surveys.items()}
+    chosen = {p: min(by_mark, key=_rank) for p, by_mark in surveys.items()}
     by_name = {names[position]: survey for position, survey in chosen.items()}
     if not options.decimal and layout.separator != ",":
         _check_marks(by_name, text, layout.separator)
@@ -82,7 +86,7 @@ def survey_columns(text: Delimited, layout: Layout, options: ReadOptions, notes:
 
 
 def _rank(survey: NumberSurvey) -> float:
-    """Best is a reading that fits every value, then the one that got furthest."""
+    """Sorts first a decimal mark that fits every value, then the one that fitted the most rows."""
     return -survey.obstacle[0] if survey.obstacle else float("-inf")
 
 
@@ -98,7 +102,7 @@ def _names(header: list[str], options: ReadOptions) -> list[str]:
     return names
 
 
-def _check_marks(surveys: dict[str, NumberSurvey], text: Delimited, separator: str) -> None:
+def _check_marks(surveys: dict[str, NumberSurvey], text: DelimitedFile, separator: str) -> None:
     """Refuses 1,500 and 1.500 where nothing else in the file shows whether they are thousands."""
     numeric = {name: survey for name, survey in surveys.items() if not survey.obstacle}
     certain = {survey.mark for survey in numeric.values() if survey.mark_is_certain}
@@ -114,7 +118,7 @@ def _check_marks(surveys: dict[str, NumberSurvey], text: Delimited, separator: s
             )
 
 
-def _explain(surveys: dict[str, NumberSurvey], text: Delimited, options: ReadOptions) -> list[str]:
+def _explain(surveys: dict[str, NumberSurvey], text: DelimitedFile, options: ReadOptions) -> list[str]:
     notes = []
     numeric = {name: survey for name, survey in surveys.items() if survey.type != pa.string()}
     commas = [name for name, s in numeric.items() if s.mark == "," and s.type == pa.float64()]

@@ -25,7 +25,9 @@ BATCH_BYTES = 8 << 20
 BATCH_CELLS = 200_000
 
 
-class Delimited:
+class DelimitedFile:
+    """Reads a delimited text file's rows in batches, and maps rows back to line numbers."""
+
     def __init__(self, path: Path, layout: Layout, *, is_sheet: bool = False) -> None:
         self._path = path
         self._layout = layout

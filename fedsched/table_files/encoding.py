@@ -1,4 +1,4 @@
-"""Finds a text file's encoding. Statistical detectors misread short files, so doubt is a refusal."""
+"""Finds a text file's encoding. Statistical detectors misread short files, so an unclear file is refused."""
 
 import codecs
 import re

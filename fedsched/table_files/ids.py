@@ -17,7 +17,7 @@ def _hashes(ids: pa.Array) -> NDArray[np.uint64]:
 
 
 class RepeatFinder:
-    """Spreads the ids' hashes over files, each small enough to sort. Equal hashes are only suspects."""
+    """Finds repeats by spilling the ids' hashes to files small enough to sort, then comparing ids whose hashes match."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -23,6 +23,8 @@ FRACTION = re.compile(r"[+-]?\d*[.,]\d+")
 
 @dataclass(frozen=True)
 class Record:
+    """A parsed row, and where it starts in the file."""
+
     lines_before: int
     bytes_before: int
     cells: list[str]
@@ -30,6 +32,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Layout:
+    """A text table's separator and header, and where its data starts."""
+
     separator: str
     header: list[str]  # Trimmed. A column with no name has "".
     lines_before_data: int
@@ -48,16 +52,16 @@ def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
     named = named_separator(options.separator) if options.separator is not None else declared
     if options.skip_lines:
         notes.append(f"Skipped the first {counted(options.skip_lines, 'line')}, as --skip-lines asked.")
-    readings = {sep: _records(lines, sep, start) for sep in ([named] if named else SEPARATORS)}
-    if not any(readings.values()):
+    parsed = {sep: _records(lines, sep, start) for sep in ([named] if named else SEPARATORS)}
+    if not any(parsed.values()):
         raise Invalid(
             "The file is empty after --skip-lines." if options.skip_lines else "The file is empty.",
             "Check that it is the file you meant.",
         )
     has_titles = options.skip_lines is None and not options.no_header
-    titles = {sep: _count_titles(records) if has_titles else 0 for sep, records in readings.items()}
-    separator = named or _choose(readings, titles)
-    records = readings[separator]
+    titles = {sep: _count_titles(records) if has_titles else 0 for sep, records in parsed.items()}
+    separator = named or _choose(parsed, titles)
+    records = parsed[separator]
     if not records:
         raise Invalid("The file holds only separators.", "Check that it is the file you meant.")
     first, *rest = records[titles[separator] :]
@@ -149,7 +153,7 @@ def _filled(record: Record) -> int:
 
 
 def _count_titles(records: list[Record]) -> int:
-    """How many records stand above the header. In doubt none, and their width gets the file refused."""
+    """How many title rows stand above the header. If unclear, 0: the file is then refused for its uneven rows."""
     if len(records) < 3:
         return 0
     widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
@@ -174,9 +178,9 @@ def _count_titles(records: list[Record]) -> int:
     return 0
 
 
-def _choose(readings: dict[str, list[Record]], titles: dict[str, int]) -> str:
+def _choose(parsed: dict[str, list[Record]], titles: dict[str, int]) -> str:
     scores = {}
-    for separator, records in readings.items():
+    for separator, records in parsed.items():
         widths = [len(record.cells) for record in islice(records, titles[separator], None)]
         if widths and widths[0] > 1:
             agreeing = widths.count(widths[0]) / len(widths)
@@ -194,7 +198,7 @@ def _choose(readings: dict[str, list[Record]], titles: dict[str, int]) -> str:
 
 
 def _check_header(header: list[str], lines_before: int, rest: list[Record], notes: list[str]) -> None:
-    """A row taken for the header would be lost."""
+    """Refuses a header that looks like data, since that row would be lost."""
     names = [name for name in header if name]
     wordless = not any(character.isalpha() for name in names for character in name)
     numbered = len(names) > 1 and names == [str(number) for number in range(len(names))]  # As pandas does.

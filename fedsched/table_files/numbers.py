@@ -57,7 +57,7 @@ def _fits_float64(text: str) -> bool:
 
 
 class NumberSurvey:
-    """One column's values so far, read with one decimal mark."""
+    """Infers a column's numeric type under one decimal mark, batch by batch, and then converts its values."""
 
     def __init__(self, mark: str, *, grouped: bool) -> None:
         self.mark = mark

@@ -1,4 +1,4 @@
-"""What a user may say about a file, and what is said back. Light enough for the command line to import."""
+"""The options and the result of reading a file. It imports no Arrow, so the command line can use it."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Understood:
+class ReadResult:
     """How a file was read. `notes` holds everything that was skipped, guessed or left as text."""
 
     rows: int

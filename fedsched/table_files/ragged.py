@@ -1,4 +1,4 @@
-"""Files whose rows list their own features, such as tags or SVMlight's pairs, and so differ in width."""
+"""Reads files whose rows differ in width because each lists its own features, such as tags or SVMlight's pairs."""
 
 import csv
 import re
@@ -11,7 +11,9 @@ from fedsched.table_files.layout import LINE_BYTES_MAX, SEPARATORS, line_too_lon
 from fedsched.table_files.options import ReadOptions
 
 
-def squared(source: Path, options: ReadOptions, folder: Path, notes: list[str]) -> tuple[Path, ReadOptions]:
+def as_two_columns(
+    source: Path, options: ReadOptions, folder: Path, notes: list[str]
+) -> tuple[Path, ReadOptions]:
     """If the rows do differ in width, a copy with the same lines in which all after the id is one field."""
     options, skipped = replace(options, no_header=True), options.skip_lines or 0
 
@@ -28,7 +30,7 @@ def squared(source: Path, options: ReadOptions, folder: Path, notes: list[str]) 
     width = next(widths, 0)
     if all(other == width for other in widths):
         return source, replace(options, separator=separator) if separator == " " else options
-    target = folder / "squared"
+    target = folder / "as_two_columns"
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL)
         for line in _lines(source):

@@ -15,14 +15,14 @@ import pyarrow.parquet as pq
 from fedsched.core.errors import Invalid
 from fedsched.table_files.batches import store_batches
 from fedsched.table_files.columns import survey_columns
-from fedsched.table_files.delimited import BATCH_BYTES, Delimited
+from fedsched.table_files.delimited import BATCH_BYTES, DelimitedFile
 from fedsched.table_files.encoding import CHUNK_BYTES, as_utf8
 from fedsched.table_files.layout import find_layout
-from fedsched.table_files.options import MAX_BYTES, ReadOptions, Understood
-from fedsched.table_files.ragged import squared
+from fedsched.table_files.options import MAX_BYTES, ReadOptions, ReadResult
+from fedsched.table_files.ragged import as_two_columns
 from fedsched.table_files.wording import shown, too_large
 
-StoreBatches = Callable[..., Understood]  # `store_batches`, with the target and the options filled in.
+StoreBatches = Callable[..., ReadResult]  # `store_batches`, with the target and the options filled in.
 GZIP = b"\x1f\x8b"
 ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 OTHER_FORMATS = (
@@ -48,7 +48,7 @@ UNUSED_OPTIONS = {
 
 def store_file(
     source: Path, target: Path, options: ReadOptions, scratch: Path, *, max_bytes: int = MAX_BYTES
-) -> Understood:
+) -> ReadResult:
     """Writes `source`, whose content tells its format, to `target` as a synced Arrow IPC file.
 
     Raises `Invalid` or `TooLarge`, and then leaves nothing in `scratch` or at `target`.
@@ -110,7 +110,7 @@ def _gunzip(source: Path, target: Path, max_bytes: int) -> Path:
 
 def _store_text(
     source: Path, store: StoreBatches, options: ReadOptions, folder: Path, max_bytes: int, format: str
-) -> Understood:
+) -> ReadResult:
     notes: list[str] = []
     encoding = None
     if is_sheet := format == "xlsx":
@@ -121,9 +121,9 @@ def _store_text(
     else:
         source, encoding = as_utf8(source, options.encoding, folder, notes)
         if options.ragged:
-            source, options = squared(source, options, folder, notes)
+            source, options = as_two_columns(source, options, folder, notes)
     layout = find_layout(source, options, notes)
-    text = Delimited(source, layout, is_sheet=is_sheet)
+    text = DelimitedFile(source, layout, is_sheet=is_sheet)
     columns = survey_columns(text, layout, options, notes)
     schema = pa.schema(column.field for column in columns)
     batches = (
@@ -153,7 +153,7 @@ def _validated(batches: Iterable[pa.RecordBatch], what: str) -> Iterator[pa.Reco
             yield batch
 
 
-def _store_parquet(source: Path, store: StoreBatches) -> Understood:
+def _store_parquet(source: Path, store: StoreBatches) -> ReadResult:
     with _reading("Parquet file"):
         file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
         schema, metadata = file.schema_arrow, file.metadata
@@ -164,7 +164,7 @@ def _store_parquet(source: Path, store: StoreBatches) -> Understood:
         return store(schema, _validated(batches, "Parquet file"), format="parquet")
 
 
-def _store_arrow(source: Path, store: StoreBatches) -> Understood:
+def _store_arrow(source: Path, store: StoreBatches) -> ReadResult:
     with pa.OSFile(str(source)) as file:
         with _reading("Arrow stream"):
             # Arrow itself would take a stream that was cut between two batches for whole.

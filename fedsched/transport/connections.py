@@ -1,4 +1,4 @@
-"""Connections to peers, with each one's authority, client certificate and proxy."""
+"""Makes HTTP requests to peers, with each one's certificate authority, client certificate and proxy."""
 
 import re
 import socket
@@ -30,7 +30,7 @@ E = TypeVar("E", bound=BaseException)
 
 @dataclass(frozen=True)
 class SignedRequest:
-    """A request that is ready to go, by whatever way."""
+    """A signed request, ready to send directly or to queue for an outbound-only peer."""
 
     path: str
     query: str
@@ -44,7 +44,7 @@ class SignedRequest:
 
 @dataclass(frozen=True)
 class Answer:
-    """What came back. Nothing says yet who wrote it."""
+    """A raw HTTP response, whose signature has not been verified yet."""
 
     status: int
     headers: Mapping[str, str]  # With lower-case names.
@@ -52,7 +52,7 @@ class Answer:
 
 
 class PeerConnections:
-    """Each request in flight has a connection of its own, so a large message delays no command."""
+    """A connection pool for each peer. Each request in flight has its own connection, so a large message delays no command."""
 
     def __init__(self, party_id: str, proxy: str) -> None:
         self._me = party_id
@@ -61,7 +61,7 @@ class PeerConnections:
         self._lock = threading.Lock()
 
     def exchange(self, peer: Peer, request: SignedRequest, timeout_s: float) -> Answer:
-        """The reply is bounded in size and time, however the far end drips it."""
+        """Sends a request and reads the response, within limits on size and time however slowly it arrives."""
         with self.opened(peer, request, timeout_s) as response:
             deadline, content = time.monotonic() + timeout_s, bytearray()
             while chunk := response.read1(2**16):
@@ -166,7 +166,7 @@ class PeerConnections:
 
 
 def _version(file: str | None) -> object:
-    """Changes when a certificate is renewed in place."""
+    """A file's path and modification time, which changes when a certificate is renewed in place."""
     with suppress(OSError):
         return file and (file, Path(file).stat().st_mtime_ns)
     return file

@@ -1,4 +1,4 @@
-"""Signed HTTP to other parties. Everything about encoding and signing a request is here."""
+"""Sends signed HTTP requests to other parties, and verifies their replies."""
 
 import hashlib
 import time
@@ -25,10 +25,12 @@ from fedsched.transport.outbound_only import INLINE_BYTES_MAX, RequestQueues
 from fedsched.trust import signatures
 from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
 
-_CROWDED_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
+_RATE_LIMIT_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 class HttpTransport:
+    """The real `Transport`: it signs each request, sends or queues it, and turns failures into `LinkError`."""
+
     def __init__(self, store: Store, keyring: Keyring, peers: Peers) -> None:
         self.keyring = keyring
         self.queues = RequestQueues(store)
@@ -55,7 +57,7 @@ class HttpTransport:
         return replies
 
     def call(self, peer: str, path: str, timeout_s: float, body: bytes = b"{}", query: str = "") -> Reply:
-        """A question that is about no job. A sound link never refuses one."""
+        """Sends a request that concerns no job. A correctly paired peer never refuses one."""
         reply = self._post(peer, path, query, body, timeout_s)
         if not reply.ok:
             raise LinkError(
@@ -72,7 +74,7 @@ class HttpTransport:
     @contextmanager
     def download(self, party: str, path: str, query: str) -> Iterator[BaseHTTPResponse]:
         """Bytes that the caller must verify by a digest that it has already."""
-        peer, pauses_s = self._entry(party), list(_CROWDED_PAUSES_S)
+        peer, pauses_s = self._entry(party), list(_RATE_LIMIT_PAUSES_S)
         while True:
             request, _ = self._sign(party, path, query, b"{}", _digest(b"{}"))
             with self._connections.opened(peer, request, self._timeout_s) as response:
@@ -100,9 +102,9 @@ class HttpTransport:
         return SignedRequest(path, query, headers, body), nonce
 
     def _post(self, party: str, path: str, query: str, body: bytes | Path, timeout_s: float | None) -> Reply:
-        """Any request is safe to send twice."""
+        """Signs and sends, and retries after a dropped connection, a 429 or a key rotation. Every request is idempotent."""
         timeout_s, digest = timeout_s or self._timeout_s, _digest(body)
-        broke_off, pauses_s = False, list(_CROWDED_PAUSES_S)
+        broke_off, pauses_s = False, list(_RATE_LIMIT_PAUSES_S)
         self.keyring.refresh()
         while True:
             peer, own_key = self._entry(party), self._identity.public_key
@@ -206,7 +208,7 @@ def _digest(body: bytes | Path) -> str:
 
 
 def _rejected(me: str, peer: Peer, reply: Reply) -> LinkError:
-    """A refusal of our signature is believed unsigned: it can only stop a job, as cutting the link could."""
+    """Explains a 401. It needs no signature: a forged one can only stop a job, as cutting the connection could."""
     party = peer.party_id
     code = (
         reply.data.get("code")

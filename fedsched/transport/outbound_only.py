@@ -1,7 +1,7 @@
-"""Where requests for a party with no inbound port meet the request that it holds open.
+"""Queues requests for peers that have no inbound port, which fetch them by long polling.
 
-Nothing here is stored or trusted. A request is signed before it comes, its answer is verified after it
-leaves, and one that gets no answer is sent again by whoever would have sent it again over HTTP.
+Nothing here is stored or trusted. A request is signed before it is queued, its answer is verified by the
+caller, and one that gets no answer is retried just as a direct request would be.
 """
 
 import base64
@@ -46,11 +46,15 @@ Headers = Annotated[
 
 
 class Fetch(BaseModel):
+    """The body of a long poll. `in_hand` lists the parcels that the caller is still working on."""
+
     fetcher: Token  # Names the caller's node, and is the same across its restarts.
     in_hand: list[Token] = Field(default=[], max_length=IN_HAND_MAX)
 
 
 class Parcel(BaseModel):
+    """A queued request, as it is handed to the peer that fetches it."""
+
     id: Token
     path: str = Field(pattern=r"^/(party|initiator|tracker)/[!-~]*$", max_length=1000)
     query: str = Field(pattern=r"^[!-~]*$", max_length=4000)
@@ -60,6 +64,8 @@ class Parcel(BaseModel):
 
 
 class Fetched(BaseModel):
+    """The reply to a long poll."""
+
     nodes: list[Token] = Field(max_length=32, description="The caller holds a request open to each.")
     parcels: list[Parcel] = Field(default=[], max_length=PARCELS_MAX)
 
@@ -72,31 +78,37 @@ class AnswerHead(BaseModel):
 
 
 class TooManyFetches(Exception):
-    """No more fetches can be held."""
+    """The limit on open long polls is reached."""
 
 
 @dataclass
 class _Waiting:
+    """A queued request whose sender is waiting for the answer."""
+
     request: SignedRequest
     size: int
     alive_s: float
     fetcher: str | None = None
     opened: bool = False
     answer: Answer | None = None
-    over: threading.Event = field(default_factory=threading.Event)
+    finished: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass
-class _Counter:
+class _PeerQueue:
+    """One peer's queued requests and open long polls."""
+
     waiting: dict[str, _Waiting] = field(default_factory=dict)
     held: dict[str, object] = field(default_factory=dict)  # By fetcher: its newest fetch.
     seen_s: float = 0
 
 
 class RequestQueues:
+    """Hands each queued request to its peer's long poll, and the peer's answer back to the sending thread."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._counters: dict[str, _Counter] = {}
+        self._queues: dict[str, _PeerQueue] = {}
         self._lock = threading.Lock()
 
     def exchange(self, peer: str, request: SignedRequest, timeout_s: float) -> Answer:
@@ -107,14 +119,14 @@ class RequestQueues:
             f"Ask party {peer} whether its server is up; `fedsched peer check {me}` there says what stops it."
         )
         with self._lock:
-            counter = self._counters.setdefault(peer, _Counter())
-            counter.waiting[parcel_id] = waiting
+            queue = self._queues.setdefault(peer, _PeerQueue())
+            queue.waiting[parcel_id] = waiting
         self._wake(peer)
         try:
-            while not waiting.over.wait(min(timeout_s, ABSENCE_S) / 8):
+            while not waiting.finished.wait(min(timeout_s, ABSENCE_S) / 8):
                 now_s = time.monotonic()
                 late = now_s > min(waiting.alive_s + timeout_s, last_s)
-                absent = not counter.held and now_s - max(began_s, counter.seen_s) > ABSENCE_S
+                absent = not queue.held and now_s - max(began_s, queue.seen_s) > ABSENCE_S
                 if waiting.fetcher is None and (absent or late):
                     raise LinkError(f"it has no inbound port, and is not fetching from party {me}", remedy)
                 if late:
@@ -124,7 +136,7 @@ class RequestQueues:
                     )
         finally:
             with self._lock:
-                del counter.waiting[parcel_id]
+                del queue.waiting[parcel_id]
         if waiting.answer is None:
             raise BrokeOff(f"it has no inbound port, and its connection to party {me} broke off", remedy)
         return waiting.answer
@@ -133,8 +145,8 @@ class RequestQueues:
         self, peer: str, fetch: Fetch, hold_s: float, still_trusted: Callable[[], bool]
     ) -> list[Parcel]:
         """Returns as soon as there is something to take."""
-        signals, ticket = self._store.signals, object()
-        counter = self._enter(peer, fetch, ticket)
+        signals, poll = self._store.signals, object()
+        queue = self._enter(peer, fetch, poll)
         deadline = time.monotonic() + (min(hold_s, HOLD_BUSY_S) if fetch.in_hand else hold_s)
         try:
             with signals.watching(_topic(peer)) as changed:
@@ -145,36 +157,36 @@ class RequestQueues:
                     if not still_trusted():
                         return []
                     with self._lock:
-                        if counter.held.get(fetch.fetcher) is not ticket:
+                        if queue.held.get(fetch.fetcher) is not poll:
                             return []
-                        parcels = _take(counter, fetch.fetcher)
+                        parcels = _take(queue, fetch.fetcher)
                     if parcels or not changed.wait(max(0.0, deadline - time.monotonic())):
                         return parcels
         finally:
             with self._lock:
-                counter.seen_s = time.monotonic()
-                if counter.held.get(fetch.fetcher) is ticket:
-                    del counter.held[fetch.fetcher]
+                queue.seen_s = time.monotonic()
+                if queue.held.get(fetch.fetcher) is poll:
+                    del queue.held[fetch.fetcher]
 
-    def _enter(self, peer: str, fetch: Fetch, ticket: object) -> _Counter:
+    def _enter(self, peer: str, fetch: Fetch, poll: object) -> _PeerQueue:
         with self._lock:
-            counter = self._counters.setdefault(peer, _Counter())
-            superseding = fetch.fetcher in counter.held
-            held = sum(len(each.held) for each in self._counters.values())
-            if not superseding and (len(counter.held) >= HELD_PER_PEER_MAX or held >= HELD_MAX):
+            queue = self._queues.setdefault(peer, _PeerQueue())
+            superseding = fetch.fetcher in queue.held
+            held = sum(len(each.held) for each in self._queues.values())
+            if not superseding and (len(queue.held) >= HELD_PER_PEER_MAX or held >= HELD_MAX):
                 raise TooManyFetches
-            counter.held[fetch.fetcher] = ticket
-            for parcel_id, waiting in counter.waiting.items():
+            queue.held[fetch.fetcher] = poll
+            for parcel_id, waiting in queue.waiting.items():
                 if waiting.fetcher == fetch.fetcher and parcel_id not in fetch.in_hand:
-                    waiting.over.set()  # It was lost on the way, or its answer was.
+                    waiting.finished.set()  # It was lost on the way, or its answer was.
                 elif waiting.fetcher == fetch.fetcher and waiting.size > INLINE_BYTES_MAX:
                     waiting.alive_s = time.monotonic()
         if superseding:
             self._wake(peer)
-        return counter
+        return queue
 
     def open_body(self, peer: str, parcel_id: str) -> SignedRequest:
-        """Once for each parcel, so a peer has no more downloads than this party has requests for it."""
+        """Gives out a large body only once, so a peer cannot start more downloads than there are requests for it."""
         with self._lock:
             waiting = self._find(peer, parcel_id)
             if waiting.opened:
@@ -186,10 +198,10 @@ class RequestQueues:
         with self._lock:
             waiting = self._find(peer, parcel_id)
         waiting.answer = read()
-        waiting.over.set()
+        waiting.finished.set()
 
     def _find(self, peer: str, parcel_id: str) -> _Waiting:
-        if (waiting := self._counters.get(peer, _Counter()).waiting.get(parcel_id)) is None:
+        if (waiting := self._queues.get(peer, _PeerQueue()).waiting.get(parcel_id)) is None:
             raise NotFound("No such request is waiting.")
         return waiting
 
@@ -198,13 +210,13 @@ class RequestQueues:
 
 
 def _topic(peer: str) -> str:
-    """A held fetch waits as a job's watcher does, so that a shutdown lets it go. No job has this id."""
+    """The signal that a long poll waits on. It is used like a job's, so that a shutdown ends the wait. No job has this id."""
     return f"/fetch/{peer}"
 
 
-def _take(counter: _Counter, fetcher: str) -> list[Parcel]:
+def _take(queue: _PeerQueue, fetcher: str) -> list[Parcel]:
     parcels: list[Parcel] = []
-    for parcel_id, waiting in counter.waiting.items():
+    for parcel_id, waiting in queue.waiting.items():
         if waiting.fetcher is None and len(parcels) < PARCELS_MAX:
             waiting.fetcher, request = fetcher, waiting.request
             inline = (

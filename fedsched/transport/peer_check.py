@@ -1,4 +1,4 @@
-"""Testing the link to a peer in both directions."""
+"""Tests the connection to a peer in both directions, and announces a new key."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +18,15 @@ PING_TIMEOUT_S = 3.0
 
 
 class Pinged(BaseModel):
+    """The result of a ping. Both fields are None if it succeeded."""
+
     problem: Text | None = None
     remedy: Text | None = None
 
 
 class LinkCheck(BaseModel):
+    """Whether this party and a peer can reach each other."""
+
     party_id: str
     url: str | None
     ok: bool
@@ -34,12 +38,16 @@ class LinkCheck(BaseModel):
 
 
 class Rotation(BaseModel):
+    """The new key's fingerprint, and which peers have seen it."""
+
     fingerprint: str
     told: list[str]
     pending: list[str]  # They take the key at the next contact.
 
 
 class PeerChecker:
+    """Pings peers, and asks them to ping back."""
+
     def __init__(self, party_id: str, peers: Peers, transport: HttpTransport) -> None:
         self._me = party_id
         self._peers = peers

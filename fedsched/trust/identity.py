@@ -1,4 +1,4 @@
-"""Signing as this party, and deciding who sent a request."""
+"""Signs this party's requests and replies, and authenticates incoming requests."""
 
 import secrets
 import threading
@@ -17,6 +17,8 @@ RELEASE_HEADER = "fedsched-release"
 
 
 class Identity:
+    """Signs with the party's current key, and checks a request's signature, age and nonce."""
+
     def __init__(self, party_id: str, key: Ed25519PrivateKey, now_ms: Callable[[], int]) -> None:
         self.party_id = party_id
         self.use(key, [])

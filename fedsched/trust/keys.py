@@ -18,6 +18,8 @@ PublicKeyText = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{43}=$", descriptio
 
 
 class Card(BaseModel):
+    """What a party gives its peers to pair with it: its id, its URL and its public key."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     party_id: Id

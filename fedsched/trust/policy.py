@@ -12,6 +12,8 @@ Shown = Literal["catalog", "metrics", "summary", "spans"]
 
 @dataclass(frozen=True)
 class Grant:
+    """The tables and components, as glob patterns, that a peer's jobs may use here, and what the peer may see."""
+
     peer: str
     tables: Sequence[str]
     components: Sequence[str]
@@ -34,12 +36,12 @@ class Footprint:
     steps: list[str]
 
     def digest_with(self, spec_digest: str) -> str:
-        """Of all that an admin is asked to approve."""
+        """A digest of everything that an admin is asked to approve."""
         return digest_of("\n".join([spec_digest, *self.tables]))
 
 
 def covers(grants: Collection[Grant], footprint: Footprint, peer: str) -> bool:
-    """Each component must be granted on each table by one grant, so two grants never add up to a third."""
+    """Whether the peer's grants allow the job. One grant must cover both the component and the table, for every pair."""
     own = [grant for grant in grants if grant.peer == peer]
     tables: Sequence[str | None] = footprint.tables or (None,)
     return bool(own) and all(

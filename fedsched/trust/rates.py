@@ -1,4 +1,4 @@
-"""How fast each peer may send requests."""
+"""Limits how fast each peer may send requests."""
 
 import threading
 import time

@@ -1,11 +1,11 @@
-"""What a party's users may do."""
+"""The user roles, which decide what a party's users may do."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Role(StrEnum):
-    """Each may do all that those above it may."""
+    """A user role. Each includes the rights of those listed before it."""
 
     VIEWER = "viewer"
     SUBMITTER = "submitter"
@@ -16,6 +16,8 @@ class Role(StrEnum):
 
 
 class User(NamedTuple):
+    """An authenticated user."""
+
     name: str
     role: Role
 

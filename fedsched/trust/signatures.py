@@ -29,7 +29,7 @@ _PARAMETER = re.compile(r';([a-z]+)=(?:([0-9]+)|"([^"]*)")')
 
 @dataclass(frozen=True)
 class Signature:
-    """What a message claims. None of it is true until `verify` says so."""
+    """A parsed signature header. Its fields are untrusted until `verify` returns True."""
 
     signer: str
     created_s: int

@@ -1,4 +1,4 @@
-"""How one key of a party hands over to the next."""
+"""Key rotation: the old key signs the new public key for peers, and encrypts the new private key for other nodes."""
 
 import base64
 import secrets

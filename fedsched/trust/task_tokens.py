@@ -10,6 +10,8 @@ PREFIX = "fst."
 
 @dataclass(frozen=True)
 class TaskTokens:
+    """Issues and verifies the tokens with which tasks call their own server."""
+
     party_id: str
     secret: str = field(repr=False)  # The same on every node of the party.
 
@@ -18,16 +20,16 @@ class TaskTokens:
         name = f"{PREFIX}{key.job_id}.{key.step}.{key.version}.{key.role}"
         return {
             "FEDSCHED_TASK_URL": f"{server_url}/task",
-            "FEDSCHED_TASK_TOKEN": f"{name}.{self._seal(name)}",
+            "FEDSCHED_TASK_TOKEN": f"{name}.{self._mac(name)}",
         }
 
     def holder(self, token: str) -> TaskKey | None:
         """The task that it was issued to. The caller still has to check that the task is running."""
-        name, _, seal = token.rpartition(".")
-        if not token.isascii() or not hmac.compare_digest(seal, self._seal(name)):
+        name, _, mac = token.rpartition(".")
+        if not token.isascii() or not hmac.compare_digest(mac, self._mac(name)):
             return None
         job_id, step, version, role = name.removeprefix(PREFIX).split(".")
         return TaskKey(job_id, step, int(version), role, self.party_id)
 
-    def _seal(self, name: str) -> str:
+    def _mac(self, name: str) -> str:
         return hmac.digest(self.secret.encode(), f"{self.party_id} {name}".encode(), "sha256").hex()

@@ -1,4 +1,4 @@
-"""Certificates, and what to say when one cannot be used."""
+"""Loads TLS certificates, and explains why one cannot be used."""
 
 import ssl
 from pathlib import Path

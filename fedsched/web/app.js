@@ -1,4 +1,4 @@
-// The frame around every page: who is signed in, and where they can go.
+// The frame around every page: the signed-in user, the navigation and the routing.
 import { Job } from "./job/job.js";
 import { PROOF_KEY, hasSession, signOut } from "./lib/api.js";
 import { setServerTime } from "./lib/format.js";

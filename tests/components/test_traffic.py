@@ -43,7 +43,7 @@ def leaky(ctx, leak: str):
         "ids": lambda: np.array(ids),
         "hashes": lambda: [int(hashlib.sha256(id_.encode()).hexdigest(), 16) for id_ in ids],
         "features": lambda: column.astype(np.float32),
-        "receiver's key": lambda: paillier.add_afresh(n, [1] * len(rows), rows),
+        "receiver's key": lambda: paillier.add_rerandomized(n, [1] * len(rows), rows),
         "own key and its prime": lambda: [paillier.encrypt(key, rows), key.p],
     }[leak]()
     ctx.send("encrypted_rows", value, to="guest")

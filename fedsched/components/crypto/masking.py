@@ -1,6 +1,6 @@
 """Secure aggregation with pairwise masks, as in Bonawitz et al. (2017), without their recovery of dropouts.
 
-Each two members agree on a key. From it, one adds a mask to its values and the other subtracts the same mask.
+Each two parties agree on a key. From it, one adds a mask to its values and the other subtracts the same mask.
 Values are in fixed point modulo 2¹²⁸, so a masked one is uniform, and in the sum the masks cancel exactly.
 """
 
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 VALUE_BYTES = 16
 MODULUS = 1 << 8 * VALUE_BYTES
 FRACTION_BITS = 48
-# Leaves room for a sign, and for the sum over 2¹⁵ members.
+# Leaves room for a sign, and for the sum over 2¹⁵ parties.
 VALUE_MAX = 2.0**64
 DOMAIN = b"fedsched.masking.1:"
 
@@ -30,16 +30,16 @@ def public_bytes(key: X25519PrivateKey) -> bytes:
 
 
 class Masks:
-    """One member's masks. Every member must call `hide` equally often, since no mask serves twice."""
+    """Masks one party's values. All parties must call `hide` equally often, since each mask is used only once."""
 
-    def __init__(self, key: X25519PrivateKey, me: int, others: Mapping[int, bytes]) -> None:
+    def __init__(self, key: X25519PrivateKey, rank: int, others: Mapping[int, bytes]) -> None:
         self._uses = 0
         self._streams = []
-        for member, public in others.items():
+        for other, public in others.items():
             secret = key.exchange(X25519PublicKey.from_public_bytes(public))
             pair = b"".join(sorted([public, public_bytes(key)]))
             stream_key = HKDF(SHA256(), 32, salt=None, info=DOMAIN + pair).derive(secret)
-            self._streams.append((1 if me < member else -1, stream_key))
+            self._streams.append((1 if rank < other else -1, stream_key))
 
     def hide(self, values: NDArray[np.float64]) -> bytes:
         if not (np.abs(values) < VALUE_MAX).all():
@@ -54,7 +54,7 @@ class Masks:
 
 
 def add_up(masked: Sequence[bytes]) -> NDArray[np.float64]:
-    """The sum of the values, given what `hide` returned at every member."""
+    """The sum of the values, given what `hide` returned at every party."""
     total = np.sum([_integers(part) for part in masked], axis=0)
     signed = (total + MODULUS // 2) % MODULUS - MODULUS // 2
     return np.asarray(np.ldexp(signed.astype(np.float64), -FRACTION_BITS))

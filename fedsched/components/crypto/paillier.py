@@ -22,6 +22,8 @@ WINDOW_BITS = 5
 
 @dataclass(frozen=True)
 class PrivateKey:
+    """A Paillier key pair. Its public part is `n`."""
+
     p: int
     q: int
     h: int  # Generates the randomness: a ciphertext is (1 + m·n)·(hⁿ)ᵃ, with a half as long as n.
@@ -60,7 +62,7 @@ class PrivateKey:
 
 @lru_cache(maxsize=1)
 def _key_in_worker(p: int, q: int, h: int) -> PrivateKey:
-    """A worker serves one task. It builds the key's 20 MB of powers once, and is never sent them."""
+    """Unpickles a key in a pool's worker, which builds the key's 20 MB of powers once and is never sent them."""
     return PrivateKey(p, q, h)
 
 
@@ -95,7 +97,7 @@ def decrypt(key: PrivateKey, ciphertexts: Iterable[int]) -> list[int]:
 def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[Any]) -> list[int]:
     """For each column of `weights`, a ciphertext of Σ weights[i]·plaintext[i].
 
-    The results' randomness depends on the weights: use `add_afresh` before the key's owner sees them.
+    The results' randomness depends on the weights: use `add_rerandomized` before the key's owner sees them.
     """
     square = mpz(n) ** 2
     bases = [mpz(ciphertext) for ciphertext in ciphertexts]
@@ -150,8 +152,8 @@ def unpack(n: int, plaintexts: Iterable[int], slot_bits: int, count: int) -> lis
     return values[:count]
 
 
-def add_afresh(n: int, ciphertexts: Iterable[int], plaintexts: Iterable[int]) -> list[int]:
-    """Adds a plaintext to each ciphertext, and renews its randomness.
+def add_rerandomized(n: int, ciphertexts: Iterable[int], plaintexts: Iterable[int]) -> list[int]:
+    """Adds a plaintext to each ciphertext, and re-randomizes it.
 
     The key's owner can recover a ciphertext's randomness as well as its plaintext. So this uses a uniform
     rⁿ, never the short fixed-base kind, and the result shows nothing of how it was computed.

@@ -31,7 +31,7 @@ Share = NDArray[np.object_]  # Of Python's own integers, which have no limit.
 
 @dataclass(frozen=True)
 class Matrix:
-    """X ≈ integers·2^exponents, with one exponent for each column. The exponents never leave the party."""
+    """A matrix in fixed point: X ≈ integers·2^exponents. Each column has one exponent, which never leaves the party."""
 
     integers: NDArray[np.int64]
     exponents: NDArray[np.int32]
@@ -71,7 +71,7 @@ def split(
         for column in range(len(own_columns)):
             masks = [secrets.randbits(mask_bits) for _ in range(columns)]
             offsets = paillier.pack_plain(n, [-mask for mask in masks], mask_bits + 2)
-            shares.append((paillier.add_afresh(n, [group[column] for group in sums], offsets), masks))
+            shares.append((paillier.add_rerandomized(n, [group[column] for group in sums], offsets), masks))
         return shares
 
     shares = spread(multiply, matrix.integers.T)
@@ -103,7 +103,7 @@ def ask(
 
     packed = paillier.pack(n, spread(weigh, share), SLOT_BITS)
     masks = [secrets.randbelow(n) for _ in packed]
-    return paillier.add_afresh(n, packed, masks), masks
+    return paillier.add_rerandomized(n, packed, masks), masks
 
 
 def answer(

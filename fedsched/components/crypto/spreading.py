@@ -1,11 +1,11 @@
-"""Sharing out work on many values among a task's cores."""
+"""Maps a function over many values in parallel, on a task's cores."""
 
 from collections.abc import Callable
 from typing import Any
 
 from fedsched import Context
 
-# Given a function from some items to a list, and the items, it returns the list for all of them.
+# A parallel map: it calls a function on slices of the items, and concatenates the lists that come back.
 Spread = Callable[[Callable[[Any], list[Any]], Any], list[Any]]
 
 

@@ -17,7 +17,7 @@ from fedsched.components.crypto.spreading import Spread
 
 @dataclass(frozen=True)
 class Layout:
-    """A row's numbers lie side by side in one plaintext, each with room for its signed sum over all rows."""
+    """How a row's numbers are packed into one plaintext, each with room for its signed sum over all rows."""
 
     fields: int
     field_bits: int
@@ -65,12 +65,12 @@ def by_bin(
 
 
 def seal(n: int, sums: Sequence[int], layout: Layout, spread: Spread) -> list[int]:
-    """Packs the sums and renews their randomness, from which the key's owner could tell the rows added."""
+    """Packs the sums and re-randomizes them. Otherwise the key's owner could tell which rows were added."""
     slots = paillier.slots_in(n, layout.bits)
 
     def pack(groups: list[Sequence[int]]) -> list[int]:
         packed = [paillier.pack(n, group, layout.bits)[0] for group in groups]
-        return paillier.add_afresh(n, packed, [0] * len(packed))
+        return paillier.add_rerandomized(n, packed, [0] * len(packed))
 
     return spread(pack, [sums[start : start + slots] for start in range(0, len(sums), slots)])
 

@@ -9,13 +9,13 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 from fedsched import Context, KeyLength, StepError, component
 from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
+from fedsched.components.communicator import Communicator
 from fedsched.components.features import positions
 from fedsched.components.features.binning import counting, cuts, evidence
 from fedsched.components.features.binning.cuts import Floats
 from fedsched.components.features.binning.optimal import Optimal
 from fedsched.components.features.positions import Column
 from fedsched.components.learn import inputs, labels
-from fedsched.components.star import Star
 
 NAME = "hetero_feature_binning"
 Model = dict[str, Any]
@@ -71,7 +71,7 @@ def hetero_feature_binning(
     """Bins columns, gives the guest their information values, and replaces values by bin numbers or WOE."""
     table = tables.table_input(ctx, "data")
     if (model := inputs.given_model(ctx, NAME)) is None:
-        star = Star(ctx)
+        comm = Communicator(ctx)
         if not table.num_rows:
             raise StepError("There are no rows to bin. After an intersection, check that the ids match.")
 
@@ -96,12 +96,14 @@ def hetero_feature_binning(
         if not skip_iv:
             join = [name for name in names if name not in fixed and method == "optimal"]
             joining = counting.Joining(bin_num, optimal, adjustment_factor)
-            if star.hosts and not local_only:
-                require_aligned(star, table, "'data'")
-            if star.is_guest:
-                model |= _measure(ctx, star, table, edges, join, joining, None if local_only else key_length)
+            if comm.hosts and not local_only:
+                require_aligned(comm, table, "'data'")
+            if comm.is_guest:
+                model |= _measure_at_guest(
+                    ctx, comm, table, edges, join, joining, None if local_only else key_length
+                )
             elif not local_only:
-                model |= _be_measured(ctx, star, table, edges, join, joining)
+                model |= _measure_at_host(ctx, comm, table, edges, join, joining)
         model["cuts"] = {name: points.tolist() for name, points in edges.items()}
         ctx.summary(_summary(model))
     ctx.output("data", _transformed(table, model))
@@ -109,9 +111,9 @@ def hetero_feature_binning(
         ctx.save_model(model)
 
 
-def _measure(
+def _measure_at_guest(
     ctx: Context,
-    star: Star,
+    comm: Communicator,
     table: pa.Table,
     edges: dict[str, Floats],
     join: list[str],
@@ -121,8 +123,8 @@ def _measure(
     """Drops from `edges` the cuts that joining removes. Without a key's length, hosts are left out."""
     classes = labels.classes_of(table)
     codes, own, by_host = labels.codes(table, classes), {}, {}
-    if star.hosts and key_length:
-        by_host = counting.at_guest(ctx, star, codes, len(classes), key_length, joining.adjustment)
+    if comm.hosts and key_length:
+        by_host = counting.at_guest(ctx, comm, codes, len(classes), key_length, joining.adjustment)
     for name in edges:
         counts = counting.in_the_clear(tables.numbers(table, name), edges[name], codes, len(classes))
         if name in join:
@@ -136,9 +138,9 @@ def _measure(
     return {"classes": classes, "columns": own, "hosts": hosts}
 
 
-def _be_measured(
+def _measure_at_host(
     ctx: Context,
-    star: Star,
+    comm: Communicator,
     table: pa.Table,
     edges: dict[str, Floats],
     join: list[str],
@@ -146,7 +148,7 @@ def _be_measured(
 ) -> Model:
     aliases = positions.aliases(table, ctx.role, ctx.party_id)
     columns = {aliases[name]: (tables.numbers(table, name), points) for name, points in edges.items()}
-    kept = counting.at_host(ctx, star, columns, [aliases[name] for name in join], joining)
+    kept = counting.at_host(ctx, comm, columns, [aliases[name] for name in join], joining)
     for name in join:
         edges[name] = edges[name][kept[aliases[name]]]
     return {"aliases": {name: aliases[name] for name in edges}}

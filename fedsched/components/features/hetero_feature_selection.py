@@ -1,4 +1,4 @@
-"""Drops features at every party, by name, by their own statistics, or by their worth beside the others'."""
+"""Drops features at every party: by name, by their own statistics, or by their rank among all parties' features."""
 
 import json
 import math
@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
+from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.features import positions
 from fedsched.components.features.positions import Column
 from fedsched.components.features.selection.filters import FEDERATED_METRICS, Filter
 from fedsched.components.features.selection.measures import Measures
 from fedsched.components.learn import inputs
-from fedsched.components.star import GUEST, Star
 
 NAME = "hetero_feature_selection"
 
@@ -52,14 +52,16 @@ def hetero_feature_selection(
 
 
 class _Selection:
+    """Applies a step's filters to this party's features, one after another."""
+
     def __init__(self, ctx: Context, table: pa.Table, skip_absent: bool) -> None:
-        self._star, self._table, self._skip_absent = Star(ctx), table, skip_absent
+        self._comm, self._table, self._skip_absent = Communicator(ctx), table, skip_absent
         self._aliases = positions.aliases(table, ctx.role, ctx.party_id)
         self._measures = Measures(ctx.inputs("isometric_model").values())
 
     def run(self, filters: list[Filter], columns: list[Column] | None) -> dict[str, Any]:
         shared = [rule.metric for rule in filters if rule.federated]
-        if (at_guest := self._star.announce("filters", shared)) != shared:
+        if (at_guest := self._comm.broadcast("filters", shared)) != shared:
             raise StepError(
                 f"The guest filters all parties by {at_guest}, but this host by {shared}. "
                 "Give both the same filters on iv and feature_importance."
@@ -86,31 +88,31 @@ class _Selection:
 
     def _apply(self, rule: Filter, names: list[str]) -> tuple[list[str], dict[str, Any]]:
         """The candidates that pass, and the values that they were judged by."""
-        star = self._star
+        comm = self._comm
         if rule.max_share is not None:
             most = math.ceil(rule.max_share * self._table.num_rows)
             return [name for name in names if self._commonest(name) <= most], {}
         if rule.metric is None:
             listed = set(self._named(rule.drop if rule.keep is None else rule.keep))
             return [name for name in names if (name in listed) == (rule.keep is not None)], {}
-        if not star.is_guest and rule.metric in FEDERATED_METRICS:
+        if not comm.is_guest and rule.metric in FEDERATED_METRICS:
             if rule.local_only:
                 return names, {}
-            star.send("candidates", self._measures.offer(rule, names, self._aliases), GUEST)
-            return list(compress(names, star.recv("passed", GUEST))), {}
+            comm.send("candidates", self._measures.offer(rule, names, self._aliases), GUEST)
+            return list(compress(names, comm.recv("passed", GUEST))), {}
 
-        hosts = star.hosts if rule.federated else []
+        hosts = comm.hosts if rule.federated else []
         values, labels = [self._measures.own(rule, names)], [names]
         for host in hosts:
-            offer = star.recv("candidates", host)
-            values.append(self._measures.offered(rule, star.members[host][1], offer))
+            offer = comm.recv("candidates", host)
+            values.append(self._measures.offered(rule, comm.seats[host][1], offer))
             labels.append(list(offer))
         passed = rule.passes(values)
         report: dict[str, Any] = {"values": {}}
         for own, numbers in zip(labels, values, strict=True):
             report["values"] |= zip(own, numbers.tolist(), strict=True)
         for host in hosts:
-            star.send("passed", passed[host], host)
+            comm.send("passed", passed[host], host)
             report.setdefault("dropped_at_hosts", []).extend(compress(labels[host], ~passed[host]))
         return list(compress(names, passed[0])), report
 

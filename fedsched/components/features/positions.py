@@ -1,4 +1,4 @@
-"""Features by position: in a parameter, and as the aliases by which the guest knows a host's columns."""
+"""Resolves features given by name or position, and makes the aliases that hide a host's column names."""
 
 import json
 from collections.abc import Sequence

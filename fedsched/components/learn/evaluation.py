@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fedsched import Context, StepError, component
 from fedsched.components import tables
 from fedsched.components.learn import metrics, scores
-from fedsched.components.learn.labels import Label, Task
+from fedsched.components.learn.labels import Label, ProblemType
 
 ROC_POINTS_MAX = 200
 ROC_SCHEMA = pa.schema({"type": pa.string(), "fpr": pa.float64(), "tpr": pa.float64()})
@@ -26,7 +26,7 @@ ROC_SCHEMA = pa.schema({"type": pa.string(), "fpr": pa.float64(), "tpr": pa.floa
     talks=(),
     in_prediction=False,
 )
-def evaluation(ctx: Context, eval_type: Task = "binary", pos_label: Label = 1) -> None:
+def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label = 1) -> None:
     """Measures a binary or multi-class classifier or a regression, wherever there are scores."""
     scored = {source: table for source, table in ctx.inputs("data").items() if table is not None}
     if not scored:
@@ -43,7 +43,7 @@ def evaluation(ctx: Context, eval_type: Task = "binary", pos_label: Label = 1) -
     if not groups:
         raise StepError("No scored row has a label, so there is nothing to evaluate. Score labelled rows.")
 
-    measures: dict[Task, Callable[[pa.Table], dict[str, float]]] = {
+    measures: dict[ProblemType, Callable[[pa.Table], dict[str, float]]] = {
         "binary": partial(_binary, pos_label=pos_label),
         "multi": metrics.multi,
         "regression": metrics.regression,

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedsched import Context, StepError
+from fedsched.components.communicator import Communicator
 from fedsched.components.learn import metrics, scores
-from fedsched.components.star import Star
 
 # Given a fold's number and its `train` and `validate` rows, it trains a model and returns both scored, by
 # type. A role that gets no scores returns {}.
@@ -18,7 +18,7 @@ FitAndScore = Callable[[int, dict[str, pa.Table]], dict[str, pa.Table]]
 
 
 class CrossValidation(BaseModel):
-    """A learner's parameter `cv`."""
+    """A learner's parameter `cv`: how the rows are split into folds."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -39,12 +39,16 @@ class CrossValidation(BaseModel):
 
 
 def cross_validate(
-    ctx: Context, star: Star | None, settings: CrossValidation, table: pa.Table, fit_and_score: FitAndScore
+    ctx: Context,
+    comm: Communicator | None,
+    settings: CrossValidation,
+    table: pa.Table,
+    fit_and_score: FitAndScore,
 ) -> None:
-    """Makes the step's output `data`, metrics and summary. With a star, all members use the guest's folds."""
+    """Makes the step's output `data`, metrics and summary. With `comm`, all seats use the guest's folds."""
     fold_of = settings.assign(table.num_rows)
-    if star:
-        fold_of = star.announce("folds", fold_of)
+    if comm:
+        fold_of = comm.broadcast("folds", fold_of)
     output: list[pa.Table] = []
     results: dict[str, dict[str, list[float]]] = {}
     for fold in range(settings.folds):

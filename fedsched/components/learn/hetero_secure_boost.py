@@ -7,13 +7,13 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedsched import Context, KeyLength, component
 from fedsched.components import tables
+from fedsched.components.communicator import Communicator
 from fedsched.components.learn import inputs, scores
 from fedsched.components.learn.boosting import objectives, training
 from fedsched.components.learn.boosting.growing import Limits
 from fedsched.components.learn.folds import CrossValidation, cross_validate
 from fedsched.components.learn.validation import Validation
 from fedsched.components.parameters import Fraction, NotNegative, Positive
-from fedsched.components.star import Star
 
 
 def _check(parameters: dict[str, Any]) -> None:
@@ -61,14 +61,14 @@ def hetero_secure_boost(
     key_length: KeyLength = 2048,
 ) -> None:
     """Trains boosted trees for classes or a number, on columns that stay with their parties, and scores rows."""
-    star = Star(ctx)
+    comm = Communicator(ctx)
     model = inputs.given_model(ctx, training.NAME)
-    training.require_one_model(star, model)
-    data = inputs.aligned_tables(ctx, star, has_model=model is not None)
+    training.require_one_model(comm, model)
+    data = inputs.aligned_tables(ctx, comm, has_model=model is not None)
     if "train" in data:
         trainer = training.Trainer(
             ctx,
-            star,
+            comm,
             objectives.Objective(objective, objective_scale),
             Limits(max_depth, l2, l1, min_sample_split, min_leaf_rows, min_child_weight, min_gain),
             rounds=num_trees,
@@ -87,19 +87,19 @@ def hetero_secure_boost(
 
             def fit_and_score(fold: int, parts: dict[str, pa.Table]) -> dict[str, pa.Table]:
                 ctx.progress(fold / cv.folds)
-                return training.score(star, trainer.fit(parts, model, fold)[0], parts, threshold)
+                return training.score(comm, trainer.fit(parts, model, fold)[0], parts, threshold)
 
-            cross_validate(ctx, star, cv, data["train"], fit_and_score)
+            cross_validate(ctx, comm, cv, data["train"], fit_and_score)
             return
         if validation:
             validation.require_rows(data)
         model, history = trainer.fit(data, model)
-        ranking = training.importance(star, model, tables.feature_names(data["train"]), importance)
+        ranking = training.importance(comm, model, tables.feature_names(data["train"]), importance)
         model |= ranking
         ctx.summary({"trees": len(model["trees"])} | history | ranking)
     assert model is not None
 
-    if scored := training.score(star, model, data, threshold):
+    if scored := training.score(comm, model, data, threshold):
         ctx.output("data", scores.joined(scored.values()))
     if not ctx.predicting:
         ctx.save_model(model)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from fedsched import Context, StepError
 from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
-from fedsched.components.star import Star
+from fedsched.components.communicator import Communicator
 
 DATA_INPUTS = ("train_data", "validate_data", "test_data")
 INPUTS = (*DATA_INPUTS, "model")
@@ -36,17 +36,17 @@ def own_tables(ctx: Context, has_model: bool) -> dict[str, pa.Table]:
     return {name.removesuffix("_data"): tables.table_input(ctx, name) for name in given}
 
 
-def aligned_tables(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.Table]:
-    """`own_tables`, once all members are known to have the same inputs, with the same ids in one order."""
+def aligned_tables(ctx: Context, comm: Communicator, has_model: bool) -> dict[str, pa.Table]:
+    """`own_tables`, once all seats are known to have the same inputs, with the same ids in one order."""
     data = own_tables(ctx, has_model)
     given = [f"{row_type}_data" for row_type in data]
-    if (at_guest := star.announce("inputs", given)) != given:
+    if (at_guest := comm.broadcast("inputs", given)) != given:
         raise StepError(
             f"The guest has the inputs {at_guest}, but this host has {given}. "
             "Run the steps that make them at both roles."
         )
     for name, table in zip(given, data.values(), strict=True):
-        require_aligned(star, table, "the rows to score" if ctx.predicting else repr(name))
+        require_aligned(comm, table, "the rows to score" if ctx.predicting else repr(name))
     if "train" in data and data["train"].num_rows == 0:
         raise StepError(
             "There are no rows to train on. If they come from an intersection, the parties have no id "
@@ -55,10 +55,10 @@ def aligned_tables(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.Ta
     return data
 
 
-def alike_tables(ctx: Context, star: Star, has_model: bool) -> dict[str, pa.Table]:
-    """`own_tables`, where every member has rows of its own. Either all of them train, or none does."""
+def alike_tables(ctx: Context, comm: Communicator, has_model: bool) -> dict[str, pa.Table]:
+    """`own_tables`, where every seat has rows of its own. Either all of them train, or none does."""
     data = own_tables(ctx, has_model)
-    if not ctx.predicting and star.announce("training", "train" in data) != ("train" in data):
+    if not ctx.predicting and comm.broadcast("training", "train" in data) != ("train" in data):
         raise StepError(
             "Of the guest and this host, only one has the input 'train_data'. "
             "Run the step that makes it at both roles."

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from fedsched import StepError
 from fedsched.components import tables
 
-Task = Literal["binary", "multi", "regression"]
+ProblemType = Literal["binary", "multi", "regression"]
 Label = int | float | str
 # Each class costs a model of its own, so more than this is taken for a mistake.
 CLASSES_MAX = 100
 
 
-def task_of(classes: Sequence[Label] | None) -> Task:
+def problem_type(classes: Sequence[Label] | None) -> ProblemType:
     """A regression has None for its classes."""
     return "regression" if classes is None else "binary" if len(classes) == 2 else "multi"
 

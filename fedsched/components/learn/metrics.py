@@ -47,7 +47,7 @@ def measure(scored: pa.Table) -> dict[str, float]:
         return {}
     if classes is None:
         return regression(rows)
-    return binary(rows, classes[1]) if labels.task_of(classes) == "binary" else multi(rows)
+    return binary(rows, classes[1]) if labels.problem_type(classes) == "binary" else multi(rows)
 
 
 def regression(rows: pa.Table) -> dict[str, float]:

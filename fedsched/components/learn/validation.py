@@ -18,7 +18,7 @@ _WATCHED = (
 
 
 class Validation(BaseModel):
-    """A learner's parameter `validation`."""
+    """A learner's parameter `validation`: when to measure the model, and when to stop early."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -62,8 +62,8 @@ class Validator:
         """Reports the metrics of tables from `scored_rows`, by row type. Returns whether to stop."""
         stop = False
         for row_type, rows in scored.items():
-            task, values = labels.task_of(scores.classes_in(rows)), measure(rows)
-            names = list(self._settings.metrics or dict(_WATCHED)[task])
+            problem, values = labels.problem_type(scores.classes_in(rows)), measure(rows)
+            names = list(self._settings.metrics or dict(_WATCHED)[problem])
             for name in filter(values.__contains__, names):
                 self._ctx.metric(f"{self._prefix}{row_type}_{name}", values[name], iteration=iteration)
             if row_type == "validate" and self._settings.patience:

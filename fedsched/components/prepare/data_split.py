@@ -13,7 +13,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, StrictInt
 from fedsched import Context, StepError, component
 from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
-from fedsched.components.star import Star
+from fedsched.components.communicator import Communicator
 
 OUTPUTS = ("train_data", "validate_data", "test_data")
 SIZES = ("train_size", "validate_size", "test_size")
@@ -56,14 +56,14 @@ def hetero_data_split(
     seed: NonNegativeInt | None = None,
 ) -> None:
     """Splits the rows that all parties share in the same way at each. The guest's parameters decide."""
-    star = Star(ctx)
+    comm = Communicator(ctx)
     table = tables.table_input(ctx, "data")
-    require_aligned(star, table, "data")
+    require_aligned(comm, table, "data")
     sets = None
-    if star.is_guest:
+    if comm.is_guest:
         strata = _strata(table, split_points) if stratified else None
         sets = _assign(table.num_rows, (train_size, validate_size, test_size), strata, shuffle, seed)
-    _output(ctx, table, star.announce("sets", sets))
+    _output(ctx, table, comm.broadcast("sets", sets))
 
 
 @component(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fedsched import Context, StepError, component
-from fedsched.components.star import Star
+from fedsched.components.communicator import Communicator
 
 
 @component(
@@ -20,16 +20,16 @@ from fedsched.components.star import Star
 )
 def secure_add(ctx: Context, count: Annotated[int, Field(ge=1, le=10_000_000)] = 1000) -> None:
     """Adds up `count` ones from each party by secret sharing, and checks the sum at the guest."""
-    star = Star(ctx)
+    comm = Communicator(ctx)
     held = np.ones(count, np.uint64)  # Arrays of this type add modulo 2⁶⁴.
-    for neighbour in star.neighbours:
+    for neighbour in comm.neighbours:
         share = _random(count)
-        star.send("share", share, neighbour)
+        comm.send("share", share, neighbour)
         held -= share
-    for neighbour in star.neighbours:
-        held += star.recv("share", neighbour)
-    parts = star.gather("sum", int(held.sum()))
-    if star.is_guest:
+    for neighbour in comm.neighbours:
+        held += comm.recv("share", neighbour)
+    parts = comm.gather("sum", int(held.sum()))
+    if comm.is_guest:
         total, expected = sum(parts) % 2**64, count * len(parts)
         if total != expected:
             raise StepError(f"The secure sum is {total}, not {expected}. Compare the parties' versions.")

@@ -1,1 +1,1 @@
-"""Stores who may do what, and the audit record of who did."""
+"""Access control: peers, grants, quotas, tokens, sign-ins, the party's key, and the audit record."""

@@ -1,4 +1,4 @@
-"""The record of who did what here. Entries are only ever added, and each one's hash covers all before it."""
+"""The audit record: an append-only hash chain of who did what at this party."""
 
 import hashlib
 import json
@@ -36,6 +36,8 @@ _PAGE = Prepared(
 
 
 class EntryView(BaseModel):
+    """One entry of the audit record."""
+
     number: int
     at: str
     actor: str = Field(description="A user's name, `party:ID` for a partner, or `(server)`.")
@@ -46,6 +48,8 @@ class EntryView(BaseModel):
 
 
 class Verification(BaseModel):
+    """The result of checking the audit record's hash chain."""
+
     ok: bool
     entries: int
     head: str | None = Field(
@@ -85,7 +89,7 @@ def newest(
 def _view(row: AuditEntry) -> EntryView:
     try:
         details = dict(json.loads(row.details))
-    except (ValueError, TypeError):  # Someone has been at the row, which `verify` says.
+    except (ValueError, TypeError):  # The row was tampered with, which `verify` reports.
         details = {"unreadable": row.details}
     return from_row(EntryView, row, at=rfc3339(row.at_ms), details=details)
 
@@ -101,7 +105,7 @@ def _entries(store: Store) -> Iterator[tuple[Any, ...]]:
 
 
 def verify(store: Store, noted_head: str | None = None) -> Verification:
-    """Whoever can write the database can also rewrite the whole chain. Only a noted head shows that."""
+    """Checks the hash chain. Whoever can write the database can rewrite all of it: only `noted_head` detects that."""
     count, head, found = 0, "", noted_head is None
     for *values, stored_hash in _entries(store):
         if values[0] != count + 1:

@@ -1,4 +1,4 @@
-"""What this party allows its partners."""
+"""Stores the grants that let peers' jobs use this party's tables and components."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -25,6 +25,8 @@ _EXPIRED = Prepared(lambda now_ms: PeerGrant.select(PeerGrant.id).where(PeerGran
 
 
 class GrantView(BaseModel):
+    """A grant to a peer."""
+
     id: str
     peer: str
     tables: list[str]
@@ -35,6 +37,8 @@ class GrantView(BaseModel):
 
 
 class Grants:
+    """Adds, lists and removes grants, and finds those in force."""
+
     def __init__(self, store: Store, peers: Peers) -> None:
         self._store = store
         self._peers = peers

@@ -25,6 +25,8 @@ _SUCCESSOR = Prepared(lambda key: KeyChange.select(KeyChange.sealed).where(KeyCh
 
 
 class Keyring:
+    """Holds the party's signing key, rotates it, and picks up rotations made by other nodes."""
+
     def __init__(self, store: Store, home: Home) -> None:
         self._store = store
         self.home = home

@@ -1,4 +1,4 @@
-"""The parties that this one is paired with."""
+"""Stores the parties that this one is paired with."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,14 +16,14 @@ from fedsched.trust.keys import Card, fingerprint
 from fedsched.trust.tls import client_context
 
 # Every request between parties needs an entry. Another node's change shows within this time.
-REMEMBERED_MS = 1000
+CACHE_MS = 1000
 
 
 NO_WAY_REMEDY = "One of the two needs a URL, or the job must not have them exchange anything."
 
 
 class Reach(BaseModel):
-    """How this party gets to a peer."""
+    """How this party connects to a peer."""
 
     url: Url | None = Field(default=None, description="Instead of the address on the card.")
     ca_pem: str | None = Field(
@@ -41,6 +41,8 @@ class Reach(BaseModel):
 
 
 class PeerView(BaseModel):
+    """A paired party, and how this one connects to it."""
+
     party_id: str
     url: str | None
     fingerprint: str
@@ -52,20 +54,22 @@ class PeerView(BaseModel):
 
 
 class Peers:
+    """Adds, finds and removes peers, with a short-lived cache."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._remembered: dict[str, tuple[int, Peer]] = {}
+        self._cache: dict[str, tuple[int, Peer]] = {}
         self.on_change: Callable[[], None] = lambda: None
 
     def get(self, party_id: str) -> Peer | None:
         # What is read during a change goes into the old dictionary, and is dropped with it.
-        now_ms, remembered = self._store.now_ms(), self._remembered
-        at_ms, peer = remembered.get(party_id, (0, None))
-        if peer is None or not 0 <= now_ms - at_ms < REMEMBERED_MS:
+        now_ms, cache = self._store.now_ms(), self._cache
+        at_ms, peer = cache.get(party_id, (0, None))
+        if peer is None or not 0 <= now_ms - at_ms < CACHE_MS:
             with self._store.db.read():
                 peer = Peer.get_or_none(Peer.party_id == party_id)
             if peer is not None:
-                remembered[party_id] = (now_ms, peer)
+                cache[party_id] = (now_ms, peer)
         return peer
 
     def require(self, party_id: str) -> Peer:
@@ -108,7 +112,7 @@ class Peers:
                 added.append(view := self._view(peer))
                 details = view.model_dump(exclude={"party_id", "note"}, exclude_defaults=True)
                 audit.record(store, "peer.add", peer=card.party_id, **details)
-            store.after_commit(self._forget)
+            store.after_commit(self._invalidate)
         for card in others:
             store.signals.on_outbox(card.party_id)
         return added
@@ -148,7 +152,7 @@ class Peers:
                 audit.record(
                     self._store, "peer.key", actor=f"party:{peer.party_id}", peer=peer.party_id, **keys
                 )
-            self._store.after_commit(self._forget)
+            self._store.after_commit(self._invalidate)
 
     def remove(self, party_id: str) -> PeerView:
         with self._store.db.write():
@@ -163,11 +167,11 @@ class Peers:
             PeerGrant.delete().where(PeerGrant.peer == party_id).execute()
             Outbox.delete().where(Outbox.peer == party_id).execute()
             audit.record(self._store, "peer.remove", peer=party_id)
-            self._store.after_commit(self._forget)
+            self._store.after_commit(self._invalidate)
         return self._view(peer)
 
-    def _forget(self) -> None:
-        self._remembered = {}
+    def _invalidate(self) -> None:
+        self._cache = {}
         self.on_change()
 
     def _view(self, peer: Peer) -> PeerView:

@@ -1,4 +1,4 @@
-"""How much a partner may make this party keep."""
+"""Limits the jobs and the storage that each partner may use at this party."""
 
 import threading
 from contextlib import suppress
@@ -24,7 +24,7 @@ _ADD = Prepared(
 
 
 class Quotas:
-    """A job's spec and outputs count against its initiator, and unread messages against their sender."""
+    """Enforces the limits. A job's spec and outputs count against its initiator, and unread messages against their sender."""
 
     def __init__(self, store: Store, jobs: JobSaver) -> None:
         self._store = store

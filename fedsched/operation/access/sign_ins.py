@@ -1,4 +1,4 @@
-"""Browsers that are signed in, and the links that sign one in. Each stands for a token, and ends with it."""
+"""Browser sessions and one-time sign-in links. Each is tied to a user's token, and ends when that is revoked."""
 
 import hmac
 import secrets
@@ -14,6 +14,8 @@ KEPT_FOR_A_USER = 100
 
 
 class SignIns:
+    """Creates, checks and ends sessions and sign-in links."""
+
     def __init__(self, store: Store, home_token: str) -> None:
         self._store = store
         self._home_token = home_token

@@ -20,6 +20,8 @@ _HOLDER = Prepared(lambda hash_: Token.select(Token.name, Token.role).where(Toke
 
 
 class TokenView(BaseModel):
+    """A user's token, without its secret."""
+
     name: str
     role: Role
     created_at: str
@@ -27,6 +29,8 @@ class TokenView(BaseModel):
 
 
 class IssuedToken(TokenView):
+    """A new token, with its secret."""
+
     token: str = Field(description="Shown this once.")
 
 

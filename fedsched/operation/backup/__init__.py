@@ -1,1 +1,1 @@
-"""One archive of a whole party, and a new home made from it."""
+"""Backs up a whole party into one archive, and restores it into a new home."""

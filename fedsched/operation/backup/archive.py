@@ -20,6 +20,8 @@ HOME, DATA = "home", "data"
 
 
 class Manifest(BaseModel):
+    """A backup's table of contents, and the party's settings."""
+
     format: int
     release: str
     party_id: str

@@ -1,4 +1,4 @@
-"""Making a party anew from a backup."""
+"""Restores a party from a backup, into a new home and an empty database."""
 
 import os
 import shutil
@@ -23,6 +23,8 @@ from fedsched.settings import Settings, check_settings, given_variables, setting
 
 
 class Restored(BaseModel):
+    """What `fedsched restore` reports."""
+
     party_id: str
     home: str
     database: str
@@ -35,7 +37,7 @@ class Restored(BaseModel):
 def restore(
     file: Path, home: Home, database: str | None, open_store: Callable[[Home, Settings], Store]
 ) -> Restored:
-    """Whatever fails, nothing is left of the new party."""
+    """Restores the backup. If anything fails, all that was created is removed again."""
     try:
         _check_empty(home.root, "Name a new folder with --home.")
         with archive.opened(file) as (packed, manifest), ExitStack() as undo:
@@ -84,7 +86,7 @@ def restore(
 
 
 def _settings(file: Path, values: dict[str, object], database: str | None) -> Settings:
-    """As `serve` will see them."""
+    """The settings with the environment's overrides, as `serve` will see them."""
     given = given_variables()
     if database and given.get("database", database) != database:
         raise Invalid("--database and FEDSCHED_DATABASE name different databases.", "Give only one of them.")

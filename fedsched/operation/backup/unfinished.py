@@ -1,6 +1,6 @@
-"""Closing what was under way when a backup was made. Both functions run inside a write transaction.
+"""Ends the jobs that were live when a backup was made. Both functions run inside a write transaction.
 
-The partners have moved on since, so nothing of that time may be sent or resumed. They learn of these
+The partners' state is newer than the backup, so nothing in it may be sent or resumed. They learn of these
 endings by asking: a member after its initiator's silence, an initiator with its heartbeat.
 """
 

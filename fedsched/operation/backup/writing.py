@@ -1,4 +1,4 @@
-"""Backing up a party, whether or not it is being served."""
+"""Writes a backup of a party, whether or not its server is running."""
 
 import os
 import shutil
@@ -30,6 +30,8 @@ _CHUNK_BYTES = 2**20
 
 
 class BackedUp(BaseModel):
+    """What `fedsched backup` reports."""
+
     file: str
     party_id: str
     created_at: str
@@ -39,6 +41,8 @@ class BackedUp(BaseModel):
 
 
 class _Packer:
+    """Adds files to the ZIP archive, storing hard links to one file only once."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
         self._members: dict[str, str] = {}
@@ -95,9 +99,10 @@ def _is_backup(file: Path) -> bool:
 
 
 def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
-    """A file that went between the snapshot and its turn calls for a later snapshot, which does not need it.
+    """Writes a database snapshot, and the files that it refers to.
 
-    Tables, outputs and models never change, so what has been packed already serves that one too.
+    If a file was deleted after the snapshot, a new snapshot is taken, which no longer refers to it. Tables,
+    outputs and models never change, so the files that are already packed stay valid.
     """
     missing: list[str] = []
     with tempfile.TemporaryFile(dir=spare) as rows:
@@ -155,7 +160,7 @@ def _pack_data(
             files[name] = member
         else:
             missing.add(store.relative(file))
-    # No row lists a model's files. Its row goes before they do, so while that is there, none has gone.
+    # No row lists a model's files. Its row is deleted first, so if the row still exists, all were packed.
     with store.db.read():
         deleted = set(models) - set(distinct(SavedModel.select(SavedModel.version)))
     return files, sorted(missing | {store.relative(store.data.model(version)) for version in deleted})

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 
 class Removed(BaseModel):
+    """What deleting a job removed at this party."""
+
     job_id: str
     party_id: str
     tasks: int
@@ -35,6 +37,8 @@ class Removed(BaseModel):
 
 
 class Expired(BaseModel):
+    """An old job that `gc` deleted, or would delete."""
+
     job_id: str
     name: str
     ended_at: str
@@ -42,6 +46,8 @@ class Expired(BaseModel):
 
 
 class Deletion:
+    """Deletes a job, table or model after checking that no live job needs it."""
+
     def __init__(
         self,
         store: Store,
@@ -59,7 +65,7 @@ class Deletion:
         self._tables_named = tables_named
 
     def _live(self) -> Iterator[tuple[Job, Plan]]:
-        """A job that this party has not accepted has no claim on anything."""
+        """The live jobs that this party has accepted. Any other must not block a deletion."""
         for job in self._jobs.select(Job.wake_ms >= 0):
             if job.consent == Consent.ACCEPTED:
                 yield job, self._jobs.plan(job)
@@ -101,18 +107,18 @@ class Deletion:
             job_id = self._jobs.find(reference).job_id
         folder = store.data.job(job_id)
         # Set aside first, so that a rerun that begins meanwhile loses none of its own files.
-        doomed = folder.with_name(f"{job_id}~deleting")
+        set_aside = folder.with_name(f"{job_id}~deleting")
         try:
-            earlier_files, earlier_bytes = _remove(doomed)
+            earlier_files, earlier_bytes = _remove(set_aside)
             with store.db.write():
                 self._check_unneeded(self._jobs.find(job_id))
                 if folder.exists():
-                    folder.rename(doomed)
-            files, size_bytes = _remove(doomed)
+                    folder.rename(set_aside)
+            files, size_bytes = _remove(set_aside)
         except OSError as error:
             raise Unavailable(
                 f"Party {store.party_id} could not remove all the files of job {job_id}, and keeps its records: "
-                f"{error.strerror or error} ({error.filename or doomed}).",
+                f"{error.strerror or error} ({error.filename or set_aside}).",
                 f"Mend that, then run `fedsched job delete {job_id}` again.",
                 code="partly_deleted",
             ) from None

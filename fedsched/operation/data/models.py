@@ -1,4 +1,4 @@
-"""This party's shares of trained models."""
+"""Stores this party's shares of trained models."""
 
 import json
 import shutil
@@ -34,6 +34,8 @@ _MANIFEST_BYTES_MAX = 16 * 2**20
 
 
 class ModelView(BaseModel):
+    """A saved model."""
+
     model_id: str
     model_version: str
     job_id: str
@@ -45,6 +47,8 @@ class ModelView(BaseModel):
 
 
 class _Manifest(BaseModel):
+    """The file `model.json` of a model archive."""
+
     format: int
     party_id: str
     job_id: Name
@@ -59,6 +63,8 @@ def version_of(job_id: str, run: int) -> str:
 
 
 class Models:
+    """Saves, finds, deletes, exports and imports models."""
+
     def __init__(self, store: Store, jobs: JobSaver) -> None:
         self._store = store
         self._jobs = jobs
@@ -158,7 +164,7 @@ class Models:
         self._store.remove_after_commit(self._store.data.model(row.version))
 
     def deploy(self, row: SavedModel, dsl: dict[str, Any]) -> Deployment:
-        """It is this party's alone: a prediction tells the others what to run."""
+        """Records a deployment at this party only. The others need none: a prediction's spec tells them what to run."""
         store = self._store
         with store.db.write():
             if self.get(row.version) is None:

@@ -1,4 +1,4 @@
-"""Named job files. A version, once made, never means other content, even after it is deleted."""
+"""Stores pipelines: named, versioned job files. A version's content never changes, even after it is deleted."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,12 +25,16 @@ _KEPT = Pipeline.source.is_null(False)  # Not deleted.
 
 
 class ParamView(BaseModel):
+    """A parameter of a pipeline."""
+
     name: str
     type: ParamType | None = Field(description="Null: any.")
     default: Any
 
 
 class PipelineSummary(BaseModel):
+    """One version of a pipeline."""
+
     name: str
     version: str
     params: list[ParamView]
@@ -39,11 +43,15 @@ class PipelineSummary(BaseModel):
 
 
 class PipelineView(PipelineSummary):
+    """One version of a pipeline, with its job file."""
+
     versions: list[str] = Field(description="All of this pipeline's, oldest first.")
     source: str
 
 
 class Pipelines:
+    """Uploads, lists and deletes pipelines, and makes a job's draft from one."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -1,4 +1,4 @@
-"""What this party's tasks left: metrics, summaries, outputs and logs."""
+"""Reads the results of this party's tasks (metrics, summaries, outputs and logs), and stores their metrics."""
 
 import math
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ from fedsched.operation.store import Store
 
 
 class MetricView(BaseModel):
+    """One value that a task reported."""
+
     step: str
     role: str
     party_id: str
@@ -29,11 +31,15 @@ class MetricView(BaseModel):
 
 
 class OutputView(BaseModel):
+    """The size and columns of a task's output table."""
+
     rows: int
     columns: list[Column]
 
 
 class SummaryView(BaseModel):
+    """A task's summary and output tables."""
+
     step: str
     role: str
     party_id: str
@@ -42,6 +48,8 @@ class SummaryView(BaseModel):
 
 
 class LogView(BaseModel):
+    """A task's log file."""
+
     step: str
     role: str
     party_id: str
@@ -83,7 +91,7 @@ def summary_view(task: Task) -> SummaryView:
 
 
 class Results:
-    """Its methods run inside the caller's transaction."""
+    """Finds a job's tasks, logs and output files at this party. Call it inside a transaction."""
 
     def __init__(self, store: Store, jobs: JobSaver) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""What a table parameter can name: a stored table, or as @JOB/STEP[.OUTPUT] an earlier job's output."""
+"""Resolves a table parameter: a stored table's name, or @JOB/STEP[.OUTPUT] for an earlier job's output."""
 
 import re
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _OUTPUT = re.compile(rf"@({NAME_PATTERN})/({NAME_PATTERN})(?:\.({NAME_PATTERN}))
 
 @dataclass(frozen=True)
 class TableFile:
+    """The file that a table parameter resolves to, and its version."""
+
     version: str
     file: Path
 
@@ -26,7 +28,7 @@ def job_named(table: str) -> str | None:
 
 
 class TableRefs:
-    """Its methods run inside the caller's transaction."""
+    """Finds the file behind a table parameter, and the tables it was made from. Call it inside a transaction."""
 
     def __init__(self, store: Store, jobs: JobSaver, tables: Tables) -> None:
         self._store = store
@@ -34,7 +36,7 @@ class TableRefs:
         self._tables = tables
 
     def find(self, name: str, role: str, initiator: str) -> TableFile | None:
-        """To an initiator that took no part in it, an earlier job does not exist."""
+        """An earlier job's output is found only if `initiator` took part in that job."""
         if (match := _OUTPUT.fullmatch(name)) is None:
             table = self._tables.get(name)
             return TableFile(table.version, self._tables.file(table.version)) if table else None

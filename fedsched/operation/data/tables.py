@@ -20,11 +20,15 @@ _PART = r"\w[\w.+-]{0,119}"
 
 
 class Column(BaseModel):
+    """A table's column, with its Arrow type."""
+
     name: str
     type: str
 
 
 class TableView(BaseModel):
+    """A stored table."""
+
     name: str
     party_id: str
     version: str
@@ -45,6 +49,8 @@ class UploadView(TableView):
 
 
 class Tables:
+    """Uploads, lists, reads and deletes stored tables."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

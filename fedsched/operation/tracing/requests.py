@@ -1,4 +1,4 @@
-"""When a job's commands left and arrived. They gather in memory, and are stored in commits made for other reasons."""
+"""Records when a job's requests were sent and received, for its trace."""
 
 import json
 import threading
@@ -21,7 +21,10 @@ IDLE_JOBS_AT_ONCE = 4
 
 
 class RequestTimes:
-    """A crash loses those not yet stored. Of a request that is repeated, such as a heartbeat, the last is kept."""
+    """Buffers requests' times, and stores them in commits that happen anyway.
+
+    A crash loses those not yet stored. Of a repeated request, such as a heartbeat, only the last is kept.
+    """
 
     def __init__(self, store: Store, find_job: Callable[[str], Job | None]) -> None:
         self._store = store
@@ -59,7 +62,7 @@ class RequestTimes:
             self.save(job_id)
 
     def save(self, job_id: str) -> None:
-        """Inside a write transaction. The last commands of jobs that ended earlier go along."""
+        """Call inside a write transaction. It also stores what is left of a few idle jobs."""
         with self._lock:
             oldest, now_ms = islice(self._kept.items(), IDLE_JOBS_AT_ONCE), self._store.now_ms()
             idle = [other for other, (at_ms, _) in oldest if abs(now_ms - at_ms) >= IDLE_MS]

@@ -1,4 +1,4 @@
-"""What this party has stored of its jobs' times, and the finished traces that it keeps."""
+"""Reads a job's timings at this party, and caches its finished trace."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""Groups of jobs, and jobs side by side. An experiment exists for as long as a job is filed under it."""
+"""Lists experiments and compares jobs. An experiment is a name shared by jobs, and has no row of its own."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +22,8 @@ COMPARED_MAX = 200
 
 
 class ExperimentView(BaseModel):
+    """An experiment: the jobs that were submitted under one name."""
+
     name: str
     jobs: int
     first_job_at: str
@@ -29,6 +31,8 @@ class ExperimentView(BaseModel):
 
 
 class Compared(BaseModel):
+    """One job in a comparison."""
+
     job_id: str
     name: str
     status: Status
@@ -42,6 +46,8 @@ class Compared(BaseModel):
 
 
 class Experiments:
+    """Lists experiments, and compares jobs' parameters and metrics."""
+
     def __init__(self, store: Store, jobs: JobSaver, results: Results) -> None:
         self._store = store
         self._jobs = jobs

@@ -1,4 +1,4 @@
-"""Jobs' changes as they happen. A job that changes fast is told of as it is now, not once for each change."""
+"""Streams changes to jobs. Quick changes to one job are coalesced into its latest state."""
 
 import time
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ from peewee import fn
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
 from fedsched.operation.store import EVERY_JOB, Store
-from fedsched.operation.views.jobs import WATCH_BACKSTOP_S, JobSummary, JobViews
+from fedsched.operation.views.jobs import POLL_INTERVAL_S, JobSummary, JobViews
 
-LOOKS_APART_S = 0.05
+POLL_PAUSE_S = 0.05
 # An ending is stamped before it is committed, and perhaps by another node's clock.
 ENDING_SEEN_WITHIN_MS = 10_000
 
@@ -50,5 +50,5 @@ def changes(
             over = job_id is not None and all(ended_ms for *_, ended_ms in rows)
             if over or store.signals.closed or (left_s := deadline - time.monotonic()) <= 0:
                 return
-            time.sleep(LOOKS_APART_S)
-            changed.wait(min(left_s, WATCH_BACKSTOP_S))
+            time.sleep(POLL_PAUSE_S)
+            changed.wait(min(left_s, POLL_INTERVAL_S))

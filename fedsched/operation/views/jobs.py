@@ -1,4 +1,4 @@
-"""Jobs as this party's users see them."""
+"""Builds the views of jobs and tasks that this party's users see."""
 
 import json
 import time
@@ -24,10 +24,12 @@ from fedsched.operation.store import Store
 from fedsched.trust.policy import Footprint
 
 # A watcher looks again this often, in case the change was made by another node.
-WATCH_BACKSTOP_S = 0.5
+POLL_INTERVAL_S = 0.5
 
 
 class TaskView(BaseModel):
+    """The latest version of a task."""
+
     step: str
     role: str
     party_id: str
@@ -40,12 +42,16 @@ class TaskView(BaseModel):
 
 
 class AttemptView(TaskView):
+    """One version of a task, with what it ran with."""
+
     run: int
     user_id: str | None
     parameters: dict[str, Any] | None = Field(description="What it ran with; known for this party's tasks.")
 
 
 class JobSummary(BaseModel):
+    """A job, without its tasks."""
+
     job_id: str
     name: str
     experiment: str
@@ -65,6 +71,8 @@ class JobSummary(BaseModel):
 
 
 class PlannedTask(BaseModel):
+    """A task that a job would run at this party."""
+
     step: str
     role: str
     component: str
@@ -84,6 +92,8 @@ class ApprovalView(BaseModel):
 
 
 class JobView(JobSummary):
+    """A job, with its tasks."""
+
     steps: list[str]
     tasks: list[TaskView]
     pipeline: str | None = Field(description="NAME@VERSION at the initiator, if it was made from one.")
@@ -95,6 +105,8 @@ class JobView(JobSummary):
 
 
 class Why(BaseModel):
+    """Why a job has its status, and what to do about it."""
+
     status: Status
     reason: str
     party_id: str | None
@@ -103,6 +115,8 @@ class Why(BaseModel):
 
 
 class JobViews:
+    """Lists, shows and explains jobs, and waits for them to change."""
+
     def __init__(self, store: Store, jobs: JobSaver, footprint: Callable[[Plan], Footprint]) -> None:
         self._store = store
         self._jobs = jobs
@@ -207,7 +221,7 @@ class JobViews:
                         return True
                 if (left_s := deadline - time.monotonic()) <= 0 or self._store.signals.closed:
                     return False
-                changed.wait(min(left_s, WATCH_BACKSTOP_S))
+                changed.wait(min(left_s, POLL_INTERVAL_S))
 
     def _owed(self, job: Job) -> dict[str, str | None]:
         return {} if job.ended_ms is None else outbox.undelivered([job.job_id]).get(job.job_id, {})

@@ -1,4 +1,4 @@
-"""The party at a glance. Every query goes by an index, so old jobs cost nothing."""
+"""The dashboard's overview of nodes, cores, approvals and outboxes. Each query uses an index, so old jobs cost nothing."""
 
 import time
 from collections import Counter
@@ -13,8 +13,8 @@ from fedsched.db.models import AuditEntry, Job, Node, Outbox, Task
 from fedsched.db.prepared import Prepared, tuples
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import EVERY_JOB, Store
-from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, LOOKS_APART_S
-from fedsched.operation.views.jobs import WATCH_BACKSTOP_S
+from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, POLL_PAUSE_S
+from fedsched.operation.views.jobs import POLL_INTERVAL_S
 
 LISTED_MAX = 100
 
@@ -25,6 +25,8 @@ _LAST_ENTRY = Prepared(lambda: AuditEntry.select(fn.MAX(AuditEntry.number)))
 
 
 class NodeView(BaseModel):
+    """A node, and the work that it has."""
+
     name: str
     serves_this: bool
     jobs: int
@@ -33,6 +35,8 @@ class NodeView(BaseModel):
 
 
 class Claim(BaseModel):
+    """A job that holds cores, or is queued for them."""
+
     job_id: str
     name: str
     initiator: str
@@ -42,12 +46,16 @@ class Claim(BaseModel):
 
 
 class Compute(BaseModel):
+    """The party's nodes, and the jobs that hold or await its cores."""
+
     nodes: list[NodeView]
     holding: list[Claim]
     queue: list[Claim]
 
 
 class Backlog(BaseModel):
+    """The commands that a peer has yet to acknowledge, and why it is unreachable."""
+
     commands: int = 0
     oldest_at: str | None = None
     problem: str | None = None
@@ -70,8 +78,8 @@ def next_stamp(store: Store, seen: str, wait_s: float) -> str:
             stamp, left_s = _stamp(store), deadline - time.monotonic()
             if stamp != seen or left_s <= 0 or store.signals.closed:
                 return stamp
-            time.sleep(LOOKS_APART_S)
-            changed.wait(min(left_s, WATCH_BACKSTOP_S))
+            time.sleep(POLL_PAUSE_S)
+            changed.wait(min(left_s, POLL_INTERVAL_S))
 
 
 def awaiting_approval(store: Store) -> list[str]:

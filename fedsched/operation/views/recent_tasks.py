@@ -17,12 +17,16 @@ CALLS_SHOWN = 200  # Of one task.
 
 
 class Stretch(BaseModel):
+    """A named interval of time within a task."""
+
     name: str
     start_ms: float
     end_ms: float
 
 
 class RecentTask(BaseModel):
+    """A task, and where its time went."""
+
     job_id: str
     job_name: str
     step: str

@@ -1,4 +1,4 @@
-"""How much work a party has. Every query goes by an index, so old jobs cost nothing."""
+"""Counts jobs and undelivered commands for the metrics route. Each query uses an index, so old jobs cost nothing."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,8 @@ _HOUR_MS = 3_600_000
 
 @dataclass(frozen=True)
 class Load:
+    """The party's counts of jobs and undelivered commands at one moment."""
+
     live: dict[str, int]  # By status, as is the next.
     ended_last_hour: dict[str, int]
     queued: int

@@ -1,3 +1,4 @@
+// A line chart, drawn as SVG.
 import { number, ticks } from "../lib/format.js";
 import { html, useState, useWidth } from "../lib/html.js";
 import { Card } from "../lib/parts.js";

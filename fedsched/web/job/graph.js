@@ -1,3 +1,4 @@
+// Draws a job's steps and their dependencies as a graph.
 import { isBad, took } from "../lib/format.js";
 import { html, useLayoutEffect, useMemo, useState, useWidth } from "../lib/html.js";
 import { Icon } from "../lib/icons.js";
@@ -17,7 +18,7 @@ const hasMarks = (step, steps) => step.tasks.length > ROWS_MAX || steps.length >
 function layOut(steps) {
   const graph = new window.dagre.graphlib.Graph();
   graph.setGraph({ rankdir: "LR", nodesep: 16, ranksep: 36, marginx: 16, marginy: 16 });
-  // By number, since a step may have a name that the library takes for its own.
+  // Keyed by index, since a step's name could collide with the layout library's own keys.
   const numbers = new Map(steps.map((step, number) => [step.name, String(number)]));
   for (const step of steps) {
     const { name, tasks, upstream } = step;
@@ -83,7 +84,7 @@ export function Graph({ steps, chosen, onChoose }) {
     setZoom(Math.min(1.6, Math.max(whole, next)));
   };
   useLayoutEffect(() => void (middle && centre(middle.x * scale, middle.y * scale)), [middle]);
-  // It opens on the step that matters, and after that moves only for the user.
+  // Scrolls to the most relevant step once, and after that only when the user scrolls.
   useLayoutEffect(() => {
     const tests = [(step) => step.name === chosen, (step) => isBad(step.status), (step) => step.status === "running"];
     const place = places[tests.map((test) => steps.findIndex(test)).find((index) => index >= 0) ?? 0];

@@ -1,4 +1,4 @@
-// A job's page: what it is, why it is as it is, what can be done to it, and its tabs.
+// A job's page: its header, the reason for its status, its actions and its tabs.
 import { post, v1 } from "../lib/api.js";
 import { isBad, isLive, took } from "../lib/format.js";
 import { html, useState } from "../lib/html.js";

@@ -1,3 +1,4 @@
+// The tab that follows the logs of this party's tasks.
 import { request, save, v1 } from "../lib/api.js";
 import { bytes, isBad, isLive } from "../lib/format.js";
 import { html, useEffect, useLayoutEffect, useRef, useState } from "../lib/html.js";

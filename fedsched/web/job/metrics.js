@@ -1,3 +1,4 @@
+// The tab with a job's metrics and curves.
 import { query, v1 } from "../lib/api.js";
 import { groupBy, isLive, members, number } from "../lib/format.js";
 import { html } from "../lib/html.js";

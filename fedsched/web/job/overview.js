@@ -1,3 +1,4 @@
+// A job's first tab: its graph and the state of its steps.
 import { isBad, isLive, took } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { Icon } from "../lib/icons.js";

@@ -1,3 +1,4 @@
+// The tab that draws a job's trace on a time axis.
 import { v1 } from "../lib/api.js";
 import { duration, groupBy, isLive, members } from "../lib/format.js";
 import { html, useMemo } from "../lib/html.js";
@@ -118,7 +119,7 @@ function Drawn({ job, trace, profile }) {
     ${profile && html`<${Shares} profile=${profile} />`}`;
 }
 
-// Each reading asks every partner, so a live job is read by the clock and not on every change.
+// Loading a trace queries every partner, so a live job's is polled on a timer and not on every change.
 export function Timeline({ job }) {
   const pace = { version: `${job.run} ${job.status}`, every: isLive(job.status) ? 2000 : 0 };
   const profile = useData(v1("jobs", job.job_id, "profile"), pace).data;

@@ -1,3 +1,4 @@
+// Formats numbers, sizes, durations and ages for display.
 let aheadMs = 0;
 
 // Ages are by the server's clock, whatever the browser's says.

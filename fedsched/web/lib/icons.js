@@ -1,3 +1,4 @@
+// The icons, as inline SVG.
 import { html } from "./html.js";
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 1 0 0-12.5";

@@ -1,4 +1,4 @@
-// Hearing of changes. One visible tab waits at the server and tells the others, so any number of tabs takes
+// Live updates. One visible tab long-polls the server and tells the others, so any number of tabs takes
 // one of the browser's six connections. Hidden tabs ask for nothing.
 import { get, query } from "./api.js";
 import { useEffect, useRef, useState } from "./html.js";
@@ -16,7 +16,7 @@ channel.onmessage = tell;
 async function listen(signal, wait) {
   let seen = "";
   while (!signal.aborted) {
-    // A failure is news too: pages then find out for themselves, and say so.
+    // A failure also counts as an update: pages then reload their data, and show the error.
     const reply = await get(`ui/changes${query({ seen, wait })}`, signal).catch(() => ({ stamp: "" }));
     if (signal.aborted) return;
     if (reply.stamp !== seen) {
@@ -49,8 +49,8 @@ export function useChanges() {
   }, []);
 }
 
-// What `path` answers, kept fresh. `every` is in milliseconds, for what changes without news. With
-// `version`, it is read again when that changes instead of on every piece of news.
+// What `path` answers, kept fresh. `every` is in milliseconds, for what changes without an update. With
+// `version`, it is read again when that changes instead of on every update.
 export function useData(path, { every = 0, version, keep = false } = {}) {
   const [state, setState] = useState({});
   const again = useRef();

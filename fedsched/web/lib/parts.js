@@ -1,4 +1,4 @@
-// What the pages are built from.
+// The components and hooks that the pages share.
 import { download } from "./api.js";
 import { ago, plain } from "./format.js";
 import { createContext, html, useContext, useEffect, useLayoutEffect, useRef, useState } from "./html.js";
@@ -102,7 +102,7 @@ export const Notice = ({ kind, text, hint, children }) => html`
 export const Trouble = ({ error }) =>
   error && html`<${Notice} kind="failed" text=${error.message} hint=${error.hint} />`;
 
-// Shows what `useData` gave. That the server is away is said once, by the frame.
+// Shows what `useData` gave. An unreachable server is reported once, by the frame in app.js.
 export function Loaded({ state: { data, error }, children }) {
   if (data !== undefined) return html`<${Trouble} error=${error?.status ? error : null} />${children(data)}`;
   return error ? html`<${Trouble} error=${error} />` : html`<p class="loading soft" role="status">Loading…</p>`;

@@ -1,4 +1,4 @@
-// A page's address is in the fragment, which needs nothing of a proxy.
+// Routing by the URL's fragment, so that a proxy needs no rewrite rules.
 import { query } from "./api.js";
 import { useEffect, useState } from "./html.js";
 

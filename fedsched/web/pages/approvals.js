@@ -1,3 +1,4 @@
+// The page where an admin approves or rejects partners' jobs.
 import { post, v1 } from "../lib/api.js";
 import { html, useState } from "../lib/html.js";
 import { useData } from "../lib/live.js";

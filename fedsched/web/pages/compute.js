@@ -1,3 +1,4 @@
+// The page of the party's nodes and cores, and the jobs that hold or await them.
 import { count, sum } from "../lib/format.js";
 import { html } from "../lib/html.js";
 import { useData } from "../lib/live.js";

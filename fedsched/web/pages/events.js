@@ -1,3 +1,4 @@
+// The page of recent events.
 import { query, v1 } from "../lib/api.js";
 import { plain } from "../lib/format.js";
 import { html } from "../lib/html.js";
@@ -24,7 +25,7 @@ const COLUMNS = [
   ["Details", (event) => html`<${Details} details=${event.details} />`],
 ];
 
-// The audit record is for admins. Others get what the job list tells.
+// The audit record is for admins. Other users get events derived from the job list.
 function ofJobs(jobs) {
   const events = jobs.flatMap(({ job_id, name, user, status, reason, created_at, started_at, ended_at }) => [
     { job_id, at: ended_at, action: "job.end", actor: "(server)", details: { name, status, reason } },

@@ -1,3 +1,4 @@
+// The page that lists and filters jobs.
 import { query, v1 } from "../lib/api.js";
 import { count, isLive, members, sum, took } from "../lib/format.js";
 import { html, useEffect, useRef, useState } from "../lib/html.js";

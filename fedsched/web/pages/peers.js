@@ -1,3 +1,4 @@
+// The page of peers and their grants.
 import { post, v1 } from "../lib/api.js";
 import { duration, groupBy, plural } from "../lib/format.js";
 import { html, useEffect } from "../lib/html.js";

@@ -1,3 +1,4 @@
+// Signing in, with a token or a one-time link.
 import { hasSession, signIn } from "../lib/api.js";
 import { html, useEffect, useState } from "../lib/html.js";
 import { Trouble, useAction } from "../lib/parts.js";
@@ -27,7 +28,7 @@ export function SignIn({ problem, onDone }) {
     </main>`;
 }
 
-// Where the link of `fedsched ui` leads.
+// Redeems the one-time link that `fedsched ui` prints.
 export function Enter({ code }) {
   const [problem, setProblem] = useState();
   const enter = () => replace("#/jobs");

@@ -1,3 +1,4 @@
+// The page that shows recent tasks and their pools' workers on a time axis.
 import { count, duration, sum } from "../lib/format.js";
 import { html, useRef } from "../lib/html.js";
 import { useData } from "../lib/live.js";

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fedsched import Context, StepError
+from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import over_cores
 from fedsched.components.features.binning import optimal
 from fedsched.components.features.binning.cuts import Floats, Integers, assign
-from fedsched.components.star import GUEST, Star
 
 # The cuts that are kept lie where the labels change, so enough of them would give a host every label.
 ROWS_PER_KEPT_CUT = 10
@@ -18,7 +18,7 @@ ROWS_PER_KEPT_CUT = 10
 
 @dataclass(frozen=True)
 class Joining:
-    """How a party wants its small bins joined."""
+    """A party's settings for merging its small bins in optimal binning."""
 
     bin_num: int
     settings: optimal.Optimal
@@ -40,7 +40,7 @@ def in_the_clear(values: Floats, cuts: Floats, codes: Integers, classes: int) ->
 
 
 def at_guest(
-    ctx: Context, star: Star, codes: Integers, classes: int, key_length: int, adjustment: float
+    ctx: Context, comm: Communicator, codes: Integers, classes: int, key_length: int, adjustment: float
 ) -> dict[str, dict[str, Integers]]:
     """For each host, and each of its columns by alias, the counts by bin and class."""
     # The first class needs no field: it has the rest of a bin's rows.
@@ -52,10 +52,10 @@ def at_guest(
         )
     key = paillier.PrivateKey.generate(key_length)
     rows = sums.encrypt_rows(key, np.eye(classes, dtype=np.int64)[codes, 1:], layout, spread)
-    star.announce("encrypted_labels", {"n": key.n, "fields": layout.fields, "rows": rows})
+    comm.broadcast("encrypted_labels", {"n": key.n, "fields": layout.fields, "rows": rows})
     by_host = {}
-    for host in star.hosts:
-        reply = star.recv("label_sums", host)
+    for host in comm.hosts:
+        reply = comm.recv("label_sums", host)
         counts, kept = {}, {}
         filled = sum(np.count_nonzero(sizes) for sizes in reply["sizes"].values())
         opened = sums.unseal(key, reply["sums"], layout, int(filled), spread)
@@ -73,18 +73,22 @@ def at_guest(
                     "`optimal.max_bin_pct`, or use the method quantile."
                 )
         if kept:
-            star.send("kept_cuts", kept, host)
-        by_host[star.members[host][1]] = counts
+            comm.send("kept_cuts", kept, host)
+        by_host[comm.seats[host][1]] = counts
     return by_host
 
 
 def at_host(
-    ctx: Context, star: Star, columns: dict[str, tuple[Floats, Floats]], join: list[str], joining: Joining
+    ctx: Context,
+    comm: Communicator,
+    columns: dict[str, tuple[Floats, Floats]],
+    join: list[str],
+    joining: Joining,
 ) -> dict[str, list[int]]:
     """`columns` has values and cuts by alias. Returns the cuts to keep of those in `join`."""
     binned = [(assign(values, cuts), len(cuts) + 2) for values, cuts in columns.values()]
     sizes = [np.bincount(bins, minlength=size) for bins, size in binned]
-    labels, spread = star.announce("encrypted_labels"), over_cores(ctx)
+    labels, spread = comm.broadcast("encrypted_labels"), over_cores(ctx)
     histograms = sums.by_bin(labels["n"], labels["rows"], binned, spread)
     filled = [
         sums_[bin_] for sums_, rows in zip(histograms, sizes, strict=True) for bin_ in np.flatnonzero(rows)
@@ -97,5 +101,5 @@ def at_host(
         "bin_num": joining.bin_num,
         "optimal": joining.settings.model_dump(),
     }
-    star.send("label_sums", reply, GUEST)
-    return star.recv("kept_cuts", GUEST) if join else {}
+    comm.send("label_sums", reply, GUEST)
+    return comm.recv("kept_cuts", GUEST) if join else {}

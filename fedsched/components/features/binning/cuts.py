@@ -1,4 +1,4 @@
-"""Where a column is cut. Bin i holds the values above cut i − 1 and up to cut i."""
+"""Chooses a column's bin edges (cuts). Bin i holds the values above cut i − 1 and up to cut i."""
 
 import numpy as np
 from numpy.typing import NDArray

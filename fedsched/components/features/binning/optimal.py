@@ -1,4 +1,4 @@
-"""Joins a column's many small bins into a few that keep what they say about a label of two values."""
+"""Optimal binning: merges a column's many small bins into a few that still predict a binary label."""
 
 import math
 from collections import deque
@@ -15,6 +15,8 @@ from fedsched.components.parameters import Fraction
 
 
 class Optimal(BaseModel):
+    """The parameter `optimal`: how small bins are made and merged."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     metric: Literal["iv", "gini", "chi_square", "ks"] = "iv"

@@ -16,7 +16,7 @@ FEDERATED_METRICS = ("iv", "feature_importance")
 
 
 class Filter(BaseModel):
-    """Either `drop`, `keep` or `max_share`, or a `metric` with `threshold`, `top_k` or `top_share`."""
+    """One rule for selecting features: `drop`, `keep`, `max_share`, or a `metric` with `threshold`, `top_k` or `top_share`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -1,4 +1,4 @@
-"""The values that filters go by, from the models of earlier steps."""
+"""Reads the metrics that filters compare from the models of earlier steps."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +13,8 @@ _MAKERS = (("iv", "hetero_feature_binning"), ("feature_importance", "hetero_secu
 
 
 class Measures:
+    """Looks up a filter's metric for each feature, in the models wired to `isometric_model`."""
+
     def __init__(self, models: Iterable[Any]) -> None:
         self._models = [model for model in models if isinstance(model, dict)]
 
@@ -64,7 +66,7 @@ def _look_up(rule: Filter, values: Mapping[str, Any], names: list[str]) -> Float
 
 def _require(rule: Filter, known: Mapping[str, Any], names: list[str]) -> None:
     if missing := [name for name in names if name not in known]:
-        print(f"There is no {rule.metric} for {missing}.")  # Partners have no right to this list.
+        print(f"There is no {rule.metric} for {missing}.")  # Only in the log: partners see errors.
         maker = dict(_MAKERS).get(str(rule.metric), "data_statistics")
         raise StepError(
             f"The models in 'isometric_model' have no {rule.metric} for {len(missing)} of the columns; this "

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import Spread
 from fedsched.components.features.binning.cuts import Floats, Integers
 from fedsched.components.learn.boosting.columns import Binned, Features, Mask, Rows, Split
-from fedsched.components.star import GUEST, Star
 
 # Splits are chosen on derivatives rounded to this many bits of the largest. Leaves use them unrounded.
 PRECISION_BITS = 24
 # Keeps a leaf finite when there is no l2 and its rows are already fitted.
 LEAST_CURVATURE = 1e-16
 
-# The guest's tree is its nodes, root first. A leaf has `weight`. Any other has `owner` (a member of the star),
+# The guest's tree is its nodes, root first. A leaf has `weight`. Any other has `owner` (a rank),
 # `left` (the right child follows it), `gain`, and `split`: the guest's own, or a host's number for its own.
 # A host's tree is the list of its splits.
 Tree = list[dict[str, Any]]
@@ -26,6 +26,8 @@ Tree = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Limits:
+    """A tree's regularization and size limits, and the leaf weights and split gains that follow from them."""
+
     max_depth: int
     l2: float
     l1: float
@@ -53,14 +55,14 @@ class Limits:
 
 
 @dataclass
-class _Open:
+class _OpenNode:
     """A node that may yet be split."""
 
     node: dict[str, Any]
     rows: Rows
-    # By member, the sums on each candidate's left. A node with a sibling gets them from those of its parent.
+    # By rank, the sums on each candidate's left. A node with a sibling gets them from those of its parent.
     left: dict[int, Integers]
-    smaller_sibling: "_Open | None" = None
+    smaller_sibling: "_OpenNode | None" = None
 
 
 def _layout(rows: int) -> sums.Layout:
@@ -74,7 +76,9 @@ def _dividing(sizes: Integers, rows: Rows) -> Mask:
 
 @dataclass(frozen=True)
 class GuestGrower:
-    star: Star
+    """The guest's side of growing a tree: it collects the candidates' sums and chooses each split."""
+
+    comm: Communicator
     features: Features
     limits: Limits
     learning_rate: float
@@ -89,10 +93,10 @@ class GuestGrower:
         if hosts:
             assert self.key
             rows = sums.encrypt_rows(self.key, values[:, :2], _layout(count), self.spread)
-            self.star.announce("derivatives", {"n": self.key.n, "rows": rows})
+            self.comm.broadcast("derivatives", {"n": self.key.n, "rows": rows})
         own_splits = [split for column in columns for split in column.splits()]
         tree: Tree = [{}]
-        nodes = level = [_Open(tree[0], np.arange(count, dtype=np.uint32), {})]
+        nodes = level = [_OpenNode(tree[0], np.arange(count, dtype=np.uint32), {})]
         for _ in range(self.limits.max_depth):
             self._measure(level, columns, values, hosts)
             best = [self._best(each, values, units) for each in level]
@@ -106,18 +110,20 @@ class GuestGrower:
                 weights[each.rows] = each.node["weight"] = weight
         return tree, weights
 
-    def _measure(self, level: list[_Open], columns: list[Binned], values: Integers, hosts: list[int]) -> None:
+    def _measure(
+        self, level: list[_OpenNode], columns: list[Binned], values: Integers, hosts: list[int]
+    ) -> None:
         """Only the smaller of two siblings is summed. The other has the rest of their parent."""
         summed = [each for each in level if each.smaller_sibling is None]
         for host in hosts:
-            self.star.send("nodes", [each.rows for each in summed], host)
+            self.comm.send("nodes", [each.rows for each in summed], host)
         for each in summed:
             fields = values[each.rows].T
             own = [np.column_stack([c.left_sums(each.rows, field) for field in fields]) for c in columns]
             each.left = {GUEST: np.vstack([values[:0], *own])}
             for host in hosts:
                 assert self.key
-                reply = self.star.recv("left_sums", host)
+                reply = self.comm.recv("left_sums", host)
                 sizes, dividing = reply["rows"], _dividing(reply["rows"], each.rows)
                 left = np.outer(sizes == len(each.rows), fields[:2].sum(axis=1))
                 layout, count = _layout(len(values)), int(dividing.sum())
@@ -125,15 +131,15 @@ class GuestGrower:
                 each.left[host] = np.column_stack([left, sizes])
         for each in level:
             if sibling := each.smaller_sibling:
-                each.left = {member: left - sibling.left[member] for member, left in each.left.items()}
+                each.left = {rank: left - sibling.left[rank] for rank, left in each.left.items()}
 
-    def _best(self, at: _Open, values: Integers, units: Floats) -> tuple[int, float, list[int]] | None:
-        """The owner, the gain and the candidates that tie for it. Between members, the earlier wins a tie."""
+    def _best(self, at: _OpenNode, values: Integers, units: Floats) -> tuple[int, float, list[int]] | None:
+        """The owner, the gain and the candidates that tie for it. Between seats, the earlier wins a tie."""
         if len(at.rows) < self.limits.min_sample_split:
             return None
         total = values[at.rows].sum(axis=0) * units
-        gains = {member: self.limits.gains(left * units, total) for member, left in at.left.items()}
-        owner = max(gains, key=lambda member: gains[member].max(initial=-np.inf))
+        gains = {rank: self.limits.gains(left * units, total) for rank, left in at.left.items()}
+        owner = max(gains, key=lambda rank: gains[rank].max(initial=-np.inf))
         if (gain := float(gains[owner].max(initial=-np.inf))) == -np.inf:
             return None
         return owner, gain, np.flatnonzero(gains[owner] == gain).tolist()
@@ -141,15 +147,15 @@ class GuestGrower:
     def _split(
         self,
         tree: Tree,
-        chosen: list[tuple[_Open, int, float, list[int]]],
+        chosen: list[tuple[_OpenNode, int, float, list[int]]],
         own: list[Split],
         hosts: list[int],
-    ) -> list[_Open]:
+    ) -> list[_OpenNode]:
         for host in hosts:
-            self.star.send(
+            self.comm.send(
                 "choices", [(at.rows, tied) for at, owner, _, tied in chosen if owner == host], host
             )
-        answers = {host: iter(self.star.recv("sides", host)) for host in hosts}
+        answers = {host: iter(self.comm.recv("sides", host)) for host in hosts}
         level = []
         for parent, owner, gain, tied in chosen:
             if owner == GUEST:
@@ -157,7 +163,7 @@ class GuestGrower:
             else:
                 split, mask = next(answers[owner])
             parent.node |= {"owner": owner, "split": split, "gain": gain, "left": len(tree)}
-            children = [_Open({}, parent.rows[side], parent.left) for side in (mask, ~mask)]
+            children = [_OpenNode({}, parent.rows[side], parent.left) for side in (mask, ~mask)]
             smaller, larger = sorted(children, key=lambda child: len(child.rows))
             larger.smaller_sibling, parent.left = smaller, {}
             tree += [child.node for child in children]
@@ -166,17 +172,17 @@ class GuestGrower:
 
 
 def grow_at_host(
-    star: Star, features: Features, columns: list[Binned], max_depth: int, spread: Spread
+    comm: Communicator, features: Features, columns: list[Binned], max_depth: int, spread: Spread
 ) -> list[Split]:
     """Returns the host's splits in the tree."""
-    derivatives = star.announce("derivatives")
+    derivatives = comm.broadcast("derivatives")
     n, ciphertexts = derivatives["n"], derivatives["rows"]
     candidates = [split for column in columns for split in column.splits()]
     # The guest sees the candidates in a secret order, so their numbers name neither column nor threshold.
     order = secrets.SystemRandom().sample(range(len(candidates)), len(candidates))
     splits: list[Split] = []
     for _ in range(max_depth):
-        for rows in star.recv("nodes", GUEST):
+        for rows in comm.recv("nodes", GUEST):
             own = [ciphertexts[row] for row in rows.tolist()]
             histograms = sums.by_bin(n, own, [(column.bins[rows], column.size) for column in columns], spread)
             left, sizes, ones = [], [], np.ones(len(rows), np.int64)
@@ -186,11 +192,11 @@ def grow_at_host(
             shuffled = np.array(sizes, np.int64)[order]
             needed = [left[index] for index in compress(order, _dividing(shuffled, rows))]
             sealed = sums.seal(n, needed, _layout(len(ciphertexts)), spread)
-            star.send("left_sums", {"sums": sealed, "rows": shuffled}, GUEST)
+            comm.send("left_sums", {"sums": sealed, "rows": shuffled}, GUEST)
         answers = []
-        for rows, tied in star.recv("choices", GUEST):
+        for rows, tied in comm.recv("choices", GUEST):
             # Taking the first in the host's own order keeps the shuffle from changing the model.
             splits.append(candidates[min(order[number] for number in tied)])
             answers.append((len(splits) - 1, features.goes_left(splits[-1], rows)))
-        star.send("sides", answers, GUEST)
+        comm.send("sides", answers, GUEST)
     return splits

@@ -13,6 +13,8 @@ Name = Literal["cross_entropy", "lse", "lae", "huber", "fair", "log_cosh"]
 
 @dataclass(frozen=True)
 class Objective:
+    """A loss function, with its first and second derivatives."""
+
     name: Name
     scale: float  # Huber's δ, or the fair loss's c.
 

@@ -1,22 +1,22 @@
-"""Takes rows down finished trees. A host says which way a row goes only at those of its splits that it reaches."""
+"""Predicts with finished trees. A host reveals a row's direction only at those of its splits that the row reaches."""
 
 import numpy as np
 
+from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.features.binning.cuts import Floats
 from fedsched.components.learn.boosting.columns import Features
 from fedsched.components.learn.boosting.growing import Tree
-from fedsched.components.star import GUEST, Star
 
 # Trees are walked together, to save round trips, up to this many rows in all of them.
 ROWS_AT_ONCE = 1 << 23
 
 
-def leaf_sums(star: Star, features: Features, trees: list[Tree], width: int) -> Floats | None:
+def leaf_sums(comm: Communicator, features: Features, trees: list[Tree], width: int) -> Floats | None:
     """At the guest, each row's sum of leaf weights, where tree i counts towards column i modulo `width`."""
-    if not star.is_guest:
-        while questions := star.recv("questions", GUEST):
+    if not comm.is_guest:
+        while questions := comm.recv("questions", GUEST):
             answers = [features.goes_left(trees[tree][split], rows) for tree, split, rows in questions]
-            star.send("answers", answers, GUEST)
+            comm.send("answers", answers, GUEST)
         return None
     everyone = np.arange(features.table.num_rows, dtype=np.uint32)
     totals, step = np.zeros((len(everyone), width)), max(1, ROWS_AT_ONCE // max(1, len(everyone)))
@@ -29,11 +29,11 @@ def leaf_sums(star: Star, features: Features, trees: list[Tree], width: int) -> 
                 host: [
                     (number, node["split"], rows) for number, node, rows in level if node.get("owner") == host
                 ]
-                for host in star.hosts
+                for host in comm.hosts
             }
             for host in filter(asked.get, asked):
-                star.send("questions", asked[host], host)
-            replies = {host: iter(star.recv("answers", host)) for host in filter(asked.get, asked)}
+                comm.send("questions", asked[host], host)
+            replies = {host: iter(comm.recv("answers", host)) for host in filter(asked.get, asked)}
             below = []
             for number, node, rows in level:
                 if "weight" in node:
@@ -45,5 +45,5 @@ def leaf_sums(star: Star, features: Features, trees: list[Tree], width: int) -> 
                     if side.any():
                         below.append((number, trees[number][child], rows[side]))
             level = below
-    star.announce("questions", [])
+    comm.broadcast("questions", [])
     return totals

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from fedsched import Context, StepError
 from fedsched.components import tables
+from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import paillier
 from fedsched.components.crypto.spreading import over_cores
 from fedsched.components.features.binning.cuts import Floats
@@ -19,7 +20,6 @@ from fedsched.components.learn.boosting.columns import Binned, Features
 from fedsched.components.learn.boosting.growing import GuestGrower, Limits, Tree, grow_at_host
 from fedsched.components.learn.boosting.objectives import Objective
 from fedsched.components.learn.validation import Validation, Validator
-from fedsched.components.star import GUEST, Star
 
 NAME = "hetero_secure_boost"
 # A checkpoint holds every tree so far, so in a long training they are spaced to lose at most this share.
@@ -27,10 +27,10 @@ CHECKPOINT_SHARE = 1 / 32
 Model = dict[str, Any]
 
 
-def require_one_model(star: Star, model: Model | None) -> None:
+def require_one_model(comm: Communicator, model: Model | None) -> None:
     """Trees refer to hosts' splits by number, so parts of different models would give nonsense."""
-    parts = star.gather("model_part", model and [model["run"], model["member"], model["members"]])
-    whole = [model and [model["run"], member, len(parts)] for member in range(len(parts))]
+    parts = comm.gather("model_part", model and [model["run"], model["member"], model["members"]])
+    whole = [model and [model["run"], rank, len(parts)] for rank in range(len(parts))]
     if parts != whole:
         raise StepError(
             "The parties do not hold the parts of one model. Give each the model of the same step and job, "
@@ -38,12 +38,14 @@ def require_one_model(star: Star, model: Model | None) -> None:
         )
 
 
-def score(star: Star, model: Model, data: dict[str, pa.Table], threshold: float) -> dict[str, pa.Table]:
+def score(
+    comm: Communicator, model: Model, data: dict[str, pa.Table], threshold: float
+) -> dict[str, pa.Table]:
     """The scored rows by type, at the guest."""
     scored = {}
     for row_type, table in data.items():
         features = Features(table, model["zero_as_missing"])
-        if (sums := routing.leaf_sums(star, features, model["trees"], model["width"])) is not None:
+        if (sums := routing.leaf_sums(comm, features, model["trees"], model["width"])) is not None:
             scored[row_type] = _scored(model, table, row_type, model["start"] + sums, threshold)
     return scored
 
@@ -55,8 +57,10 @@ def _scored(model: Model, table: pa.Table, row_type: str, margins: Floats, thres
 
 @dataclass(frozen=True)
 class Trainer:
+    """Runs the boosting rounds at one seat, with validation, early stopping and checkpoints."""
+
     ctx: Context
-    star: Star
+    comm: Communicator
     objective: Objective
     limits: Limits
     rounds: int
@@ -73,25 +77,25 @@ class Trainer:
 
     @cached_property
     def _key(self) -> paillier.PrivateKey | None:
-        return paillier.PrivateKey.generate(self.key_length) if self.star.hosts else None
+        return paillier.PrivateKey.generate(self.key_length) if self.comm.hosts else None
 
     def fit(
         self, data: dict[str, pa.Table], given: Model | None, fold: int | None = None
     ) -> tuple[Model, dict[str, Any]]:
         """The model and its history. Folds of a cross-validation are not checkpointed."""
-        ctx, star, table = self.ctx, self.star, data["train"]
+        ctx, comm, table = self.ctx, self.comm, data["train"]
         model = self._start(table, given)
         width, trees, prefix = model["width"], model["trees"], "" if fold is None else f"fold_{fold}_"
         watched = ["train", "validate"] if self.validation and "validate" in data else ["train"]
         features = {row_type: Features(data[row_type], model["zero_as_missing"]) for row_type in watched}
         binned = [Binned.of(n, features["train"][n], self.bin_num) for n in tables.feature_names(table)]
-        margins = {kind: routing.leaf_sums(star, features[kind], trees, width) for kind in watched}
-        targets = labels.targets(table, model["classes"]) if star.is_guest else None
+        margins = {kind: routing.leaf_sums(comm, features[kind], trees, width) for kind in watched}
+        targets = labels.targets(table, model["classes"]) if comm.is_guest else None
         validator = Validator(ctx, self.validation or Validation(), prefix)
         # A resumed training passes over its saved rounds again, which restores every metric and margin.
         resumed = ctx.resume() if fold is None else None
         saved: list[Tree] = resumed[1] if resumed else []
-        first, losses, verdict = len(trees) // width, list[float](), None
+        first, losses, decision = len(trees) // width, list[float](), None
 
         for done, number in enumerate(range(first, first + self.rounds), 1):
             added: dict[str, Any] = {}
@@ -101,51 +105,51 @@ class Trainer:
             trees += new
             for kind in watched:
                 if kind not in added:
-                    added[kind] = routing.leaf_sums(star, features[kind], new, width)
+                    added[kind] = routing.leaf_sums(comm, features[kind], new, width)
             if targets is not None:
                 margins = {kind: margins[kind] + added[kind] for kind in watched}
                 now = {kind: model["start"] + margins[kind] for kind in watched}
                 losses.append(self.objective.evaluate(now["train"], targets)[0])
-                verdict = self._judge(model, data, now, number, losses, validator)
+                decision = self._judge(model, data, now, number, losses, validator)
                 ctx.metric(f"{prefix}loss", losses[-1], iteration=number)
             if fold is None:
                 ctx.progress(done / self.rounds)
                 if done * width > len(saved) and _checkpoint_due(done):
                     ctx.checkpoint(done, trees[first * width :])
-            if star.announce("stop", verdict is not None):
+            if comm.broadcast("stop", decision is not None):
                 break
 
-        best = star.announce("best_round", validator.best_iteration)
+        best = comm.broadcast("best_round", validator.best_iteration)
         if best is not None:
             del trees[(best + 1) * width :]
-        history = {"loss_history": losses, "is_converged": verdict == "converged", "best_iteration": best}
-        return model, history if star.is_guest else {}
+        history = {"loss_history": losses, "is_converged": decision == "converged", "best_iteration": best}
+        return model, history if comm.is_guest else {}
 
     def _start(self, table: pa.Table, given: Model | None) -> Model:
-        star, objective = self.star, [self.objective.name, self.objective.scale]
-        run = star.announce("run", secrets.token_hex(8))
+        comm, objective = self.comm, [self.objective.name, self.objective.scale]
+        run = comm.broadcast("run", secrets.token_hex(8))
         if given is not None:
-            if star.is_guest and given["objective"][0] != self.objective.name:
+            if comm.is_guest and given["objective"][0] != self.objective.name:
                 raise StepError(
                     f"The given model has the objective {given['objective'][0]}. Train on with that."
                 )
-            own = {"objective": objective} if star.is_guest else {}
+            own = {"objective": objective} if comm.is_guest else {}
             return given | own | {"run": run, "trees": list(given["trees"])}
         model: Model = {
             "learner": NAME,
             "version": 1,
             "run": run,
-            "member": star.me,
-            "members": len(star.members),
+            "member": comm.rank,
+            "members": len(comm.seats),
         }
         width = 1
-        if star.is_guest:
+        if comm.is_guest:
             classes = labels.classes_of(table) if self.objective.name == "cross_entropy" else None
             start = self.objective.start(labels.numbers(table)) if classes is None else 0.0
             model |= {"objective": objective, "classes": classes, "start": start}
             width = labels.score_count(classes)
         return model | {
-            "width": star.announce("width", width),
+            "width": comm.broadcast("width", width),
             "zero_as_missing": self.zero_as_missing,
             "trees": [],
         }
@@ -159,23 +163,23 @@ class Trainer:
         at: tuple[Floats, Floats] | None,
     ) -> tuple[list[Tree], Floats | None]:
         """The new trees and, at the guest, what they add to the margins. `at` is its margins and targets."""
-        star, spread, alone = self.star, over_cores(self.ctx), number < self.guest_rounds
+        comm, spread, alone = self.comm, over_cores(self.ctx), number < self.guest_rounds
         usable = [
-            columns.sample(binned, self.feature_rate, [self.seed, star.me, number, i]) for i in range(width)
+            columns.sample(binned, self.feature_rate, [self.seed, comm.rank, number, i]) for i in range(width)
         ]
         if at is None:
             depth = self.limits.max_depth
             return [
-                [] if alone else grow_at_host(star, features, each, depth, spread) for each in usable
+                [] if alone else grow_at_host(comm, features, each, depth, spread) for each in usable
             ], None
         _, first, second = self.objective.evaluate(*at)
         if not np.isfinite(first**2).all():
             raise StepError(
                 "The training has diverged. Lower `learning_rate`, raise `l2`, or scale the label."
             )
-        grower = GuestGrower(star, features, self.limits, self.learning_rate, self._key, spread)
+        grower = GuestGrower(comm, features, self.limits, self.learning_rate, self._key, spread)
         grown = [
-            grower.grow(each, np.column_stack([first[:, i], second[:, i]]), [] if alone else star.hosts)
+            grower.grow(each, np.column_stack([first[:, i], second[:, i]]), [] if alone else comm.hosts)
             for i, each in enumerate(usable)
         ]
         return [tree for tree, _ in grown], np.column_stack([weights for _, weights in grown])
@@ -202,23 +206,23 @@ def _checkpoint_due(done: int) -> bool:
     return done % max(1, int(done * CHECKPOINT_SHARE)) == 0
 
 
-def importance(star: Star, model: Model, names: list[str], kind: str) -> dict[str, dict[str, float]]:
+def importance(comm: Communicator, model: Model, names: list[str], kind: str) -> dict[str, dict[str, float]]:
     """The number of splits on each of the party's own columns, or their gain. The guest has each host's total."""
-    if not star.is_guest:
+    if not comm.is_guest:
         splits = [split for tree in model["trees"] for split in tree]
-        worths = star.recv("gains", GUEST) if kind == "gain" else [1] * len(splits)
+        worths = comm.recv("gains", GUEST) if kind == "gain" else [1] * len(splits)
         return {"feature_importance": _totals(names, splits, worths)}
     nodes = [node for tree in model["trees"] for node in tree if "owner" in node]
-    by_member = [
-        [node["gain"] if kind == "gain" else 1 for node in nodes if node["owner"] == member]
-        for member in range(len(star.members))
+    by_rank = [
+        [node["gain"] if kind == "gain" else 1 for node in nodes if node["owner"] == rank]
+        for rank in range(len(comm.seats))
     ]
-    for host in star.hosts if kind == "gain" else ():
-        star.send("gains", by_member[host], host)
+    for host in comm.hosts if kind == "gain" else ():
+        comm.send("gains", by_rank[host], host)
     splits = [node["split"] for node in nodes if node["owner"] == GUEST]
     return {
-        "feature_importance": _totals(names, splits, by_member[GUEST]),
-        "host_importance": {star.members[host][1]: sum(by_member[host]) for host in star.hosts},
+        "feature_importance": _totals(names, splits, by_rank[GUEST]),
+        "host_importance": {comm.seats[host][1]: sum(by_rank[host]) for host in comm.hosts},
     }
 
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fedsched import Context
+from fedsched.components.communicator import Communicator
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Optimizer, Vector
 from fedsched.components.learn.linear.settings import Settings
 from fedsched.components.learn.linear.stopping import Stopping
 from fedsched.components.learn.validation import Validator
-from fedsched.components.star import Star
 
 # Often enough to lose little, and seldom enough that a short training never waits for the disk.
 CHECKPOINT_INTERVAL_S = 20.0
@@ -24,7 +24,7 @@ Flags = NDArray[np.bool_]
 
 
 class Outcome(NamedTuple):
-    """Only the guest needs the last two, which have a value for each row of the weights."""
+    """One round's new weights. Only the guest needs `loss` and `weight_change`, which have a value for each row of them."""
 
     weights: Vector
     loss: Vector
@@ -36,9 +36,9 @@ Round = Callable[[Vector, Flags, Optimizer, range], Outcome]
 
 
 class Federation(Protocol):
-    """How the parties' data fits together."""
+    """The part of training that depends on how the data is split: by columns (vertical) or by rows (horizontal)."""
 
-    star: Star
+    comm: Communicator
 
     def start(self, table: pa.Table, given: Model | None) -> Model:
         """The model before its first iteration."""
@@ -51,7 +51,7 @@ class Federation(Protocol):
 
 @dataclass
 class _State:
-    """All that a checkpoint holds, beside the optimizer's and the validator's memory."""
+    """A training's progress. A checkpoint holds this, and the optimizer's and the validator's state."""
 
     iteration: int
     weights: Vector
@@ -62,21 +62,21 @@ class _State:
 
 
 class Descent:
-    """One training. In cross-validation there is one for each fold."""
+    """Runs gradient descent once. Cross-validation makes one of these for each fold."""
 
     def __init__(
         self, ctx: Context, settings: Settings, federation: Federation, fold: int | None = None
     ) -> None:
         self._ctx, self._settings, self._federation, self._fold = ctx, settings, federation, fold
-        self._star = federation.star
+        self._comm = federation.comm
         self._prefix = "" if fold is None else f"fold_{fold}_"
         self._stopping = Stopping(ctx, settings.early_stop, settings.tol)
         self._validator = settings.validation and Validator(ctx, settings.validation, self._prefix)
 
     def fit(self, data: Mapping[str, pa.Table], given: Model | None) -> tuple[Model, dict[str, Any]]:
         """Returns this party's model, and how the training went."""
-        settings, star = self._settings, self._star
-        if settings.validation and star.is_guest:
+        settings, comm = self._settings, self._comm
+        if settings.validation and comm.is_guest:
             settings.validation.require_rows(data)
         model = self._federation.start(data["train"], given)
         if model.iterations >= settings.max_iter:
@@ -90,11 +90,11 @@ class Descent:
             outcome = run_round(state.weights, state.active, optimizer, iterations)
             state.iteration, state.weights = iterations.stop, outcome.weights
             stalled, improved = self._validate(replace(model, weights=state.weights), data, iterations)
-            verdict = None
-            if star.is_guest:
+            decision = None
+            if comm.is_guest:
                 save = self._fold is None and time.monotonic() - saved_s >= CHECKPOINT_INTERVAL_S
-                verdict = [self._still_active(state, outcome), stalled, improved, save]
-            state.active, stalled, improved, save = star.announce("verdict", verdict)
+                decision = [self._still_active(state, outcome), stalled, improved, save]
+            state.active, stalled, improved, save = comm.broadcast("verdict", decision)
             if improved:
                 state.best = iterations[-1], state.weights
             if stalled:
@@ -135,7 +135,7 @@ class Descent:
         return optimizer, state
 
     def _save(self, state: _State, optimizer: Optimizer) -> None:
-        if self._star.is_guest:
+        if self._comm.is_guest:
             self._stopping.checkpoint_arbiter(state.iteration)
         memory = {"optimizer": optimizer.memory, "validator": self._validator and self._validator.memory}
         self._ctx.checkpoint(state.iteration, {"state": vars(state), **memory})

@@ -17,8 +17,9 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Model:
-    """`weights` has a row for each class if there are over two (one-vs-rest), and otherwise one row.
+    """One party's weights, with the names of their features.
 
+    `weights` has a row for each class if there are over two (one-vs-rest), and otherwise one row.
     Its columns are those of `names`, and then the intercept if this party has one.
     """
 

@@ -25,6 +25,8 @@ def initial_weights(method: InitMethod, shape: tuple[int, int], seed: int | None
 
 @dataclass
 class Optimizer:
+    """Turns gradients into weight updates, with a decaying learning rate and an L1 or L2 penalty."""
+
     method: Method
     learning_rate: float
     decay: float

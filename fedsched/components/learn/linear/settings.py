@@ -17,6 +17,8 @@ AGREED = (
 
 @dataclass(frozen=True)
 class Settings:
+    """A linear model's parameters, as one value."""
+
     penalty: Penalty
     alpha: float
     optimizer: Method

@@ -22,12 +22,12 @@ def run(
         stopping.arbitrate()
         return
     federation = federate()
-    star = federation.star
+    comm = federation.comm
     saved = inputs.given_model(ctx, learner)
     model = Model.load(saved) if saved else None
     has_model = model is not None
     data = (
-        inputs.aligned_tables(ctx, star, has_model) if aligned else inputs.alike_tables(ctx, star, has_model)
+        inputs.aligned_tables(ctx, comm, has_model) if aligned else inputs.alike_tables(ctx, comm, has_model)
     )
 
     if settings.cv and "train" in data:
@@ -36,7 +36,7 @@ def run(
         def fit_and_score(fold: int, parts: dict[str, pa.Table]) -> dict[str, pa.Table]:
             return federation.score(Descent(ctx, settings, federation, fold).fit(parts, given)[0], parts)
 
-        folds.cross_validate(ctx, star if aligned else None, settings.cv, data["train"], fit_and_score)
+        folds.cross_validate(ctx, comm if aligned else None, settings.cv, data["train"], fit_and_score)
     else:
         history: dict[str, Any] = {}
         if "train" in data:
@@ -47,5 +47,5 @@ def run(
         if not ctx.predicting:
             ctx.save_model(model.saved(learner))
             ctx.summary(model.described() | history)
-    if star.is_guest:
+    if comm.is_guest:
         stopping.dismiss_arbiter()

@@ -1,4 +1,4 @@
-"""When training has converged. The arbiter decides, if the step has one, and otherwise the guest."""
+"""Decides when training has converged: at the arbiter if the step has one, and otherwise at the guest."""
 
 from typing import Any, Literal
 
@@ -12,6 +12,8 @@ EarlyStop = Literal["diff", "weight_diff", "abs"]
 
 
 class Stopping:
+    """Applies the convergence rule, and carries the guest's messages to and from the arbiter."""
+
     def __init__(self, ctx: Context, rule: EarlyStop, tol: float) -> None:
         self._ctx, self._rule, self._tol = ctx, rule, tol
         self._has_arbiter = bool(ctx.parties.get("arbiter"))
