@@ -21,14 +21,6 @@ VALUE_MAX = 2.0**64
 DOMAIN = b"fedsched.masking.1:"
 
 
-def new_key() -> X25519PrivateKey:
-    return X25519PrivateKey.generate()
-
-
-def public_bytes(key: X25519PrivateKey) -> bytes:
-    return key.public_key().public_bytes_raw()
-
-
 class Masks:
     """Masks one party's values. All parties must call `hide` equally often, since each mask is used only once."""
 
@@ -37,7 +29,7 @@ class Masks:
         self._streams = []
         for other, public in others.items():
             secret = key.exchange(X25519PublicKey.from_public_bytes(public))
-            pair = b"".join(sorted([public, public_bytes(key)]))
+            pair = b"".join(sorted([public, key.public_key().public_bytes_raw()]))
             stream_key = HKDF(SHA256(), 32, salt=None, info=DOMAIN + pair).derive(secret)
             self._streams.append((1 if rank < other else -1, stream_key))
 

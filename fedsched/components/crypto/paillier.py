@@ -51,10 +51,7 @@ class PrivateKey:
             base = gmpy2.powmod(self.h, self.n, square)
             table = []
             for _ in range(math.ceil(self.n.bit_length() / 16)):
-                row = [mpz(1)]
-                for _ in range(256):
-                    row.append(row[-1] * base % square)
-                base = row.pop()
+                *row, base = _small_powers(base, square, 257)
                 table.append(row)
             tables.append(table)
         return tables
@@ -106,7 +103,7 @@ def weighted_sums(n: int, ciphertexts: Sequence[int], weights: NDArray[Any]) -> 
         total = total * base % square
     # With few ciphertexts and many columns, tables of their powers cost less than buckets for each column.
     tabled = len(bases) <= TABLED_BASES_MAX and weights.shape[1] > 2
-    powers = [_small_powers(base, square) for base in bases] if tabled else []
+    powers = [_small_powers(base, square, 1 << WINDOW_BITS) for base in bases] if tabled else []
     sums = []
     for column in weights.T:
         # Shifting the weights to start at zero takes one inverse for the column, not one for each row.
@@ -165,9 +162,9 @@ def add_rerandomized(n: int, ciphertexts: Iterable[int], plaintexts: Iterable[in
     ]
 
 
-def _small_powers(base: Big, modulus: Big) -> list[Big]:
+def _small_powers(base: Big, modulus: Big, count: int) -> list[Big]:
     powers = [mpz(1)]
-    for _ in range(1, 1 << WINDOW_BITS):
+    for _ in range(1, count):
         powers.append(powers[-1] * base % modulus)
     return powers
 

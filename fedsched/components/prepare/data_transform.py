@@ -1,6 +1,6 @@
 """Turns a stored table into an id, an optional label and numeric features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -16,13 +16,6 @@ from fedsched.components.prepare import sparse_rows
 
 Fill = Literal["mean", "min", "max", "median", "designated"]
 Separator = Annotated[str, Field(min_length=1)]
-
-FILLS: dict[str, Callable[[NDArray[np.float64]], Any]] = {
-    "mean": np.mean,
-    "min": np.min,
-    "max": np.max,
-    "median": np.median,
-}
 
 
 def _check(given: dict[str, Any]) -> None:
@@ -157,7 +150,7 @@ def _fill(values: NDArray[np.float64], method: str | None, default: float) -> fl
     if method is None:
         return None
     known = values[~np.isnan(values)]
-    return float(FILLS[method](known) if method in FILLS and len(known) else default)
+    return float(getattr(np, method)(known) if method != "designated" and len(known) else default)
 
 
 def _filled(

@@ -17,7 +17,6 @@ from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.plan import Plan
 from fedsched.core.spec.prediction import model_sources
 from fedsched.core.spec.spec import MODEL_OUTPUT, ModelRef
-from fedsched.core.units import rfc3339
 from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
 from fedsched.files import sync
@@ -142,16 +141,9 @@ class Models:
             newest = self._newest(row.job_id)
         # The job's bare id means its newest model, so an outdated first one is shown by its full name.
         outdated = newest is not None and newest.run > row.run
-        return ModelView(
-            model_id=row.model_id,
-            model_version=f"{row.job_id}.{row.run}" if outdated else row.version,
-            job_id=row.job_id,
-            party_id=self._store.party_id,
-            name=spec.name,
-            parties=spec.parties,
-            steps=row.fitted,
-            created_at=rfc3339(row.created_ms),
-        )
+        version = f"{row.job_id}.{row.run}" if outdated else row.version
+        about = {"party_id": self._store.party_id, "name": spec.name, "parties": spec.parties}
+        return from_row(ModelView, row, model_version=version, steps=row.fitted, **about)
 
     def all(self) -> list[ModelView]:
         with self._store.db.read():

@@ -46,12 +46,10 @@ class TableRefs:
         task = self._jobs.latest_task(job.job_id, match[2], Seat(role, self._store.party_id))
         if task is None or not Status(task.status).good:
             return None
-        outputs = [output for found, output in tables_of(task).items() if match[3] in (None, found)]
-        return (
-            TableFile(f"attempt {task.version}", self._store.data.root / outputs[0]["file"])
-            if outputs
-            else None
-        )
+        for found, output in tables_of(task).items():
+            if match[3] in (None, found):
+                return TableFile(f"attempt {task.version}", self._store.data.root / output["file"])
+        return None
 
     def origins(self, name: str) -> list[str]:
         """The tables that this one was made from, itself included."""

@@ -77,11 +77,7 @@ class RequestTimes:
         with self._lock:
             taken = {job_id: self._kept.pop(job_id)[1] for job_id in job_ids if job_id in self._kept}
         parts = [
-            {
-                "job_id": job_id,
-                "whole_run": None,
-                "text": json.dumps(list(rows.values()), separators=(",", ":")),
-            }
+            {"job_id": job_id, "text": json.dumps(list(rows.values()), separators=(",", ":"))}
             for job_id, rows in taken.items()
             if (job := self._find_job(job_id)) is not None and not job.deleted
         ]

@@ -16,6 +16,7 @@ from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
 from fedsched.operation.data.results import Results, metric_views
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 COMPARED_MAX = 200
@@ -84,10 +85,9 @@ class Experiments:
         keys = dict.fromkeys(key for each in settings for key in each)
         differing = [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
         return [
-            Compared(
-                job_id=job.job_id,
-                name=job.name,
-                status=Status(job.status),
+            from_row(
+                Compared,
+                job,
                 pipeline=spec.pipeline,
                 params={key: substitute(own.get(key), spec.params) for key in differing},
                 metrics=measured,

@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -137,8 +138,8 @@ def test_mistakes_are_explained(tables, parameters, reason):
 
 
 def members(count):
-    keys = [masking.new_key() for _ in range(count)]
-    public = dict(enumerate(map(masking.public_bytes, keys)))
+    keys = [X25519PrivateKey.generate() for _ in range(count)]
+    public = {rank: key.public_key().public_bytes_raw() for rank, key in enumerate(keys)}
     return [
         masking.Masks(key, me, {m: p for m, p in public.items() if m != me}) for me, key in enumerate(keys)
     ]

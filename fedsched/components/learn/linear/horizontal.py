@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedsched import Context, StepError
 from fedsched.components import tables
@@ -56,10 +57,9 @@ class Horizontal:
                 f"This party has under {BATCH_ROWS_MIN} rows to train on, which its update could give away. "
                 "Give it more, or take it out of the job."
             )
-        key = masking.new_key()
-        masks = masking.Masks(
-            key, self.comm.rank, self.comm.all_gather("public_key", masking.public_bytes(key))
-        )
+        key = X25519PrivateKey.generate()
+        others = self.comm.all_gather("public_key", key.public_key().public_bytes_raw())
+        masks = masking.Masks(key, self.comm.rank, others)
         return partial(self._round, masks, model.features(table), labels.targets(table, model.classes))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
