@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--regenerate", action="store_true", help="rewrite the expected output of the scenarios that are run"
     )
+
+
+def pytest_configure():
+    # Tests start hundreds of interpreters, and each would compile the source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
 
 
 def _runs_on_mariadb(item):
@@ -76,7 +83,7 @@ def net(_shared_network):
 
 @pytest.fixture
 def make_network(tmp_path, database):
-    """For a test that needs other settings. Starting a party costs about two seconds."""
+    """For a test that needs other settings. Starting a party costs most of a second."""
     made = []
 
     def make(*arguments, **options):

@@ -110,6 +110,7 @@ def test_the_readme(reader):
     reader.follow(PAGES["README.md"].examples)
 
 
+@pytest.mark.slow
 def test_two_organisations(reader):
     """Each organisation's machine is a folder, which is its $HOME."""
     authority = Authority(reader.folder, "authority")

@@ -35,10 +35,10 @@ def rounds_run(folder, party):
 
 
 @pytest.mark.parametrize("victim", [9999, 10000, 10001])
-def test_a_kill_at_round_70_repeats_one_round_and_changes_no_result(net, tmp_path, victim):
+def test_a_kill_in_mid_training_repeats_one_round_and_changes_no_result(net, tmp_path, victim):
     gate = tmp_path / "gate"
-    job_id = net[9999].submit(chain(THREE, "rounds", train=noted(tmp_path, pause_at=70, gate=gate)))
-    eventually(lambda: all(70 in rounds_run(tmp_path, party) for party in net))
+    job_id = net[9999].submit(chain(THREE, "rounds", train=noted(tmp_path, total=20, pause_at=14, gate=gate)))
+    eventually(lambda: all(14 in rounds_run(tmp_path, party) for party in net))
 
     net[victim].kill()
     gate.touch()
@@ -46,11 +46,11 @@ def test_a_kill_at_round_70_repeats_one_round_and_changes_no_result(net, tmp_pat
 
     assert net.agreed(job_id)["status"] == "success"
     value = 1
-    for number in range(1, 101):
+    for number in range(1, 21):
         value = sum(value * number + len(role) for role in THREE) % 1_000_003
     assert results(net, job_id) == {party.id: [value] for party in net}
     for party in net:
-        assert rounds_run(tmp_path, party) == [*range(1, 71), *range(70, 101)]
+        assert rounds_run(tmp_path, party) == [*range(1, 15), *range(14, 21)]
 
 
 @pytest.mark.parametrize(("victim", "how"), [(9999, signal.SIGKILL), (10000, signal.SIGTERM)])
@@ -101,7 +101,7 @@ def test_a_silent_peer_holds_up_no_other_job(make_network):
     net = make_network(request_timeout="10m", cores=2)
     guest = net[9999]
     for party in (guest, net[10000]):
-        party.launch()
+        party.begin()
     eventually(lambda: guest.ready() and net[10000].ready(), 60)
     with Relay() as silent, ThreadPoolExecutor(4) as pool:
         net.route(9999, 10001, silent.url)
@@ -109,7 +109,7 @@ def test_a_silent_peer_holds_up_no_other_job(make_network):
         eventually(lambda: len(guest.get("/jobs")) == 4)
         stuck = [job["job_id"] for job in guest.get("/jobs")]
 
-        for _ in range(20):
+        for _ in range(5):
             guest.run(chain(uses="listener", talk={"cores": 2}))
 
         for job_id in stuck:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def _installation(folder):
         ]
     if python is None:
         pytest.skip("fate-client needs Python 3.11, and neither that nor uv is here")
-    return [[python, "-m", "venv", folder], [folder / "bin/pip", "install", *REQUIREMENTS]]
+    # Giving it a pip of its own, and compiling what is never imported, would take most of the time.
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    return [[python, "-m", "venv", "--without-pip", folder], [*pip, "install", "--no-compile", *REQUIREMENTS]]
 
 
 def _variables(**more):

@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from collections import Counter
@@ -21,6 +22,7 @@ import requests
 
 from fedsched import Client, server
 from fedsched.home import Home
+from tests.support.forks import Forked
 
 ENDED = ("success", "failed", "canceled", "timeout")
 EVERYTHING = {"tables": ["*"], "components": ["*"], "show": ["catalog", "metrics", "summary", "spans"]}
@@ -121,8 +123,17 @@ class Party:
         with suppress(requests.RequestException):
             return self.http.get(f"{self.url}/readyz", timeout=30).ok
 
+    def begin(self, **variables):
+        """Starts the server the cheapest way that will do, and does not wait for it."""
+        # The benchmarks measure servers as users start them.
+        if variables or self.prefix or "PYTEST_VERSION" not in os.environ:
+            self.launch(**variables)
+        else:
+            (log := self.home.root / "server.log").touch()
+            self.process = Forked(["serve", "--home", str(self.home.root)], environment(), log, log)
+
     def start(self, **variables):
-        self.launch(**variables)
+        self.begin(**variables)
         eventually(self.ready, 60)
 
     def stop(self, how=signal.SIGTERM):
@@ -152,10 +163,13 @@ class Party:
 
     def cli(self, *arguments, status=0):
         """The real command. With `-o json` among the arguments, the result has `.json`."""
-        command = [sys.executable, "-m", "fedsched", "--home", str(self.home.root), *map(str, arguments)]
-        result = subprocess.run(
-            command, env=environment(), capture_output=True, text=True, timeout=120, check=False
-        )
+        words = ["--home", str(self.home.root), *map(str, arguments)]
+        with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+            command = Forked(words, environment(), stdout.name, stderr.name)
+            try:
+                result = subprocess.CompletedProcess(words, command.wait(120), stdout.read(), stderr.read())
+            finally:
+                command.kill()
         assert result.returncode == status, result.stdout + result.stderr
         assert "Traceback" not in result.stderr
         if "json" in arguments and result.stdout:
@@ -236,7 +250,7 @@ class Network:
     def start(self):
         down = [party for party in self if party.process is None or party.process.poll() is not None]
         for party in down:
-            party.launch()
+            party.begin()
         for party in down:
             eventually(party.ready, 60)
         return self
@@ -280,16 +294,9 @@ class Network:
         self.quiet()
 
     def close(self):
+        """Kills the servers, which takes their tasks along. An orderly stop would cost half a second."""
         for party in self:
-            if party.process is not None and party.process.poll() is None:
-                party.process.terminate()
-                party.process.send_signal(signal.SIGCONT)
-        for party in self:
-            if party.process is not None:
-                try:
-                    party.process.wait(20)
-                except subprocess.TimeoutExpired:
-                    party.process.kill()
+            party.kill()
             party.http.close()
 
 

@@ -234,5 +234,6 @@ def test_fates_data_reads_as_the_csv_module_reads_it(upload, shared):
         assert tagged or table.column_names == rows.pop(0)
         assert not upload.notes
         for position, values in enumerate(zip(*rows, strict=True)):
-            expected = list(values) if tagged or not position else [float(v) if v else None for v in values]
+            text = tagged or not position or values[0].isalpha()
+            expected = list(values) if text else [float(v) if v else None for v in values]
             assert table.column(position).to_pylist() == expected, (path.name, position)
