@@ -160,6 +160,10 @@ class Settings(BaseModel):
         "and a member that is cut off from the initiator stops its tasks.",
     )
     request_timeout: Seconds = _duration("10s", "How long a partner may take to answer one request.")
+    fan_out: Literal["parallel", "serial"] = Field(
+        default="parallel",
+        description='"serial": ask partners one after another when checking a job or gathering its trace.',
+    )
     wait_timeout: Seconds = _duration("7d", "How long a job submitted here may wait for approval and cores.")
     stop_grace: Seconds = _duration("5s", "How long a task has between TERM and KILL.")
     heartbeat: Seconds = _duration(

@@ -7,7 +7,7 @@ from fedsched.api import peer_auth, user_auth
 from fedsched.api.node import services
 from fedsched.core.errors import Unavailable
 from fedsched.core.protocol.encoding import done, parse
-from fedsched.scheduler.member.approval import CATALOG_PATH, PeerCatalog
+from fedsched.scheduler.sharing.catalog import CATALOG_PATH, PeerCatalog
 from fedsched.transport.interface import LinkError
 
 for_peers = Blueprint("peer_catalog", __name__)
@@ -21,7 +21,7 @@ class Asked(BaseModel):
 @for_peers.post(CATALOG_PATH)
 def show_catalog() -> Response:
     peer_auth.verified_body()
-    return peer_auth.respond(done(services().approvals.catalog_for(peer_auth.sender())))
+    return peer_auth.respond(done(services().shared_catalog.shown_to(peer_auth.sender())))
 
 
 @for_users.get("/peers/<party_id>/catalog", responses={200: PeerCatalog})

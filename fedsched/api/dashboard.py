@@ -18,7 +18,7 @@ from fedsched.core.protocol.encoding import parse
 from fedsched.core.versions import RELEASE
 from fedsched.operation.views import overview, workload
 from fedsched.operation.views.recent_tasks import recent_tasks
-from fedsched.scheduler.tasks.storage_usage import holdings
+from fedsched.scheduler.tasks.storage_usage import stored_items
 
 # These say nothing of the party, so they need no token.
 entrance = Blueprint("entrance", __name__)
@@ -154,7 +154,7 @@ def workers() -> Response:
 
 @blueprint.get("/objects")
 def objects() -> Response:
-    found = holdings(services().store)
+    found = stored_items(services().store)
     memory = sum(each.bytes for each in found if each.kind == "memory")
     return jsonify(
         objects=[each.model_dump() for each in found[:OBJECTS_SHOWN]],

@@ -53,7 +53,7 @@ class _Gauges(Collector):
         # A link that this node has not used yet is neither up nor down.
         links = {
             peer: link
-            for peer, link in self._party.delivery.links.copy().items()
+            for peer, link in self._party.links.by_peer.copy().items()
             if peer in now.outbox_commands
         }
         trips = {peer: link.round_trip_s for peer, link in links.items() if link.round_trip_s is not None}

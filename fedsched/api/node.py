@@ -1,4 +1,4 @@
-"""What the routes work on."""
+"""Gives the routes this node's services, and bounds how many requests may wait."""
 
 import threading
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ CHUNK_BYTES = 2**20
 
 @dataclass
 class Node:
+    """What the routes of one server process work on."""
+
     services: Services
     daemon: Daemon
     identity: Identity

@@ -19,6 +19,7 @@ from fedsched.api.listeners import FETCHED_FROM
 from fedsched.api.node import Node
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol.encoding import parse
+from fedsched.operation.signals import PEERS
 from fedsched.transport import outbound_only
 from fedsched.transport.interface import LinkError
 from fedsched.transport.outbound_only import AnswerHead, Fetch, Fetched, Parcel
@@ -39,22 +40,21 @@ class Fetcher:
         self.name = hashlib.sha256(node_name.encode()).hexdigest()[:16]
         self._lines: dict[str, set[str]] = {}  # By peer: its nodes to which a request is held open.
         self._lock = threading.Lock()
-        self._peers_changed = threading.Event()
 
     def start(self) -> None:
-        self.services.peers.on_change = self._peers_changed.set
         threading.Thread(target=self._follow_peers, name="fetcher", daemon=True).start()
 
     def _follow_peers(self) -> None:
-        while not self.services.store.signals.closed:
-            self._peers_changed.clear()
-            try:
-                for peer in self.services.peers.all():
-                    if peer.url and not self._lines.get(peer.party_id):
-                        self.open_lines(peer.party_id, [""])  # Any node says which there are.
-            except FedschedError as error:
-                log.warning("The peers to fetch from cannot be read: %s", error)
-            self._peers_changed.wait(PEERS_REREAD_S)
+        with self.services.store.signals.watching(PEERS) as changed:
+            while not self.services.store.signals.closed:
+                changed.clear()
+                try:
+                    for peer in self.services.peers.all():
+                        if peer.url and not self._lines.get(peer.party_id):
+                            self.open_lines(peer.party_id, [""])  # Any node says which there are.
+                except FedschedError as error:
+                    log.warning("The peers to fetch from cannot be read: %s", error)
+                changed.wait(PEERS_REREAD_S)
 
     def open_lines(self, peer: str, nodes: list[str]) -> None:
         with self._lock:

@@ -14,9 +14,8 @@ from fedsched.api.node import body_chunks, node, services
 from fedsched.core.errors import FedschedError, Invalid, TooLarge, Unauthenticated, Unavailable
 from fedsched.core.names import ID_PATTERN
 from fedsched.core.protocol.commands import COMMANDS
-from fedsched.core.protocol.encoding import Code, Reply, Request, parse
+from fedsched.core.protocol.encoding import Code, Reply, Request, parse, refusal
 from fedsched.core.versions import PROTOCOL, RELEASE
-from fedsched.scheduler.dispatch import refusal
 from fedsched.trust import signatures
 from fedsched.trust.identity import RELEASE_HEADER
 

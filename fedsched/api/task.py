@@ -12,7 +12,7 @@ from fedsched.core.errors import Invalid, Unauthenticated, Unavailable
 from fedsched.core.names import Id, Name
 from fedsched.core.protocol.encoding import parse
 from fedsched.core.protocol.reports import Count
-from fedsched.scheduler.tasks.http_api import TaskDesk
+from fedsched.scheduler.tasks.http_api import TaskApi
 from fedsched.worker.engine import Metric
 from fedsched.worker.mailbox import NAME_LENGTH_MAX
 
@@ -54,12 +54,12 @@ def admit() -> None:
             f"Party {services().store.party_id} needs a task's token here.",
             "A task finds its own in FEDSCHED_TASK_TOKEN.",
         )
-    g.desk = TaskDesk(services(), key)
+    g.desk = TaskApi(services(), key)
     services().store.actor.set(f"task:{key.job_id}/{key.step}")
 
 
-def _desk() -> TaskDesk:
-    desk: TaskDesk = g.desk
+def _desk() -> TaskApi:
+    desk: TaskApi = g.desk
     return desk
 
 

@@ -1,4 +1,4 @@
-"""Which of the jobs in line at one party get its free cores."""
+"""Decides which of the jobs in line at one party get its free cores."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,8 @@ OVERTAKES_MAX = 8
 
 @dataclass(frozen=True)
 class Claim:
+    """A job in line."""
+
     ticket: int  # Given by this party when it first saw the job, so no other party's clock counts.
     initiator: str
     cores: int
@@ -20,6 +22,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Admitted:
+    """The tickets that get their cores now."""
+
     granted: list[int]
     overtaken: dict[int, int]  # By ticket, the new count of those that were passed.
 

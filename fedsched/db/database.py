@@ -3,10 +3,10 @@
 import logging
 import sqlite3
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import peewee
@@ -25,22 +25,39 @@ OUTAGES = (
 )
 
 
+@dataclass
+class Fence:
+    """Stops a node from writing once another has deleted its row, and so taken over its jobs."""
+
+    party_id: str = ""
+    shared: bool = False  # The database may have other nodes.
+    node: str = ""  # This process's id among the party's nodes, once it has joined them.
+
+    def check(self, connection: peewee.Database) -> None:
+        query = f"SELECT 1 FROM node WHERE id = {connection.param}"
+        if self.shared and self.node and not connection.execute_sql(query, (self.node,)).fetchall():
+            raise Unavailable(
+                f"This node of party {self.party_id} has lost its lease.", "Try again in a moment."
+            )
+
+
 class Transaction:
+    """What one transaction has loaded, and what runs around its commit."""
+
     def __init__(self, writable: bool) -> None:
         self.writable = writable
         self.cache: dict[object, Any] = {}
         self.before_commit: list[Callable[[], None]] = []
-        # Work that must commit with this transaction, but not run in the middle of its caller's.
-        self.later: deque[Callable[[], object]] = deque()
         # These run in the order of the commits, and must not block.
         self.after_commit: list[Callable[[], object]] = []
 
 
 class Database:
-    def __init__(self, target: Target) -> None:
+    """Opens transactions on one party's database."""
+
+    def __init__(self, target: Target, fence: Fence | None = None) -> None:
         self.target = target
-        # Runs first in every write transaction, and raises to forbid it.
-        self.guard: Callable[[], None] | None = None
+        self.fence = fence or Fence()
         self._writer = target.connection(writer=True)
         self._write_lock = threading.Lock()
         self._synced = True  # As every new connection is.
@@ -70,11 +87,9 @@ class Database:
             return
         with self._write_lock:
             with self._open(self._writer, writable=True, synced=synced) as transaction:
-                if guarded and self.guard is not None:
-                    self.guard()
+                if guarded:
+                    self.fence.check(self._writer)
                 yield transaction
-                while transaction.later:
-                    transaction.later.popleft()()
                 for finish in transaction.before_commit:
                     finish()
             for act in transaction.after_commit:

@@ -7,18 +7,18 @@ LOCAL_CORES_MIN = 8
 
 
 class Capacity:
-    """`setting` is the party's `cores`, where 0 means that none is set."""
+    """Counts the cores. `setting` is the party's `cores` or 0, and `cluster_cpus` is given if tasks run on Ray."""
 
-    def __init__(self, setting: int) -> None:
+    def __init__(self, setting: int, cluster_cpus: Callable[[], int] | None = None) -> None:
         self._setting = setting
         self._local = setting or max(LOCAL_CORES_MIN, os.cpu_count() or 1)
         self._peak = 0
-        self.cluster_cpus: Callable[[], int] | None = None  # Set by the server, if tasks run on a cluster.
+        self._cluster_cpus = cluster_cpus
 
     def now(self) -> int:
-        if self.cluster_cpus is None:
+        if self._cluster_cpus is None:
             return self._local
-        cpus = self.cluster_cpus()
+        cpus = self._cluster_cpus()
         self._peak = max(self._peak, cpus)
         return min(cpus, self._setting or cpus)
 

@@ -42,6 +42,8 @@ _LIVE_TASKS = Prepared(lambda job_id: Task.select().where(Task.live_job == job_i
 
 @dataclass
 class _Loaded:
+    """The rows that one transaction has loaded."""
+
     jobs: dict[str, Job] = field(default_factory=dict)
     tasks: dict[TaskKey, Task] = field(default_factory=dict)
     with_live_tasks: set[str] = field(default_factory=set)
@@ -50,9 +52,11 @@ class _Loaded:
 
 
 class JobSaver:
+    """Loads and changes jobs and tasks, inside the caller's transaction."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.request_times = RequestTimes(store, self.get)
+        self.request_times = RequestTimes(store)
         self.parse = lru_cache(PLANS_KEPT)(Plan)
         self._plan = lru_cache(PLANS_KEPT)(self._load_plan)
 
@@ -102,6 +106,13 @@ class JobSaver:
         # Sorted here, so that the database picks its index for the conditions and not for the order.
         rows = sorted(Job.select().where(*conditions), key=lambda row: row.id)
         return [self._loaded.jobs.setdefault(row.job_id, row) for row in rows]
+
+    def owned_by(self, node: str, job_ids: Iterable[str]) -> list[Job]:
+        return [job for job in map(self.get, dict.fromkeys(job_ids)) if job is not None and job.owner == node]
+
+    def leads(self, job: Job) -> bool:
+        """Whether this party is the job's initiator."""
+        return bool(job.initiator == self._store.party_id)
 
     def plan(self, job: Job) -> Plan:
         return self._plan(job.job_id, job.run, job.digest)
@@ -196,13 +207,13 @@ class JobSaver:
     def wake_at(self, job: Job, at_ms: int | None) -> None:
         if at_ms is not None and (job.wake_ms is None or at_ms < job.wake_ms):
             if job.owner == self._store.node:
-                self._store.after_commit(partial(self._store.signals.on_timer, at_ms))
+                self._store.after_commit(partial(self._store.signals.timer_set, at_ms))
             else:
-                self.nudge_owner(job)
+                self.wake_owner(job)
         self.change(job, wake_ms=at_ms)
 
-    def nudge_owner(self, job: Job) -> None:
-        self._store.after_commit(partial(self._store.signals.on_other_node, job.owner, job.job_id))
+    def wake_owner(self, job: Job) -> None:
+        self._store.after_commit(partial(self._store.signals.wake_node, job.owner, job.job_id))
 
     def announce(self, job: Job) -> None:
         if job.job_id not in self._loaded.changed:

@@ -1,4 +1,4 @@
-"""Commands that are committed with the change that caused them, and kept until acknowledged."""
+"""Stores commands with the change that caused them, and keeps them until they are acknowledged."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fedsched.core.protocol.commands import OPENINGS, Command
+from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import BATCH_COMMANDS_MAX, Request, encode
 from fedsched.db.models import Job, Outbox
 from fedsched.db.prepared import Prepared, insert, tuples
@@ -43,6 +43,8 @@ _PEERS = Prepared(lambda owner: Outbox.select(Outbox.peer).where(Outbox.owner ==
 
 @dataclass(frozen=True)
 class OutboxEntry:
+    """A command that waits to be delivered."""
+
     id: int
     job_id: str
     request: Request
@@ -50,32 +52,23 @@ class OutboxEntry:
 
 
 def post(store: Store, job: Job, commands: Sequence[tuple[str, Command]]) -> None:
-    common = {
-        "owner": job.owner,
-        "job_id": job.job_id,
-        "run": job.run,
-        "created_ms": store.now_ms(),
-        "errors": 0,
-    }
+    common = {"owner": job.owner, "job_id": job.job_id, "run": job.run, "created_ms": store.now_ms()}
     rows = []
     for peer, command in commands:
         request = encode(command)
-        lasting = isinstance(command, OPENINGS)
-        rows.append(
-            {
-                **common,
-                "peer": peer,
-                "lasting": lasting,
-                "path": request.path,
-                "body": json.dumps(request.body),
-            }
-        )
+        own = {
+            "peer": peer,
+            "lasting": command.lasting,
+            "path": request.path,
+            "body": json.dumps(request.body),
+        }
+        rows.append({**common, **own, "errors": 0})
     insert(Outbox, rows)
     if job.owner != store.node:
-        store.after_commit(partial(store.signals.on_other_node, job.owner, job.job_id))
+        store.after_commit(partial(store.signals.wake_node, job.owner, job.job_id))
         return
     for peer in dict.fromkeys(peer for peer, _ in commands):
-        store.after_commit(partial(store.signals.on_outbox, peer))
+        store.after_commit(partial(store.signals.outbox_filled, peer))
 
 
 def supersede(job: Job) -> None:
@@ -84,14 +77,14 @@ def supersede(job: Job) -> None:
 
 def due(store: Store, peer: str, held_back: Collection[str]) -> tuple[list[OutboxEntry], bool]:
     """The next batch for a peer, in the order of commit, less the jobs that are held back; and whether it is full."""
-    letters: list[OutboxEntry] = []
+    entries: list[OutboxEntry] = []
     size = 0
     for id_, job_id, path, body, errors in _NEXT_BATCH.tuples(peer, store.node, list(held_back)):
         size += len(body)
-        if letters and size > BATCH_BYTES_SOFT_MAX:
-            return letters, True
-        letters.append(OutboxEntry(id_, job_id, Request(path=path, body=json.loads(body)), errors))
-    return letters, len(letters) == BATCH_COMMANDS_MAX
+        if entries and size > BATCH_BYTES_SOFT_MAX:
+            return entries, True
+        entries.append(OutboxEntry(id_, job_id, Request(path=path, body=json.loads(body)), errors))
+    return entries, len(entries) == BATCH_COMMANDS_MAX
 
 
 def acknowledge(ids: Sequence[int]) -> None:

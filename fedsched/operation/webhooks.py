@@ -129,4 +129,4 @@ def notify(store: Store, event: Event, job: Job) -> None:
                 created_ms=store.now_ms(),
                 **no_job,
             )
-            store.after_commit(partial(store.signals.on_outbox, peer))
+            store.after_commit(partial(store.signals.outbox_filled, peer))

@@ -1,15 +1,16 @@
-"""Who may send which command about a job."""
+"""Checks that a command's sender may send it."""
+
+from pydantic import ValidationError
 
 from fedsched.core.errors import Forbidden, Invalid, NotFound
 from fedsched.core.protocol import commands
-from fedsched.core.protocol.commands import Command
+from fedsched.core.protocol.commands import Command, Sender, SpecCommand
+from fedsched.core.protocol.encoding import first_problem
+from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.plan import Plan
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-
-
-def is_for_initiator(command: Command) -> bool:
-    return command.route.startswith("/initiator")
 
 
 def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job | None:
@@ -18,14 +19,14 @@ def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job 
     # An outsider gets the same answer whether or not the job exists.
     if job is None or not any(sender in parties for parties in job.parties.values()):
         raise NotFound(f"Party {me} has no such job with party {sender}.")
-    asks = command.route.startswith("/tracker")
-    if is_for_initiator(command):
+    asks = command.sender is Sender.ANY_MEMBER and command.is_question
+    if command.sender is Sender.MEMBER:
         if job.initiator != me:
             raise Forbidden(f"Party {me} is not the job's initiator.")
         if command.party_id != sender:
             raise Forbidden("A member speaks only for itself.")
     else:
-        if sender != job.initiator and not asks and not isinstance(command, commands.Message):
+        if sender != job.initiator and command.sender is Sender.INITIATOR:
             raise Forbidden("Only the job's initiator may command it.")
         if command.party_id != me:
             raise Forbidden(f"This is party {me}, not {command.party_id}.")
@@ -45,3 +46,21 @@ def job_for(store: Store, jobs: JobSaver, sender: str, command: Command) -> Job 
             "Do not trust its initiator.",
         )
     return job
+
+
+def plan_for(store: Store, jobs: JobSaver, sender: str, command: SpecCommand) -> Plan:
+    """Nothing else may look at a spec that a partner sent until this has passed it."""
+    try:
+        # A large spec stays out of the cache, which refused ones could otherwise fill with gigabytes.
+        plan = (jobs.parse if len(command.spec) < 2**16 else Plan)(command.spec)
+    except ValidationError as error:
+        raise Invalid(f"The job's spec is malformed: {first_problem(error)}.") from None
+    if plan.digest != command.digest:
+        raise Invalid("The job's spec does not have the digest that was given for it.")
+    if faults := check_graph(plan.spec):
+        raise Invalid(f"The job's spec is faulty: {faults[0]}")
+    if not all(step.roles for step in plan.spec.steps.values()):
+        raise Invalid("The job's spec has a step without roles.")
+    if sender not in plan.members or store.party_id not in plan.spec.parties.get(command.role, ()):
+        raise Forbidden("Both the sender and the receiver must take part in the job.")
+    return plan

@@ -1,169 +1,199 @@
-"""Where every command arrives: from a batch, from its own route, or from this party itself."""
+"""Routes each command, reply and effect to its handler, within one write transaction."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeVar, assert_never
 
-from fedsched.core.errors import FedschedError, Forbidden, Invalid, NotFound, Unavailable
-from fedsched.core.names import is_job_of
+from fedsched.core.coordination import state as events
+from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol import commands
-from fedsched.core.protocol.commands import Command
-from fedsched.core.protocol.encoding import Code, Reply, Request, decode, done
+from fedsched.core.protocol.commands import Command, Sender
+from fedsched.core.protocol.encoding import Reply, done, refusal
+from fedsched.core.status import Reason, Status
+from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job
-from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.scheduler.authority import is_for_initiator, job_for
-from fedsched.scheduler.member.handlers import Membership
-from fedsched.scheduler.member.preflight import Examiner
+from fedsched.scheduler import effects
+from fedsched.scheduler.authority import job_for
+from fedsched.scheduler.initiator.coordinator import Coordinator
+from fedsched.scheduler.member.consent import Consents
+from fedsched.scheduler.member.cores import Cores
+from fedsched.scheduler.member.handlers import MemberHandlers
+from fedsched.scheduler.member.liveness import Liveness
+from fedsched.scheduler.member.reports import Reports
+from fedsched.scheduler.tasks.controller import TaskController
+from fedsched.scheduler.tasks.reuse import Reuse
+from fedsched.scheduler.tasks.runner import Runner
+from fedsched.transport.interface import LinkError
+from fedsched.worker.engine import Outcome
 
 log = logging.getLogger(__name__)
 
-Change = Callable[[Job, Any], Reply]  # Runs inside a write transaction.
-Question = Callable[[str, Any], Reply]  # Gets the sender; may take its time, and call other parties.
-
-_CODES = {NotFound: Code.NOT_FOUND, Forbidden: Code.FORBIDDEN, Invalid: Code.INVALID}
+T = TypeVar("T")
 
 
-def refusal(error: FedschedError) -> Reply:
-    return Reply(retcode=_CODES.get(type(error), Code.REFUSED), retmsg=str(error))
+@dataclass(frozen=True)
+class Dispatcher:
+    """Calls the handlers. Whatever calls a handler, here or directly, does so inside `write`."""
 
+    store: Store
+    jobs: JobSaver
+    coordinator: Coordinator
+    member: MemberHandlers
+    consents: Consents
+    liveness: Liveness
+    reports: Reports
+    cores: Cores
+    tasks: TaskController
+    reuse: Reuse
+    runner: Runner
 
-class Inbox:
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobSaver,
-        examiner: Examiner,
-        membership: Membership,
-        readings: AuditReads,
-        changes: Mapping[type[Command], Change],
-        questions: Mapping[type[Command], Question],
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._examiner = examiner
-        self._membership = membership
-        self._readings = readings
-        self._changes = changes
-        self._questions = questions
+    @contextmanager
+    def write(self, guarded: bool = True, synced: bool = True) -> Iterator[None]:
+        """A write transaction, which carries out the effects emitted in it before it commits."""
+        with self.store.db.write(guarded, synced) as transaction:
+            assert effects.Effect not in transaction.cache, "these transactions do not nest"
+            pending = transaction.cache[effects.Effect] = deque()
+            yield
+            while pending:
+                self._carry_out(pending.popleft())
+            del transaction.cache[effects.Effect]
 
-    def receive(self, sender: str, requests: Sequence[Request]) -> list[Reply]:
-        """Answers each command by itself, but commits them together whenever all go well.
+    def _carry_out(self, effect: effects.Effect) -> None:
+        match effect:
+            case effects.RunCommand(job, command):
+                self.on_reply(job, self.store.party_id, command, self._run_own(command))
+            case effects.ReportState(job):
+                self.reports.send_state(job)
+            case effects.WindUp(job, reason):
+                self.member.wind_up(job, reason)
+            case effects.AdmitJobs():
+                self.cores.admit()
+            case effects.StartProcess():
+                self.store.after_commit(partial(self.runner.start, effect, self.on_task_end))
+            case effects.UpdateProcess():
+                self.store.after_commit(partial(self.runner.update, effect))
+            case _:
+                assert_never(effect)
 
-        Raises `Unavailable` if this party cannot serve now; the sender then tries them all again.
-        """
-        with self._readings.together():
-            return self._receive(sender, requests)
-
-    def _receive(self, sender: str, requests: Sequence[Request]) -> list[Reply]:
-        start_ns = time.time_ns()
-        replies: dict[int, Reply] = {}
-        changes: dict[int, tuple[str, Callable[[], Reply]]] = {}
-        broken: set[str] = set()
-        for index, request in enumerate(requests):
-            try:
-                command = decode(request)
-            except Invalid as error:
-                replies[index] = refusal(error)
-                continue
-            if type(command) in self._questions:
-                replies[index] = self._guarded(command.job_id, set(), partial(self.answer, command, sender))
-            else:
-                prepared = self._guarded(command.job_id, broken, partial(self._prepare, sender, command))
-                if isinstance(prepared, Reply):
-                    replies[index] = prepared
-                else:
-                    changes[index] = (command.job_id, prepared)
-        if len(changes) > 1:
-            try:
-                replies.update(
-                    zip(changes, self._commit([change for _, change in changes.values()]), strict=True)
-                )
-            except Unavailable:
-                raise
-            except Exception:
-                log.debug("A batch is taken apart, so that one command's failure is its own.")
-        broken = set()
-        for index, (job_id, change) in changes.items():
-            if index not in replies:
-                replies[index] = self._guarded(job_id, broken, partial(self._commit_one, change))
-        if changes:
-            noted = [requests[index] for index in changes], [replies[index] for index in changes]
-            self._jobs.request_times.note(False, sender, *noted, start_ns)
-        return [replies[index] for index in range(len(requests))]
-
-    def _commit(self, changes: list[Callable[[], Reply]]) -> list[Reply]:
-        with self._store.db.write():
-            return [change() for change in changes]
-
-    def _commit_one(self, change: Callable[[], Reply]) -> Reply:
-        return self._commit([change])[0]
-
-    def _guarded(self, job_id: str, broken: set[str], act: Callable[[], Any]) -> Any:
-        """After an error, a job's further commands wait: they must not overtake the one that is sent again."""
-        if job_id in broken:
-            return Reply(retcode=Code.LATER, retmsg="an earlier command of this job failed")
+    def _run_own(self, command: Command) -> Reply:
         try:
-            return act()
+            return self.on_command(self.store.party_id, command)
         except Unavailable:
             raise
         except FedschedError as error:
             return refusal(error)
-        except Exception as error:
-            log.exception("A command failed.", extra={"job_id": job_id})
-            broken.add(job_id)
-            return Reply(retcode=Code.ERROR, retmsg=f"its server raised {type(error).__name__}.")
 
-    def _prepare(self, sender: str, command: Command) -> Callable[[], Reply]:
-        """Does the slow part of a command before the transaction that carries it out."""
-        if isinstance(command, commands.Create):
-            if command.party_id != self._store.party_id:
-                raise Forbidden(f"This is party {self._store.party_id}, not {command.party_id}.")
-            if not is_job_of(sender, command.job_id):
-                raise Forbidden(f"That is not an id for a job of party {sender}.")
-            plan = self._examiner.read_spec(sender, command)
-            findings = self._examiner.examine(plan, sender, self.approved(sender, command))
-            return partial(self._membership.open, sender, command, plan, findings)
-        if isinstance(command, commands.CheckDependence):
-            self._examiner.refresh()
-        return partial(self._change, sender, command)
-
-    def approved(self, sender: str, command: Command) -> bool:
-        """An approval is for one spec, and holds for every run of it."""
-        if command.run == 0:
-            return False
-        with self._store.db.read():
-            job = self._jobs.get(command.job_id)
-            return job is not None and job.initiator == sender and job.approved == command.digest
-
-    def _change(self, sender: str, command: Command) -> Reply:
-        if (job := job_for(self._store, self._jobs, sender, command)) is None:
+    def on_command(self, sender: str, command: Command) -> Reply:
+        """A command that changes a job which this party has opened."""
+        if (job := job_for(self.store, self.jobs, sender, command)) is None:
             return done(effective=False)
-        if not is_for_initiator(command):
-            self._membership.hear(job)
-        return self._changes[type(command)](job, command)
+        if command.sender is Sender.INITIATOR:
+            self.liveness.hear(job)
+        match command:
+            # A partner's `create` opens the job in `inbox`. Only the initiator's own comes here.
+            case commands.Create() | commands.Align():
+                return self.reports.answer(job)
+            case commands.CheckDependence():
+                return self.member.check_dependence(job)
+            case commands.CheckInheritance():
+                return self.reuse.offer(job)
+            case commands.ApplyResources():
+                return self.reports.answer(job, self.cores.apply(job, command))
+            case commands.ReturnResources():
+                return self.member.return_resources(job, command)
+            case commands.Start():
+                return self.member.start(job)
+            case commands.Update():
+                return self.member.update(job, command)
+            case commands.SetStatus():
+                return self.member.set_status(job, command)
+            case commands.SaveModel():
+                return self.member.save_model(job, command)
+            case commands.Stop():
+                return done(effective=self.tasks.stop_all(job, command.status, command.reason))
+            case commands.Clean():
+                return done(effective=self.tasks.remove_leftovers(job))
+            case commands.CreateTask():
+                return self.tasks.create(job, command)
+            case commands.StartTask():
+                return self.tasks.start(job, command)
+            case commands.CollectTask():
+                return self.tasks.collect(job, command)
+            case commands.UpdateTask():
+                return self.tasks.update(job, command)
+            case commands.SetTaskStatus():
+                return self.tasks.pass_over(job, command)
+            case commands.StopTask():
+                return self.tasks.stop(job, command)
+            case commands.CleanTask():
+                return self.tasks.clean(command)
+            case commands.ReportTask():
+                return self.coordinator.on_task_report(job, command)
+            case commands.ReportMemberState():
+                return self.coordinator.on_member_state(job, command)
+            case commands.RequestStop():
+                return self.coordinator.on_stop(job, command)
+        raise AssertionError(f"{type(command).__name__} has no handler")
 
-    def run_own(self, command: Command) -> Reply:
-        """Inside the transaction that decided on the command. The initiator has opened its own part already."""
-        try:
-            if isinstance(command, commands.Create):
-                job = job_for(self._store, self._jobs, self._store.party_id, command)
-                return done(effective=False) if job is None else self._membership.answer(job)
-            return self._change(self._store.party_id, command)
-        except Unavailable:
-            raise
-        except FedschedError as error:
-            return refusal(error)
+    def on_reply(self, job: Job, party: str, command: Command, reply: Reply) -> None:
+        if command.sender is Sender.INITIATOR:
+            self.coordinator.on_reply(job, party, command, reply)
+        elif command.run == job.run and not self.jobs.leads(job) and not job.verdict:
+            self.liveness.hear(job)
+            self.member.on_reply(job, reply)
 
-    def answer(self, command: Command, sender: str | None = None) -> Reply:
-        try:
-            return self._questions[type(command)](sender or self._store.party_id, command)
-        except Unavailable as error:
-            if error.code != "partner":
-                raise
-            return refusal(error)
-        except FedschedError as error:
-            return refusal(error)
+    def on_link(self, job: Job, peer: str, error: LinkError | None) -> None:
+        """The link to a peer of the job has broken, or with None has come back."""
+        if job.ended_ms is not None:
+            self.jobs.announce(job)  # Its reason says who has yet to confirm the ending.
+        elif not self.jobs.leads(job):
+            self.liveness.link_changed(job, error.problem if error else None)
+        elif error is None:
+            self.coordinator.handle(job, events.Reachable(peer))
+        else:
+            remedy = error.remedy if error.hopeless else ""
+            self.coordinator.handle(job, events.Unreachable(peer, error.problem, remedy))
+
+    def on_timer(self, job: Job) -> None:
+        if self.jobs.leads(job):
+            self.coordinator.handle(job, events.Tick())
+        else:
+            self.liveness.tick(job)
+
+    def on_task_end(self, key: TaskKey, outcome: Outcome) -> None:
+        """Called by the runner, outside any transaction."""
+        with self.write():
+            self.tasks.finish(key, outcome)
+            self.store.after_commit(partial(self.runner.forget, key))
+
+    def end(self, job: Job, status: Status, reason: Reason) -> None:
+        """Ends a live job from this party's side, whether it is the initiator or not."""
+        if self.jobs.leads(job):
+            self.coordinator.handle(job, events.EndRequested(status, reason))
+        else:
+            self.consents.stop(job, reason, status)
+
+
+def together_or_alone(
+    items: Sequence[T], commit: Callable[[Sequence[T]], None], failed: Callable[[T, Exception], None]
+) -> None:
+    """Commits all items at once or, if that raises, one by one, so that one item's error is its own.
+
+    An outage is nobody's error, and is raised.
+    """
+    try:
+        commit(items)
+    except Unavailable:
+        raise
+    except Exception as error:
+        if len(items) == 1:
+            return failed(items[0], error)
+        log.debug("A batch failed, and is taken apart.")
+        for item in items:
+            together_or_alone([item], commit, failed)

@@ -1,9 +1,10 @@
-"""A node's right to act for its party.
+"""Keeps this node's lease, which is its right to act for its party, and replaces nodes that lose theirs.
 
 Each node raises a counter in its row. One that sees another's counter stand still through several of its
 own renewals deletes that row and takes the jobs over. No clocks are compared, and an outage of the
-database ages no lease. Every write first checks that the writer's row exists, so a node that was only
-paused can change nothing afterwards: it ends its tasks and joins again under a new id.
+database ages no lease. Every write first checks that the writer's row exists (`db.database.Fence`),
+so a node that was only paused can change nothing afterwards: it ends its tasks and joins again under
+a new id.
 """
 
 import logging
@@ -12,9 +13,7 @@ from contextlib import suppress
 from fedsched.core.errors import Unavailable
 from fedsched.db.models import Node
 from fedsched.db.prepared import Prepared
-from fedsched.operation.store import Store
-from fedsched.scheduler.tasks.runner import Runner
-from fedsched.scheduler.timers import Upkeep
+from fedsched.scheduler.services import Services
 
 log = logging.getLogger(__name__)
 
@@ -23,37 +22,34 @@ RENEWALS_MISSED_MAX = 6
 # The counter of a node that has shut down. A renewal that was under way leaves it negative.
 _LEFT = -(2**62)
 
-_EXISTS = Prepared(lambda id_: Node.select(Node.id).where(Node.id == id_))
 _BEAT = Prepared(lambda id_: Node.update(beats=Node.beats + 1).where(Node.id == id_))
 _ALL = Prepared(lambda: Node.select(Node.id, Node.beats, Node.address).order_by(Node.id))
 
 
 class Lease:
-    def __init__(
-        self, store: Store, upkeep: Upkeep, runner: Runner, name: str, address: str, shared: bool
-    ) -> None:
-        """`shared`: the database may have other nodes. `name` is the same across this node's restarts."""
-        self._store = store
-        self._upkeep = upkeep
-        self._runner = runner
+    """Joins, renews and leaves. `name` is the same across this node's restarts."""
+
+    def __init__(self, services: Services, name: str, address: str) -> None:
+        self._services = services
+        self._store = services.store
         self._name = name
         self._address = address
-        self.shared = shared
+        self.shared = services.store.db.fence.shared
         self._seen: dict[str, tuple[int, int]] = {}  # By node: its counter, and how often it has stood still.
         self.addresses: dict[str, str] = {}
-        if shared:
-            store.db.guard = self._guard
 
     def join(self) -> None:
         """The lock on the home folder proves that a node of the same name is gone, so it is not waited for."""
         try:
             self._replace_predecessors()
         except BaseException:
-            self._store.node = ""  # It never joined, so its server exits and is not started over and over.
+            self._store.db.fence.node = (
+                ""  # It never joined, so its server exits and is not started over and over.
+            )
             raise
 
     def _replace_predecessors(self) -> None:
-        with self._store.db.write(guarded=False):
+        with self._services.dispatcher.write(guarded=False):
             gone = [
                 node.id
                 for node in Node.select().order_by(Node.id)
@@ -61,20 +57,20 @@ class Lease:
             ]
             self._enter()
             for node in gone:
-                self._upkeep.take_over(node)
+                self._services.recovery.take_over(node)
 
     def _enter(self) -> None:
-        self._store.node = self._store.new_id()
+        self._store.db.fence.node = self._store.new_id()
         Node.create(id=self._store.node, name=self._name, address=self._address, beats=0)
 
     def renew(self) -> bool:
         """Returns whether it took any jobs over."""
         store = self._store
         try:
-            with store.db.write(guarded=False):
+            with self._services.dispatcher.write(guarded=False):
                 if not _BEAT.execute(store.node).rowcount:
                     log.warning("Another node took this one for dead. It ends its tasks and joins again.")
-                    self._runner.abandon_all()
+                    self._services.runner.abandon_all()
                     self._enter()
                 others = [row for row in _ALL.tuples() if row[0] != store.node]
                 self.addresses = {node: address for node, _, address in others}
@@ -89,7 +85,7 @@ class Lease:
                 ]
                 for node in silent:
                     log.warning("Node %s has gone silent. This node takes its jobs over.", node)
-                    self._upkeep.take_over(node)
+                    self._services.recovery.take_over(node)
         except Unavailable:
             self._seen = {}
             raise
@@ -99,9 +95,3 @@ class Lease:
         """Once this node's tasks have ended. The others need not wait for its lease to run out."""
         with suppress(Unavailable), self._store.db.write():
             Node.update(beats=_LEFT).where(Node.id == self._store.node).execute()
-
-    def _guard(self) -> None:
-        if not _EXISTS.tuples(self._store.node):
-            raise Unavailable(
-                f"This node of party {self._store.party_id} has lost its lease.", "Try again in a moment."
-            )

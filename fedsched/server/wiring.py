@@ -1,4 +1,4 @@
-"""The one place that gives a party its real database, clock, network and engine."""
+"""Gives a party its real database, clock, network and engine."""
 
 import secrets
 import socket
@@ -8,10 +8,11 @@ from functools import partial
 from fedsched.api.node import Node
 from fedsched.core.errors import Invalid
 from fedsched.db.connections import Target
-from fedsched.db.database import Database
+from fedsched.db.database import Database, Fence
 from fedsched.home import Home
 from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import Peers
+from fedsched.operation.capacity import Capacity
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.lease import Lease
@@ -37,10 +38,11 @@ def _new_id() -> str:
     return secrets.choice(_ID_LETTERS) + "".join(secrets.choice(_ID_LETTERS + "23456789") for _ in range(11))
 
 
-def open_store(home: Home, settings: Settings) -> Store:
-    return Store(
-        settings, Database(Target(settings.database, home.root)), settings.data_folder(home), _now_ms, _new_id
-    )
+def open_store(home: Home, settings: Settings, engine: Engine | None = None) -> Store:
+    target = Target(settings.database, home.root)
+    database = Database(target, Fence(settings.party_id, shared=target.is_mysql))
+    capacity = Capacity(settings.cores, engine.cpus if isinstance(engine, RayEngine) else None)
+    return Store(settings, database, settings.data_folder(home), _now_ms, _new_id, capacity)
 
 
 def read_token(home: Home) -> str:
@@ -59,36 +61,21 @@ def node_name(home: Home) -> str:
     return f"{socket.gethostname()}:{home.root}"[-255:]
 
 
-def _engine(home: Home, store: Store) -> Engine:
-    settings = store.settings
+def _engine(home: Home, settings: Settings) -> Engine:
     variables = settings.task_environment.replace(",", " ").split()
-    if not settings.ray_address:
-        return LocalEngine(home.components, settings.stop_grace, variables=variables)
-    engine = RayEngine(settings.ray_address, home.components, settings.stop_grace, variables=variables)
-    store.capacity.cluster_cpus = engine.cpus
-    return engine
+    if settings.ray_address:
+        return RayEngine(settings.ray_address, home.components, settings.stop_grace, variables=variables)
+    return LocalEngine(home.components, settings.stop_grace, variables=variables)
 
 
 def wire_node(home: Home, settings: Settings) -> Node:
-    store = open_store(home, settings)
+    token, engine = read_token(home), _engine(home, settings)
+    store = open_store(home, settings, engine)
     keyring, peers = Keyring(store, home), Peers(store)
     transport = HttpTransport(store, keyring, peers)
-    party = Services(store, peers, transport, _engine(home, store))
-    party.runner.credentials = partial(
-        TaskTokens(settings.party_id, read_token(home)).variables, home.server_url()
-    )
-    nudges = NodeWakeup(settings.bind, settings.node_host) if store.db.target.is_mysql else None
-    name = node_name(home)
-    lease = Lease(
-        store, party.upkeep, party.runner, name, nudges.address if nudges else "", shared=nudges is not None
-    )
-    daemon = Daemon(party, lease, nudges)
-    return Node(
-        party,
-        daemon,
-        keyring.identity,
-        transport,
-        PeerChecker(settings.party_id, peers, transport),
-        read_token(home),
-        home.exports,
-    )
+    task_variables = partial(TaskTokens(settings.party_id, token).variables, home.server_url())
+    services = Services(store, peers, transport, engine, task_variables)
+    wakeup = NodeWakeup(settings.bind, settings.node_host) if store.db.fence.shared else None
+    daemon = Daemon(services, Lease(services, node_name(home), wakeup.address if wakeup else ""), wakeup)
+    checker = PeerChecker(settings.party_id, peers, transport)
+    return Node(services, daemon, keyring.identity, transport, checker, token, home.exports)

@@ -1,12 +1,10 @@
-"""How a node tells another of the same party to look at a job now.
+"""Tells another node of the same party to look at a job now.
 
-A nudge is one datagram, so sending never blocks. It carries no authority: at worst it causes a look at the
+A wake-up is one datagram, so sending never blocks. It carries no authority: at worst it causes a look at the
 database, and one that is lost is made up for by the next sweep.
 """
 
 import socket
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
@@ -16,6 +14,8 @@ _GATHERED_MAX = 200
 
 
 class NodeWakeup:
+    """Sends and receives wake-ups, by UDP on the server's port."""
+
     def __init__(self, bind: str, advertised_host: str) -> None:
         host = bind.rpartition(":")[0].strip("[]")
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -38,15 +38,10 @@ class NodeWakeup:
         with suppress(OSError):
             self._socket.sendto(f"{node} {job_id}".encode(), socket.MSG_DONTWAIT, (host, int(port)))
 
-    def listen(self, own_node: Callable[[], str], attend: Callable[[list[str]], None]) -> None:
-        def run() -> None:
-            while True:
-                datagrams = [self._socket.recv(_DATAGRAM_BYTES_MAX)]
-                with suppress(BlockingIOError):
-                    while len(datagrams) < _GATHERED_MAX:
-                        datagrams.append(self._socket.recv(_DATAGRAM_BYTES_MAX, socket.MSG_DONTWAIT))
-                pairs = (datagram.decode(errors="replace").partition(" ") for datagram in datagrams)
-                if job_ids := sorted({job_id for node, _, job_id in pairs if node == own_node()}):
-                    attend(job_ids)
-
-        threading.Thread(target=run, name="nudges", daemon=True).start()
+    def receive(self) -> list[tuple[str, str]]:
+        """Waits for a wake-up. Returns the node and job of each one that has come."""
+        datagrams = [self._socket.recv(_DATAGRAM_BYTES_MAX)]
+        with suppress(BlockingIOError):
+            while len(datagrams) < _GATHERED_MAX:
+                datagrams.append(self._socket.recv(_DATAGRAM_BYTES_MAX, socket.MSG_DONTWAIT))
+        return [datagram.decode(errors="replace").partition(" ")[::2] for datagram in datagrams]

@@ -206,7 +206,7 @@ class RequestQueues:
         return waiting
 
     def _wake(self, peer: str) -> None:
-        self._store.signals.job_changed(_topic(peer), ended=False)
+        self._store.signals.notify(_topic(peer))
 
 
 def _topic(peer: str) -> str:

@@ -59,8 +59,8 @@ class Disk:
 class FaultyDatabase(Database):
     """`fault(changed)` gives what to raise at a commit, if anything, and whether the commit takes effect first."""
 
-    def __init__(self, disk, fault):
-        super().__init__(disk)
+    def __init__(self, disk, fence, fault):
+        super().__init__(disk, fence)
         self._fault = fault
 
     def _begin(self, connection, writable):

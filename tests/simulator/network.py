@@ -48,10 +48,10 @@ class Network:
         node, requests = world.chance.choice(nodes), Batch.model_validate_json(body).commands
         if not node.responsive:
             # The request lies in the socket until the node goes on, long after its sender gave up.
-            node.after(0, node.party.inbox.receive, sender, requests)
+            node.after(0, node.services.inbox.receive, sender, requests)
             return None
         world.note(sender, "->", node, _Names(requests))
-        replies = node.do(node.party.inbox.receive, sender, requests)
+        replies = node.do(node.services.inbox.receive, sender, requests)
         for request, reply in zip(requests, replies or (), strict=False):
             nonsense = reply.retcode in (Code.INVALID, Code.FORBIDDEN) and not request.path.endswith("/rerun")
             require(

@@ -1,11 +1,14 @@
-"""One life of one server: the real `Party`, driven by events where the daemon has threads."""
+"""One life of one server: the real `Services`, driven by events where the daemon has threads."""
 
 import peewee
 
 from fedsched.core.errors import Unavailable
+from fedsched.db.database import Fence
 from fedsched.home import DataFolder
 from fedsched.operation import outbox
 from fedsched.operation.access.peers import Peers
+from fedsched.operation.capacity import Capacity
+from fedsched.operation.signals import Signals
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import SWEEP_INTERVAL_MS
 from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
@@ -18,30 +21,48 @@ from tests.simulator.timeline import require
 EPOCH_MS = 1_800_000_000_000
 
 
+class _Signals(Signals):
+    """Schedules an event where the daemon would wake a thread."""
+
+    def __init__(self, node):
+        super().__init__()
+        self._node = node
+
+    def timer_set(self, at_ms):
+        self._node.look_at(None, at_ms - self._node.now_ms())
+
+    def outbox_filled(self, peer):
+        self._node.look_at(peer, 0)
+
+    def wake_node(self, node, job_id):
+        world = self._node.world
+        for other in self._node.site.nodes:
+            if other and other.store.node == node and not world.happens(world.faults.loss):
+                other.after(1, other.reconcile, job_id)
+
+
 class Node:
     def __init__(self, world, site, number):
         self.world, self.site, self.number = world, site, number
         self.alive, self.paused_until_ms = True, 0
         self.engine = FakeEngine(self)
-        database = FaultyDatabase(site.disk, self._commit_fault)
+        database = FaultyDatabase(site.disk, Fence(site.id, shared=len(site.nodes) > 1), self._commit_fault)
+        folder, capacity = DataFolder(world.folder / site.id), Capacity(site.settings.cores)
         self.store = store = Store(
-            site.settings, database, DataFolder(world.folder / site.id), self._now_ms, world.new_id
+            site.settings, database, folder, self.now_ms, world.new_id, capacity, _Signals(self)
         )
-        self.party = party = Services(
-            store, Peers(store), world.network.transport(self), self.engine, parallel=False
+        self.services = Services(
+            store, Peers(store), world.network.transport(self), self.engine, lambda key: {}
         )
-        self.lease = Lease(store, party.upkeep, party.runner, str(self), "", shared=len(site.nodes) > 1)
+        self.lease = Lease(self.services, str(self), "")
         self._busy = set()  # Peers with a batch on its way.
         self._woken = set()  # Of those, the ones for which more has been committed meanwhile.
         self._due = {}  # When the timers, and the sender for each peer, are next looked at.
-        store.signals.on_timer = lambda at_ms: self._at(None, at_ms - self._now_ms())
-        store.signals.on_outbox = lambda peer: self._at(peer, 0)
-        store.signals.on_other_node = self._nudge
 
     def __str__(self):
         return f"{self.site.id}{'abc'[self.number] if len(self.site.nodes) > 1 else ''}"
 
-    def _now_ms(self):
+    def now_ms(self):
         return EPOCH_MS + self.world.now_ms + self.site.skew_ms
 
     @property
@@ -50,7 +71,7 @@ class Node:
 
     def boot(self):
         self.world.note(self, "boots")
-        self.party.examiner.refresh()
+        self.services.preflight.refresh()
         try:
             self.lease.join()
         except Unavailable:
@@ -100,7 +121,7 @@ class Node:
             self.engine.running.clear()
             self.world.after(self.world.outage_ms(), self.site.boot, self.number)
 
-    def _at(self, what, delay_ms):
+    def look_at(self, what, delay_ms):
         due_ms = self.world.now_ms + max(0, delay_ms)
         if due_ms < self._due.get(what, 2**62):
             self._due[what] = due_ms
@@ -112,71 +133,65 @@ class Node:
         del self._due[what]
         if what is not None:
             self._send(what)
-        elif (next_ms := self.party.upkeep.fire_timers()) is not None:
-            self._at(None, next_ms - self._now_ms())
+        elif (next_ms := self.services.timers.fire()) is not None:
+            self.look_at(None, next_ms - self.now_ms())
 
     def _send(self, peer):
         if peer in self._busy:
             self._woken.add(peer)
             return
         self._woken.discard(peer)
-        if letters := self.party.delivery.take(peer):
+        if entries := self.services.delivery.take(peer):
             self._busy.add(peer)
             self.world.network.carry(
                 self,
                 peer,
-                [letter.request for letter in letters],
-                lambda result: self._settle(peer, letters, result),
+                [entry.request for entry in entries],
+                lambda result: self._settle(peer, entries, result),
             )
         else:
-            self.party.delivery.link(peer).failures = 0
-            if (pause_ms := self.party.delivery.pause_ms(peer)) is not None:
-                self._at(peer, pause_ms)
+            if (pause_ms := self.services.delivery.pause_ms(peer)) is not None:
+                self.look_at(peer, pause_ms)
 
-    def _settle(self, peer, letters, result):
+    def _settle(self, peer, entries, result):
         self._busy.remove(peer)
         if isinstance(result, LinkError):
-            self._at(peer, 4000)
-            self.party.delivery.fail(peer, result)
-            self._at(peer, self.party.delivery.pause_ms(peer))
+            self.look_at(peer, 4000)
+            self.services.links.fail(peer, result)
+            self.look_at(peer, self.services.delivery.pause_ms(peer))
         else:
             # As the daemon does, it looks again only with a reason.
-            delivery = self.party.delivery
+            delivery = self.services.delivery
             try:
-                delivery.settle(peer, letters, result)
+                delivery.settle(peer, entries, result)
             except Unavailable:
-                self._at(peer, 500)
+                self.look_at(peer, 500)
                 raise
-            if delivery.link(peer).more or peer in self._woken:
-                self._at(peer, 0)
+            if self.services.links[peer].more or peer in self._woken:
+                self.look_at(peer, 0)
             elif (pause_ms := delivery.pause_ms(peer)) is not None:
-                self._at(peer, pause_ms)
+                self.look_at(peer, pause_ms)
 
     def _deliver_all(self):
         with self.store.db.read():
             for peer in outbox.peers_owed(self.store):
                 if peer not in self._due:
-                    self._at(peer, 0)
+                    self.look_at(peer, 0)
 
     def _sweep(self):
         # With one node and a sound database, signals alone must do: the sweep would hide a missing one.
         if self.lease.shared or self.world.plan_of_faults.database:
             self.after(SWEEP_INTERVAL_MS, self._sweep)
         self._deliver_all()
-        self._at(None, 0)
-        self.party.upkeep.sweep()
+        self.look_at(None, 0)
+        self.services.recovery.sweep()
 
     def _renew(self):
         self.after(RENEW_INTERVAL_MS, self._renew)
         if self.lease.renew():
             self._deliver_all()
 
-    def _nudge(self, owner, job_id):
-        for other in self.site.nodes:
-            if other and other.store.node == owner and not self.world.happens(self.world.faults.loss):
-                other.after(1, other.attend, job_id)
-
-    def attend(self, job_id):
+    def reconcile(self, job_id):
         self._deliver_all()
-        self._at(None, 0)
-        self.party.upkeep.attend([job_id])
+        self.look_at(None, 0)
+        self.services.recovery.reconcile([job_id])

@@ -5,29 +5,29 @@ import textwrap
 from contextlib import contextmanager
 
 from fedsched.core.coordination import reserving, stepping
+from fedsched.db.database import Fence
 from fedsched.scheduler import authority
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.scheduler.lease import Lease
 from fedsched.scheduler.member.cores import Cores
+from fedsched.scheduler.recovery import Recovery
 from fedsched.scheduler.tasks.controller import TaskController
-from fedsched.scheduler.timers import Upkeep
 
 # For each: the function, a piece of its source, and what to put there instead.
 SAFEGUARDS = {
     "the outbox shares the change's transaction": (
         FederatedScheduler.post,
-        "outbox.post(self._store, job, remote)",
+        "outbox.post(self.store, job, remote)",
         """def apart():
-            with self._store.db.write():
-                outbox.post(self._store, job, remote)
-        self._store.after_commit(partial(self._transport.node.after, 0, apart))""",
+            with self.store.db.write():
+                outbox.post(self.store, job, remote)
+        self.store.after_commit(lambda: self.transport.node.after(0, apart))""",
     ),
     "a stale version's report is ignored": (stepping.hear_task, "attempt.version != fact.version or ", ""),
     "an older run's command is not effective": (authority.job_for, "if command.run != job.run:", "if False:"),
     "a repeated create makes no second task": (
         TaskController.create,
-        "or self._jobs.task(key) is not None",
-        "or ((old := self._jobs.task(key)) is not None and not (old.live_job is None and old.delete_instance()))",
+        "or self.jobs.task(key) is not None",
+        "or ((old := self.jobs.task(key)) is not None and not (old.live_job is None and old.delete_instance()))",
     ),
     "a late return of cores is void": (Cores.give_back, "if command.turn <= job.turn:", "if False:"),
     "a stopping task's cores still count": (Cores.used, " + _RUNNING.tuples()", ""),
@@ -36,8 +36,8 @@ SAFEGUARDS = {
         "members = decision.state.members",
         "members = decision.state.members; parties = sorted(parties, key=decision.state.initiator.__ne__)",
     ),
-    "a restart finds its tasks lost": (Upkeep._lose_unknown, "task.key not in known", "False"),
-    "a node without a lease is fenced off": (Lease._guard, "not _EXISTS.tuples(self._store.node)", "False"),
+    "a restart finds its tasks lost": (Recovery._lose_unknown, "task.key not in known", "False"),
+    "a node without a lease is fenced off": (Fence.check, "if self.shared", "if False"),
 }
 
 

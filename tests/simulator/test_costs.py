@@ -74,7 +74,7 @@ class Calm(World):
         guest, *hosts = self.sites
         step = {"with": {"ms": 10}, **step}
         job = chain({"guest": [guest], "host": hosts}, "work", **{f"s{n}": step for n in range(steps)})
-        return self.first.nodes[0].party.submission.open(Draft(JobSpec.model_validate(job)), "user")[0]
+        return self.first.nodes[0].services.submission.open(Draft(JobSpec.model_validate(job)), "user")[0]
 
     def pass_time(self, ms):
         over = []
@@ -130,7 +130,7 @@ def test_a_job_at_the_head_of_a_long_line_costs_no_more():
             world.submit(1)
         world.pass_time(1000)
         before = world.counts.copy()
-        world.first.nodes[0].party.user_actions.stop(blocker, "user")
+        world.first.nodes[0].services.user_actions.stop(blocker, "user")
         while world.counts["starts"] < before["starts"] + 30:
             world.step()
         return world.counts - before

@@ -43,7 +43,7 @@ class Users:
 
         def attempt():
             try:
-                return act(node.party)
+                return act(node.services)
             except Unavailable:
                 raise
             except FedschedError as error:
@@ -91,7 +91,9 @@ class Users:
     def _submit(self, crowd, again=None):
         world = self._world
         spec, initiator, sound = again or self._spec(crowd)
-        opened = self._at(initiator, "submits", lambda party: party.submission.open(Draft(spec), "user"))
+        opened = self._at(
+            initiator, "submits", lambda services: services.submission.open(Draft(spec), "user")
+        )
         if opened is None:
             return
         job_id = opened[0]
@@ -112,7 +114,7 @@ class Users:
     def _stop(self, job_id):
         member = self._member(job_id)
         self.acknowledged[job_id].stopped = True
-        if self._at(member, f"stops {job_id}", lambda party: party.user_actions.stop(job_id, "user")):
+        if self._at(member, f"stops {job_id}", lambda services: services.user_actions.stop(job_id, "user")):
             self._world.watchman.user_stopped(self._world.sites[member], job_id)
 
     def _stop_and_rerun(self, job_id):
@@ -124,13 +126,15 @@ class Users:
         self._at(
             self._member(job_id),
             f"reruns {job_id} from {step}",
-            lambda party: party.reruns.rerun(job_id, step, {}, []),
+            lambda services: services.reruns.rerun(job_id, step, {}, []),
         )
 
     def look_at_inbox(self, site):
         """The admin of a party that grants nothing approves what has come, now and then."""
         for (job_id,) in site.disk.rows("SELECT job_id FROM job WHERE consent = 'held' AND ended_ms IS NULL"):
             self._at(
-                site.id, f"approves {job_id}", lambda party, job_id=job_id: party.approvals.approve(job_id)
+                site.id,
+                f"approves {job_id}",
+                lambda services, job_id=job_id: services.approvals.approve(job_id),
             )
         self._world.after(1500, self.look_at_inbox, site)

@@ -50,6 +50,7 @@ class Site:
             cores=world.chance.randint(3, 5),
             peer_cores=3 if world.happens(0.15) else 0,
             reports="poll" if world.happens(0.05) else "push",
+            fan_out="serial",
             heartbeat=3,
             poll_interval=1,
             peer_timeout=world.chance.choice([8, 600]),
@@ -171,7 +172,7 @@ class World(Timeline):
             site.skew_ms += (jump_ms := self.chance.randint(-3000, 3000))
             self.note("the clock of", site.id, "jumps by", jump_ms)
             self.after(
-                abs(jump_ms), lambda: [each.store.signals.on_timer(0) for each in site.nodes if each.alive]
+                abs(jump_ms), lambda: [each.store.signals.timer_set(0) for each in site.nodes if each.alive]
             )
         elif what == "pause":
             node.paused_until_ms = max(

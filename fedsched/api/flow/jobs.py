@@ -20,7 +20,7 @@ from fedsched.db.models import Task
 from fedsched.operation import flow
 from fedsched.operation.access import audit
 from fedsched.scheduler.initiator.drafts import JobSource
-from fedsched.scheduler.initiator.submission import ANSWER_WAIT_S
+from fedsched.scheduler.initiator.validation import ANSWER_WAIT_S
 
 # The `flow` command adds these to the conf that it sends.
 _CLIENTS_OWN = ("conf_path", "dsl_path", "local")
@@ -59,7 +59,7 @@ def submit() -> Response:
 
 def stop() -> Response:
     job_id, notes = services().user_actions.stop(asked(OneJob).job_id, user())
-    services().views.wait(job_id, lambda job: not services().tasks.live(job), SETTLE_S)
+    services().views.wait(job_id, lambda job: not services().jobs.live_tasks(job), SETTLE_S)
     return reply(None, " ".join(notes) or "stop job success")
 
 

@@ -45,11 +45,11 @@ def _trained(model: SavedModel) -> JobSpec:
 def _train_dsl(model: SavedModel) -> Record:
     if (kept := flow.files(services().store, model.job_id)) is not None:
         return dict(kept.dsl)
-    return deployment.dsl_of(_trained(model), services().examiner.refresh().components, model.fitted)
+    return deployment.dsl_of(_trained(model), services().preflight.refresh().components, model.fitted)
 
 
 def _derived_dsl(model: SavedModel, listed: list[str]) -> Record:
-    steps = listed or deployment.default_steps(_trained(model), services().examiner.refresh().components)
+    steps = listed or deployment.default_steps(_trained(model), services().preflight.refresh().components)
     return deployment.predict_dsl(_train_dsl(model), steps)
 
 

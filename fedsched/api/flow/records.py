@@ -84,7 +84,7 @@ def files_of(job_id: str) -> tuple[Record, Record]:
     with services().store.db.read():
         job = services().jobs.find(job_id)
         spec = services().jobs.plan(job).spec
-    return dsl_of(spec, services().examiner.catalog.components, ()), bare_conf(spec, job.initiator)
+    return dsl_of(spec, services().store.catalog.components, ()), bare_conf(spec, job.initiator)
 
 
 def model_info(spec: JobSpec, job_id: str) -> Record:

@@ -120,12 +120,12 @@ def summary() -> Response:
 
 
 def _native_parameters(found: _Found) -> shapes.Record:
-    info = services().examiner.refresh().components.get(found.uses)
+    info = services().preflight.refresh().components.get(found.uses)
     values = found.plan.spec.parameters(found.step, *found.seat)
     if info is None:
         return values
     if found.seat.party_id == services().store.party_id:
-        values |= services().examiner.arguments(found.plan, found.step, found.seat)[0]
+        values |= services().footprints.arguments(found.plan, found.step, found.seat)[0]
     return {p.name: p.default for p in info.parameters if not p.required} | values
 
 

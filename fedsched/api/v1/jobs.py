@@ -19,7 +19,8 @@ from fedsched.operation import outbox
 from fedsched.operation.data.deletion import Expired, Removed
 from fedsched.operation.views.jobs import JobSummary, JobView, Why
 from fedsched.scheduler.initiator.drafts import JobSource
-from fedsched.scheduler.initiator.submission import ANSWER_WAIT_S, Idempotency
+from fedsched.scheduler.initiator.submission import Idempotency
+from fedsched.scheduler.initiator.validation import ANSWER_WAIT_S
 
 blueprint = routes("jobs")
 
@@ -111,7 +112,7 @@ def submit_job(body: NewJob) -> Response:
 @blueprint.post("/jobs/validate", responses={200: Validated})
 def validate_job(body: JobSource) -> Response:
     """Check a job at every party, and create nothing."""
-    return respond(Validated(notes=services().submission.validate(services().drafts.draft(body))))
+    return respond(Validated(notes=services().validation.validate(services().drafts.draft(body))))
 
 
 @blueprint.get("/jobs", responses={200: list_of(JobSummary)})
@@ -163,7 +164,7 @@ def explain_job(path: JobPath) -> Response:
 def stop_job(path: JobPath) -> Response:
     """Stop a job at every party. It ends here even if the others cannot be reached."""
     job_id, notes = services().user_actions.stop(path.job, user())
-    services().views.wait(job_id, lambda job: not services().tasks.live(job), SETTLE_S)
+    services().views.wait(job_id, lambda job: not services().jobs.live_tasks(job), SETTLE_S)
     return show(job_id, notes)
 
 

@@ -63,7 +63,7 @@ def status() -> Response:
 @blueprint.get("/components", responses={200: Components})
 def list_components() -> Response:
     """The components installed here."""
-    catalog = services().examiner.refresh()
+    catalog = services().preflight.refresh()
     return respond(
         Components(
             components=[asdict(info) for _, info in sorted(catalog.components.items())], broken=catalog.broken

@@ -1,1 +1,1 @@
-"""The initiator's decisions. `advance` is the only way in."""
+"""The scheduling rules: the initiator's in `advance`, and a member's in `member_rules`."""

@@ -1,4 +1,4 @@
-"""From a job's state and one event to its next state and the commands to send."""
+"""Computes a job's next state, and the commands to send, from its state and one event."""
 
 from fedsched.core.coordination import reasons
 from fedsched.core.coordination import state as events
@@ -25,9 +25,9 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
     if state.status.ended:
         return decision
     reason, done = state.reason, state.done
-    _take(decision, event)
+    _apply(decision, event)
     # What follows depends on the state alone, so no event can be missed for having come too early.
-    for settle in (_heed_refusals, _keep_deadlines, watch_active_steps, reserve, _run, _beat):
+    for settle in (_end_if_refused, _keep_deadlines, watch_active_steps, reserve, _run, _heartbeat):
         if not decision.state.status.ended:
             settle(decision)
     if decision.state.status.ended:
@@ -37,7 +37,7 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
     return decision
 
 
-def _take(decision: Decision, event: Event) -> None:
+def _apply(decision: Decision, event: Event) -> None:
     state = decision.state
     match event:
         case events.Opened(user, redo):
@@ -47,8 +47,8 @@ def _take(decision: Decision, event: Event) -> None:
                 decision.tell_all(
                     commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo)
                 )
-        case events.MemberStateHeard(party, standing):
-            _hear_standing(decision, party, standing)
+        case events.MemberStateHeard(party, reported):
+            _hear_member(decision, party, reported)
         case events.ReuseHeard(party, steps):
             _hear_reuse(decision, party, steps)
         case events.TaskHeard(fact):
@@ -79,24 +79,24 @@ def _lose_link(decision: Decision, event: events.Unreachable) -> None:
         member.faults = [Fault(message=text, hint=event.remedy, party_id=event.party)]
 
 
-def _hear_standing(decision: Decision, party: str, standing: MemberState) -> None:
+def _hear_member(decision: Decision, party: str, reported: MemberState) -> None:
     state = decision.state
     member = state.members[party]
-    if standing.run != state.run:
+    if reported.run != state.run:
         return
-    if standing.consent.rank > member.consent.rank:
-        member.consent, member.refusal, member.polled = standing.consent, standing.reason, standing.polled
+    if reported.consent.rank > member.consent.rank:
+        member.consent, member.refusal, member.polled = reported.consent, reported.reason, reported.polled
         # Whatever a member says, it speaks of itself.
-        member.faults = [fault.model_copy(update={"party_id": party}) for fault in standing.faults]
-        member.digests = standing.digests
-        member.notes = standing.notes if state.started_ms is None else []
+        member.faults = [fault.model_copy(update={"party_id": party}) for fault in reported.faults]
+        member.digests = reported.digests
+        member.notes = reported.notes if state.started_ms is None else []
         if member.consent is Consent.ACCEPTED and state.reused is None:
             decision.tell(party, commands.CheckInheritance)
-    if standing.turn == member.turn and standing.hold.rank >= max(member.hold.rank, Reservation.QUEUED.rank):
-        enough = standing.hold is not Reservation.HELD or standing.cores >= decision.plan.need[party]
-        member.hold, member.growing = standing.hold if enough else Reservation.NONE, False
-        member.cores = standing.cores if member.hold is Reservation.HELD else 0
-        member.free, member.position = standing.free, standing.position
+    if reported.turn == member.turn and reported.hold.rank >= max(member.hold.rank, Reservation.QUEUED.rank):
+        enough = reported.hold is not Reservation.HELD or reported.cores >= decision.plan.need[party]
+        member.hold, member.growing = reported.hold if enough else Reservation.NONE, False
+        member.cores = reported.cores if member.hold is Reservation.HELD else 0
+        member.free, member.position = reported.free, reported.position
 
 
 def _hear_reuse(decision: Decision, party: str, steps: list[str]) -> None:
@@ -113,7 +113,7 @@ def _hear_reuse(decision: Decision, party: str, steps: list[str]) -> None:
         member.reusable = None
 
 
-def _heed_refusals(decision: Decision) -> None:
+def _end_if_refused(decision: Decision) -> None:
     members = decision.state.members
     for party, member in members.items():
         if member.consent is Consent.STOPPED:
@@ -152,7 +152,7 @@ def _run(decision: Decision) -> None:
         start_ready_steps(decision)
 
 
-def _beat(decision: Decision) -> None:
+def _heartbeat(decision: Decision) -> None:
     """Asks the members how things stand: a sign of life, a safety net for reports, and the poll."""
     state, rules = decision.state, decision.rules
     members = state.members

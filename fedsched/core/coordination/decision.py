@@ -1,4 +1,4 @@
-"""One decision in the making: a private copy of the state, and the commands that it leads to."""
+"""Collects what one event leads to: the next state, the commands and the next timer."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,8 @@ from fedsched.core.tasks import Seat
 
 @dataclass
 class Decision:
+    """The result of `advance`, which changes its own copy of the state."""
+
     job_id: str
     plan: Plan
     rules: Rules
@@ -62,7 +64,7 @@ class Decision:
         state.status, state.reason = status, reason
         state.ready, state.active, state.blocked, state.versions = [], {}, {}, {}
         self.ended_now = True
-        self.commands = [command for command in self.commands if isinstance(command, commands.OPENINGS)]
+        self.commands = [command for command in self.commands if command.lasting]
         for party, member in state.members.items():
             if reason is not None:
                 self.tell(party, commands.Stop, **stop_fields(status, reason))

@@ -28,6 +28,8 @@ class Rules:
 
 
 class Member(BaseModel):
+    """What the initiator knows of one member."""
+
     consent: Consent = Consent.UNKNOWN
     refusal: Reason | None = None
     faults: list[Fault] = Field(default_factory=list)
@@ -49,6 +51,8 @@ class Member(BaseModel):
 
 
 class Failure(BaseModel):
+    """Why an attempt did not succeed."""
+
     status: Status
     reason: Reason
 
@@ -75,6 +79,8 @@ class Attempt(BaseModel):
 
 
 class State(BaseModel):
+    """The state of one run, from which every decision follows."""
+
     initiator: str
     run: int
     opened_ms: int
@@ -136,29 +142,39 @@ def begin(
 
 @dataclass(frozen=True)
 class Opened:
+    """A run has been committed."""
+
     user: str
     redo: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class MemberStateHeard:
+    """A member has said how the job stands there."""
+
     party: str
-    standing: MemberState
+    state: MemberState
 
 
 @dataclass(frozen=True)
 class ReuseHeard:
+    """A member has said which steps it can reuse."""
+
     party: str
     steps: list[str]
 
 
 @dataclass(frozen=True)
 class TaskHeard:
+    """A task has ended."""
+
     fact: TaskFact
 
 
 @dataclass(frozen=True)
 class Unreachable:
+    """Commands cannot be delivered to a member."""
+
     party: str
     problem: str
     # Given when waiting cannot help, as with a wrong key: a job that the party has yet to accept is refused.
@@ -167,11 +183,15 @@ class Unreachable:
 
 @dataclass(frozen=True)
 class Reachable:
+    """Commands reach a member again."""
+
     party: str
 
 
 @dataclass(frozen=True)
 class EndRequested:
+    """A user or a member wants the job ended."""
+
     status: Status
     reason: Reason
 

@@ -1,14 +1,14 @@
-"""Commands as paths and bodies, replies, and the sum of many replies."""
+"""Encodes commands as paths and bodies, and parses what other parties send."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from enum import IntEnum
 from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fedsched.core.errors import Invalid
+from fedsched.core.errors import FedschedError, Forbidden, Invalid, NotFound
 from fedsched.core.protocol.commands import COMMANDS, Command, SpecCommand, TaskCommand
 from fedsched.core.status import Text
 
@@ -43,15 +43,9 @@ class Code(IntEnum):
     BAD_SIGNATURE = 109
 
 
-class Summary(IntEnum):
-    SUCCESS = 0
-    PARTIAL = 1
-    FAILED = 2
-    ERROR = 3
-    NOT_EFFECTIVE = 4
-
-
 class Reply(BaseModel):
+    """The answer to one command."""
+
     retcode: int = Code.DONE
     retmsg: Text = "success"
     data: Any = None
@@ -62,11 +56,15 @@ class Reply(BaseModel):
 
 
 class Request(BaseModel):
+    """One command as it travels."""
+
     path: str = Field(max_length=1000)
     body: dict[str, Any] = {}
 
 
 class Batch(BaseModel):
+    """Several commands in one HTTP request."""
+
     commands: list[Request] = Field(max_length=BATCH_COMMANDS_MAX, fail_fast=True)
 
 
@@ -77,15 +75,9 @@ def done(data: BaseModel | list[Any] | dict[str, Any] | None = None, effective: 
     return Reply(retcode=Code.NOT_EFFECTIVE, retmsg="nothing was changed", data=plain)
 
 
-def summarise(replies: Iterable[Reply]) -> Summary:
-    codes = {reply.retcode for reply in replies}
-    if codes <= {Code.DONE}:
-        return Summary.SUCCESS
-    if Code.ERROR in codes:
-        return Summary.ERROR
-    if Code.NOT_EFFECTIVE in codes:
-        return Summary.NOT_EFFECTIVE
-    return Summary.PARTIAL if Code.DONE in codes else Summary.FAILED
+def refusal(error: FedschedError) -> Reply:
+    codes = {NotFound: Code.NOT_FOUND, Forbidden: Code.FORBIDDEN, Invalid: Code.INVALID}
+    return Reply(retcode=codes.get(type(error), Code.REFUSED), retmsg=str(error))
 
 
 def encode(command: Command) -> Request:

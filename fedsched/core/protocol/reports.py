@@ -25,7 +25,7 @@ def _bounded(faults: list[Fault]) -> list[Fault]:
     """The initiator stores what each member says, so none may say much."""
     return [
         fault
-        if len(fault.model_dump_json()) <= 2000
+        if len(fault.model_dump_json()) <= 3000
         else Fault(message=fault.message[:1000], hint=fault.hint[:500])
         for fault in faults[:100]
     ]
@@ -35,7 +35,7 @@ SomeFaults = Annotated[list[Fault], AfterValidator(_bounded)]
 
 
 class Consent(StrEnum):
-    """A party's word on one run of a job. It only moves down this list."""
+    """A party's decision on one run of a job. It only moves down this list."""
 
     UNKNOWN = "unknown"
     HELD = "held"  # For a person's approval.
@@ -49,9 +49,9 @@ class Consent(StrEnum):
 
 
 class Reservation(StrEnum):
-    """A job's claim on a party's cores. Within one turn it only moves down this list."""
+    """The state of a job's request for a party's cores. Within one turn it only moves down this list."""
 
-    ASKED = "asked"  # Only in the initiator's mind, until the party answers.
+    ASKED = "asked"  # Used by the initiator only, until the party answers; never sent.
     QUEUED = "queued"
     HELD = "held"
     NONE = "none"

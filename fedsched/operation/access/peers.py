@@ -1,6 +1,6 @@
 """Stores the parties that this one is paired with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +10,7 @@ from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
 from fedsched.db.models import Job, Outbox, Peer, PeerGrant
 from fedsched.home import is_loopback
 from fedsched.operation.access import audit
+from fedsched.operation.signals import PEERS
 from fedsched.operation.store import Store
 from fedsched.settings import Proxy, Url, without_login
 from fedsched.trust.keys import Card, fingerprint
@@ -59,7 +60,6 @@ class Peers:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cache: dict[str, tuple[int, Peer]] = {}
-        self.on_change: Callable[[], None] = lambda: None
 
     def get(self, party_id: str) -> Peer | None:
         # What is read during a change goes into the old dictionary, and is dropped with it.
@@ -114,7 +114,7 @@ class Peers:
                 audit.record(store, "peer.add", peer=card.party_id, **details)
             store.after_commit(self._invalidate)
         for card in others:
-            store.signals.on_outbox(card.party_id)
+            store.signals.outbox_filled(card.party_id)
         return added
 
     def _check(self, card: Card, reach: Reach) -> None:
@@ -172,7 +172,7 @@ class Peers:
 
     def _invalidate(self) -> None:
         self._cache = {}
-        self.on_change()
+        self._store.signals.notify(PEERS)
 
     def _view(self, peer: Peer) -> PeerView:
         problem = self.no_way_to(peer)

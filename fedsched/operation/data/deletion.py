@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,6 +14,7 @@ from fedsched.core.units import rfc3339
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
 from fedsched.operation.access import audit
+from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.quotas import Quotas
 from fedsched.operation.data.models import Models, ModelView
 from fedsched.operation.data.table_refs import job_named
@@ -55,14 +56,14 @@ class Deletion:
         tables: Tables,
         models: Models,
         quotas: Quotas,
-        tables_named: Callable[[Plan], list[str]],
+        footprints: Footprints,
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._tables = tables
         self._models = models
         self._quotas = quotas
-        self._tables_named = tables_named
+        self._footprints = footprints
 
     def _live(self) -> Iterator[tuple[Job, Plan]]:
         """The live jobs that this party has accepted. Any other must not block a deletion."""
@@ -79,7 +80,7 @@ class Deletion:
     def delete_table(self, name: str) -> TableView:
         with self._store.db.write():
             for job, plan in self._live():
-                if name in self._tables_named(plan):
+                if name in self._footprints.tables_named(plan):
                     raise self._needed_by(f"Table {name}", job)
             return self._tables.delete(name)
 
@@ -97,7 +98,7 @@ class Deletion:
             hint = f"Run `fedsched job stop {job.job_id}` and wait for its tasks to end."
             raise Conflict(f"Job {job.job_id} is not over at party {self._store.party_id}.", hint)
         for other, plan in self._live():
-            if job.job_id in (plan.spec.reuse, *map(job_named, self._tables_named(plan))):
+            if job.job_id in (plan.spec.reuse, *map(job_named, self._footprints.tables_named(plan))):
                 raise self._needed_by(f"Job {job.job_id}", other)
 
     def delete_job(self, reference: str) -> Removed:

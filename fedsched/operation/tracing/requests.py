@@ -4,13 +4,13 @@ import json
 import threading
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from fedsched.core.protocol.encoding import Reply, Request
 from fedsched.db.models import Job, TracePart
-from fedsched.db.prepared import insert
+from fedsched.db.prepared import Prepared, insert
 from fedsched.operation.store import Store
 
 SAVE_AT_REQUESTS = 256
@@ -19,6 +19,8 @@ JOBS_KEPT_MAX = 4096
 IDLE_MS = 2000
 IDLE_JOBS_AT_ONCE = 4
 
+_DELETED = Prepared(lambda job_ids: Job.select(Job.job_id).where(Job.job_id.in_(job_ids), Job.deleted))
+
 
 class RequestTimes:
     """Buffers requests' times, and stores them in commits that happen anyway.
@@ -26,9 +28,8 @@ class RequestTimes:
     A crash loses those not yet stored. Of a repeated request, such as a heartbeat, only the last is kept.
     """
 
-    def __init__(self, store: Store, find_job: Callable[[str], Job | None]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._find_job = find_job
         self._lock = threading.Lock()
         # By job, the longest idle first: when it was last added to, and rows of `core.tracing.timings.Exchange`.
         self._kept: dict[str, tuple[int, dict[tuple[Any, ...], tuple[Any, ...]]]] = {}
@@ -76,9 +77,10 @@ class RequestTimes:
     def _write(self, job_ids: list[str]) -> None:
         with self._lock:
             taken = {job_id: self._kept.pop(job_id)[1] for job_id in job_ids if job_id in self._kept}
+        deleted = {job_id for (job_id,) in _DELETED.tuples(list(taken))} if taken else set()
         parts = [
             {"job_id": job_id, "text": json.dumps(list(rows.values()), separators=(",", ":"))}
             for job_id, rows in taken.items()
-            if (job := self._find_job(job_id)) is not None and not job.deleted
+            if job_id not in deleted
         ]
         insert(TracePart, parts)

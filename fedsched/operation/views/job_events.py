@@ -7,7 +7,8 @@ from peewee import fn
 
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
-from fedsched.operation.store import EVERY_JOB, Store
+from fedsched.operation.signals import EVERY_JOB
+from fedsched.operation.store import Store
 from fedsched.operation.views.jobs import POLL_INTERVAL_S, JobSummary, JobViews
 
 POLL_PAUSE_S = 0.05

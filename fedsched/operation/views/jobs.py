@@ -18,10 +18,10 @@ from fedsched.core.tasks import Seat
 from fedsched.core.units import clock_time
 from fedsched.db.models import Job, Task
 from fedsched.operation import outbox
+from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
-from fedsched.trust.policy import Footprint
 
 # A watcher looks again this often, in case the change was made by another node.
 POLL_INTERVAL_S = 0.5
@@ -117,10 +117,10 @@ class Why(BaseModel):
 class JobViews:
     """Lists, shows and explains jobs, and waits for them to change."""
 
-    def __init__(self, store: Store, jobs: JobSaver, footprint: Callable[[Plan], Footprint]) -> None:
+    def __init__(self, store: Store, jobs: JobSaver, footprints: Footprints) -> None:
         self._store = store
         self._jobs = jobs
-        self._footprint = footprint
+        self._footprints = footprints
 
     def summary(self, job_id: str) -> JobSummary:
         job = self._jobs.find(job_id)
@@ -200,7 +200,7 @@ class JobViews:
             )
             for step, seat in plan.work_at(self._store.party_id)
         ]
-        footprint = self._footprint(plan)
+        footprint = self._footprints.of(plan)
         return ApprovalView(digest=footprint.digest_with(plan.digest), **asdict(footprint), tasks=tasks)
 
     def why(self, reference: str) -> Why:

@@ -12,7 +12,8 @@ from fedsched.core.units import rfc3339
 from fedsched.db.models import AuditEntry, Job, Node, Outbox, Task
 from fedsched.db.prepared import Prepared, tuples
 from fedsched.operation.rows import from_row
-from fedsched.operation.store import EVERY_JOB, Store
+from fedsched.operation.signals import EVERY_JOB
+from fedsched.operation.store import Store
 from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, POLL_PAUSE_S
 from fedsched.operation.views.jobs import POLL_INTERVAL_S
 

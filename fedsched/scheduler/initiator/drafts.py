@@ -1,7 +1,7 @@
-"""From what a user hands in to the draft of a job."""
+"""Turns what a user submits into the draft of a job."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, Field, JsonValue
@@ -19,7 +19,7 @@ from fedsched.operation.data.models import Models
 from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.scheduler.member.preflight import Examiner
+from fedsched.scheduler.member.preflight import Preflight
 
 Document = str | dict[str, Any]
 
@@ -44,20 +44,20 @@ class JobSource(BaseModel):
     assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
 
 
+@dataclass(frozen=True)
 class Drafts:
-    def __init__(
-        self, store: Store, jobs: JobSaver, examiner: Examiner, models: Models, pipelines: Pipelines
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._examiner = examiner
-        self._models = models
-        self._pipelines = pipelines
+    """Makes drafts from job files, FATE's files, pipelines and models."""
+
+    store: Store
+    jobs: JobSaver
+    preflight: Preflight
+    models: Models
+    pipelines: Pipelines
 
     def draft(self, source: JobSource) -> Draft:
         given = {key for key in ("job", "dsl", "conf", "pipeline") if getattr(source, key) is not None}
         if source.pipeline is not None and len(given) == 1:
-            draft = self._pipelines.draft(source.pipeline, source.params, source.assignments)
+            draft = self.pipelines.draft(source.pipeline, source.params, source.assignments)
         elif source.job is not None and len(given) == 1:
             draft = load_job(source.job, source.job_file, source.params, source.assignments)
         elif source.conf is not None and given <= {"dsl", "conf"}:
@@ -67,20 +67,18 @@ class Drafts:
             raise Invalid("A job needs one source.", "Give a job file, a pipeline, or FATE's DSL and conf.")
         changes = source.model_dump(include={"name", "experiment", "priority"}, exclude_none=True)
         if reuse := source.reuse or draft.spec.reuse:
-            with self._store.db.read():
-                changes["reuse"] = self._jobs.find(reuse).job_id
+            with self.store.db.read():
+                changes["reuse"] = self.jobs.find(reuse).job_id
         return replace(draft, spec=draft.spec.model_copy(update=changes))
 
     def prediction(self, reference: str, tables: Sequence[str]) -> Draft:
-        spec = self._replay(self._models.find(reference))
-        return Draft(
-            prediction.with_tables(spec, self._examiner.catalog.components, self._store.party_id, tables)
-        )
+        spec = self._replay(self.models.find(reference))
+        return Draft(prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, tables))
 
     def _replay(self, model: SavedModel) -> JobSpec:
         reference = ModelRef(id=model.model_id, version=model.version)
         return prediction.replay(
-            self._jobs.parse(model.spec), model.fitted, self._examiner.refresh().components, reference
+            self.jobs.parse(model.spec), model.fitted, self.preflight.refresh().components, reference
         )
 
     def _fate_job(self, source: JobSource, conf: str | Mapping[str, Any]) -> Draft:
@@ -94,7 +92,7 @@ class Drafts:
         return fate.translate(source.dsl, conf, source.dsl_file, source.conf_file)
 
     def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
-        model, deployment = self._models.find_deployed(wanted.model_version, wanted.model_id)
+        model, deployment = self.models.find_deployed(wanted.model_version, wanted.model_id)
         spec = self._replay(model)
         if any(set(parties) != set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()):
             raise Invalid(
@@ -103,7 +101,7 @@ class Drafts:
             )
         draft = Draft(spec, notes=wanted.notes_but_for(()), initiator=wanted.initiator)
         if deployment is not None:
-            trained = self._jobs.parse(model.spec).spec
+            trained = self.jobs.parse(model.spec).spec
             draft = fate.deployed_job(deployment.dsl, wanted, trained, model.fitted)
             spec = spec.model_copy(update={"steps": draft.spec.steps})
         for step, tables in wanted.tables.items():

@@ -1,11 +1,12 @@
-"""Running an ended job again, keeping the steps that need not be repeated."""
+"""Runs an ended job again, keeping the steps that need not be repeated."""
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from fedsched.core.coordination.state import Opened, begin
-from fedsched.core.errors import Conflict, FedschedError, Forbidden, Invalid, NotFound, Unavailable, suggest
+from fedsched.core.errors import Conflict, FedschedError, Forbidden, Invalid, NotFound, suggest
 from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Code, Reply, done
@@ -19,40 +20,32 @@ from fedsched.db.models import Job
 from fedsched.operation.access import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.scheduler.authority import job_for
+from fedsched.scheduler.authority import job_for, plan_for
+from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
-from fedsched.scheduler.initiator.submission import findings_of
-from fedsched.scheduler.member.handlers import Membership
-from fedsched.scheduler.member.preflight import Examiner
-from fedsched.scheduler.tasks.controller import TaskController
+from fedsched.scheduler.member.consent import Consents
+from fedsched.scheduler.member.preflight import Preflight
+from fedsched.scheduler.tasks.reuse import Reuse
 
 # For reruns that a partner asks for.
 AT_ONCE_MAX = 8
 RUNS_ASKED_MAX = 100
 
 
+@dataclass(frozen=True)
 class Reruns:
-    """Every party checks the new run before anything changes, so a refused rerun loses nothing."""
+    """Checks the new run at every party before anything changes, so a refused rerun loses nothing."""
 
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobSaver,
-        examiner: Examiner,
-        federated: FederatedScheduler,
-        coordinator: Coordinator,
-        membership: Membership,
-        tasks: TaskController,
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._examiner = examiner
-        self._federated = federated
-        self._coordinator = coordinator
-        self._membership = membership
-        self._tasks = tasks
-        self._under_way: dict[str, threading.Semaphore] = {}
+    store: Store
+    jobs: JobSaver
+    dispatcher: Dispatcher
+    preflight: Preflight
+    federated: FederatedScheduler
+    coordinator: Coordinator
+    consents: Consents
+    reuse: Reuse
+    _under_way: dict[str, threading.Semaphore] = field(default_factory=dict)
 
     def rerun(
         self,
@@ -63,10 +56,10 @@ class Reruns:
         afresh: bool = False,
     ) -> Job:
         """At any member. Returns the job as it was; a member hears of the new run a moment later."""
-        me = self._store.party_id
-        with self._store.db.read():
-            job = self._jobs.find(reference)
-            role = self._jobs.plan(job).role_of(me)
+        me = self.store.party_id
+        with self.store.db.read():
+            job = self.jobs.find(reference)
+            role = self.jobs.plan(job).role_of(me)
         wishes = {"from_step": from_step, "params": params, "assignments": assignments, "afresh": afresh}
         command = commands.RequestRerun(
             job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, **wishes
@@ -74,22 +67,16 @@ class Reruns:
         if job.initiator == me:
             reply = self._rerun_here(me, command)
         else:
-            patience_s = 2 * self._store.settings.request_timeout  # The initiator asks the others in turn.
-            (reply,) = self._federated.ask([(job.initiator, command)], timeout_s=patience_s).replies[
-                job.initiator
-            ]
-        if reply.retcode == Code.UNREACHABLE:
-            raise Unavailable(
-                f"Only the initiator can run the job again. {reply.retmsg}", str(reply.data), code="partner"
-            )
+            patience_s = 2 * self.store.settings.request_timeout  # The initiator asks the others in turn.
+            answers = self.federated.ask([(job.initiator, command)], patience_s)
+            answers.require(FedschedError, "Only the initiator can run the job again. ")
+            (reply,) = answers.replies[job.initiator]
         if reply.retcode == Code.NOT_EFFECTIVE:
             raise Conflict(
                 f"Job {job.job_id} has been run again meanwhile.", f"See `fedsched job get {job.job_id}`."
             )
-        if not reply.ok:
-            raise FedschedError(reply.retmsg)
         if job.initiator != me:
-            audit.record(self._store, "job.rerun", job.job_id, run=job.run + 1)
+            audit.record(self.store, "job.rerun", job.job_id, run=job.run + 1)
         return job
 
     def on_request(self, sender: str, command: commands.RequestRerun) -> Reply:
@@ -109,7 +96,7 @@ class Reruns:
             turns.release()
 
     def _rerun_here(self, sender: str, command: commands.RequestRerun) -> Reply:
-        store, jobs = self._store, self._jobs
+        store, jobs = self.store, self.jobs
         with store.db.read():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
@@ -130,7 +117,7 @@ class Reruns:
         plan = jobs.parse(spec.text())
         # A member's changes need this party's consent like anyone's; its own users' do not.
         approved = sender == store.party_id or job.approved == plan.digest
-        own = self._examiner.examine(plan, sender, approved)
+        own = self.preflight.examine(plan, sender, approved)
         if own.needs_approval:
             me = store.party_id
             raise Forbidden(
@@ -138,10 +125,8 @@ class Reruns:
                 f"Ask party {me} to run it again itself, or for a grant.",
             )
         others = [party for party in plan.members if party != store.party_id]
-        answers = self._federated.ask_members(
-            job.job_id, job.run + 1, plan, commands.CheckRerun, others, spec=plan.text
-        )
-        findings = [own, *findings_of(answers).values()]
+        answers = self.federated.ask_members(job.job_id, job.run + 1, plan, commands.CheckRerun, others)
+        findings = [own, *answers.findings().values()]
         if faults := [fault for each in findings for fault in each.faults]:
             raise refusal(located(Draft(spec), faults))
         chosen = (
@@ -149,7 +134,7 @@ class Reruns:
             | plan.changed_since(before)
             | set(plan.order if command.afresh else [command.from_step or ""])
         )
-        with store.db.write():
+        with self.dispatcher.write():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
             self._open(job, plan, chosen, own, approved)
@@ -158,13 +143,13 @@ class Reruns:
         return done()
 
     def _open(self, job: Job, plan: Plan, chosen: set[str], own: Findings, approved: bool) -> None:
-        jobs, latest = self._jobs, self._jobs.latest_tasks(job)
+        jobs, latest = self.jobs, self.jobs.latest_tasks(job)
 
         def finished(step: str) -> bool:
             tasks = [latest.get((step, seat)) for seat in plan.seats[step]]
             return all(task is not None and Status(task.status).good for task in tasks)
 
-        gone = chosen.union(self._tasks.gone(job))
+        gone = chosen.union(self.reuse.gone(job))
         redo = plan.with_downstream(step for step in plan.order if step in gone or not finished(step))
         if not redo and job.status == Status.SUCCESS:
             raise Conflict(
@@ -179,31 +164,29 @@ class Reruns:
             if task.step in redo
         }
         kept = set(plan.order) - redo
-        fitted = self._coordinator.state(job).fitted
+        fitted = self.coordinator.state(job).fitted
         jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, redo)
         if approved:
-            self._membership.approve(job)
-        self._membership.decide(job, own)
-        state = begin(plan, job.initiator, self._store.now_ms(), job.run, kept, versions, fitted)
-        self._coordinator.begin(
+            self.consents.approve(job)
+        self.consents.decide(job, own)
+        state = begin(plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted)
+        self.coordinator.begin(
             job, state, Opened(job.user, tuple(step for step in plan.order if step in redo))
         )
 
     def on_check(self, sender: str, command: commands.CheckRerun) -> Reply:
-        plan = self._examiner.read_spec(sender, command)
-        with self._store.db.read():
-            job = self._jobs.get(command.job_id)
+        plan = plan_for(self.store, self.jobs, sender, command)
+        with self.store.db.read():
+            job = self.jobs.get(command.job_id)
             if job is None or job.initiator != sender:
                 approved, gone = (
                     False,
-                    list(dict.fromkeys(step for step, _ in plan.work_at(self._store.party_id))),
+                    list(dict.fromkeys(step for step, _ in plan.work_at(self.store.party_id))),
                 )
             elif job.deleted:
-                raise NotFound(
-                    f"Party {self._store.party_id} has deleted the job.", "Submit it as a new job."
-                )
+                raise NotFound(f"Party {self.store.party_id} has deleted the job.", "Submit it as a new job.")
             else:
-                approved, gone = job.approved == plan.digest, self._tasks.gone(job)
-        findings = self._examiner.examine(plan, sender, approved)
+                approved, gone = job.approved == plan.digest, self.reuse.gone(job)
+        findings = self.preflight.examine(plan, sender, approved)
         findings.gone = gone
         return done(findings)

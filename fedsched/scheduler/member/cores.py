@@ -1,7 +1,7 @@
-"""This party's cores. What is in use is always worked out from the rows of live jobs and tasks."""
+"""Reserves this party's cores. What is in use is always summed from the rows of live jobs and tasks."""
 
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from peewee import SQL, fn
@@ -15,6 +15,7 @@ from fedsched.db.models import Job, Task
 from fedsched.db.prepared import Prepared
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
+from fedsched.scheduler.effects import AdmitJobs, ReportState, emit, pending
 
 # Of each initiator's jobs in line, only this many are considered at once.
 WINDOW = 16
@@ -55,19 +56,16 @@ _BEST = Prepared(
 )
 
 
+@dataclass(frozen=True)
 class Cores:
-    """Every method runs inside the caller's transaction."""
+    """Keeps the line, and applies `core.admission` to it, inside the caller's transaction."""
 
-    # Set by the party. Tells a job's initiator that its cores are held here.
-    offer: Callable[[Job], None]
-
-    def __init__(self, store: Store, jobs: JobSaver) -> None:
-        self._store = store
-        self._jobs = jobs
+    store: Store
+    jobs: JobSaver
 
     def used(self) -> Counter[str]:
         """By initiator. A task counts until its processes are gone, even if its job has let go."""
-        self._jobs.flush()
+        self.jobs.flush()
         by_job: dict[tuple[str, str], int] = {}
         for job_id, initiator, cores in _HELD.tuples() + _RUNNING.tuples():
             by_job[job_id, initiator] = max(int(cores), by_job.get((job_id, initiator), 0))
@@ -78,26 +76,26 @@ class Cores:
 
     def free_for(self, initiator: str) -> int:
         used = self.used()
-        free = self._store.capacity.now() - used.total()
+        free = self.store.capacity.now() - used.total()
         return max(0, min(free, self._share_left(initiator, used, free)))
 
     def _share_left(self, initiator: str, used: Counter[str], unlimited: int) -> int:
-        limit = self._store.settings.peer_cores
-        return limit - used[initiator] if limit and initiator != self._store.party_id else unlimited
+        limit = self.store.settings.peer_cores
+        return limit - used[initiator] if limit and initiator != self.store.party_id else unlimited
 
     def position(self, job: Job) -> int:
         """As things stand. A job that fits may still pass one that does not."""
-        self._jobs.flush()
+        self.jobs.flush()
         return int(_COUNT_AHEAD.tuples(job.initiator, job.rank, job.id)[0][0]) + 1
 
     def apply(self, job: Job, command: commands.ApplyResources) -> bool:
         if command.turn <= job.turn or job.ended_ms is not None or job.consent != Consent.ACCEPTED:
             return False
-        self._jobs.change(job, turn=command.turn)
+        self.jobs.change(job, turn=command.turn)
         if command.up_to is None:
-            need = self._jobs.plan(job).need[self._store.party_id]
+            need = self.jobs.plan(job).need[self.store.party_id]
             self._set(job, Reservation.QUEUED, need, insists=command.insist)
-            self.hand_out(asking=job)
+            self.admit(asking=job)
         elif job.hold == Reservation.HELD and not self._initiators_in_line():
             self._set(
                 job,
@@ -109,34 +107,33 @@ class Cores:
     def give_back(self, job: Job, command: commands.ReturnResources) -> bool:
         if command.turn <= job.turn:
             return False
-        self._jobs.change(job, turn=command.turn)
+        self.jobs.change(job, turn=command.turn)
         if not command.keep:
             self.release(job)
         elif job.hold == Reservation.HELD and command.keep < job.cores:
             self._set(job, Reservation.HELD, command.keep)
-            self.hand_out_later()
+            self.admit_later()
         return True
 
     def release(self, job: Job) -> None:
         if job.hold != Reservation.NONE:
             self._set(job, Reservation.NONE, 0)
-            self.hand_out_later()
+            self.admit_later()
 
     def _set(self, job: Job, hold: Reservation, cores: int, insists: bool = False) -> None:
-        self._jobs.change(job, hold=hold, cores=cores, insists=insists)
-        if job.initiator != self._store.party_id and job.status in (Status.WAITING, Status.READY):
-            self._jobs.change(job, status=Status.READY if hold is Reservation.HELD else Status.WAITING)
+        self.jobs.change(job, hold=hold, cores=cores, insists=insists)
+        if job.initiator != self.store.party_id and job.status in (Status.WAITING, Status.READY):
+            self.jobs.change(job, status=Status.READY if hold is Reservation.HELD else Status.WAITING)
 
-    def hand_out_later(self) -> None:
-        later = self._store.db.transaction.later
-        if self.hand_out not in later:
-            later.append(self.hand_out)
+    def admit_later(self) -> None:
+        if AdmitJobs() not in pending(self.store):
+            emit(self.store, AdmitJobs())
 
-    def hand_out(self, asking: Job | None = None) -> None:
-        """Gives free cores to the jobs in line. `asking` hears of it in its reply, the others by an offer."""
+    def admit(self, asking: Job | None = None) -> None:
+        """Gives free cores to the jobs in line. `asking` hears of it in its reply, the others by a report."""
         while initiators := self._initiators_in_line():
             used = self.used()
-            if (free := (total := self._store.capacity.now()) - used.total()) <= 0:
+            if (free := (total := self.store.capacity.now()) - used.total()) <= 0:
                 return
             rows = {row[0]: row for initiator in initiators for row in self._front_of_line(initiator)}
             claims = [Claim(row[0], row[1], row[2], -row[3], bool(row[4]), row[5]) for row in rows.values()]
@@ -145,31 +142,31 @@ class Cores:
             shares = {i: left for i in initiators if (left := self._share_left(i, used, free + 1)) <= free}
             result = admit(claims, free, shares)
             for ticket, count in result.overtaken.items():
-                self._jobs.change(self._job(rows[ticket][-1]), overtaken=count)
+                self.jobs.change(self._job(rows[ticket][-1]), overtaken=count)
             for ticket in result.granted:
                 job = self._job(rows[ticket][-1])
                 self._set(job, Reservation.HELD, job.cores)
                 if job is not asking:
-                    self.offer(job)
+                    emit(self.store, ReportState(job))
             if not result.granted or len(rows) < WINDOW:
                 return
 
     def _job(self, job_id: str) -> Job:
-        job = self._jobs.get(job_id)
+        job = self.jobs.get(job_id)
         assert job is not None
         return job
 
     def in_line(self, initiator: str) -> list[Job]:
-        self._jobs.flush()
+        self.jobs.flush()
         return (
-            self._jobs.select(Job.hold == Reservation.QUEUED, Job.initiator == initiator)
+            self.jobs.select(Job.hold == Reservation.QUEUED, Job.initiator == initiator)
             if _OLDEST.tuples(initiator)
             else []
         )
 
     def _initiators_in_line(self) -> list[str]:
         """One index look-up for each, however long the line is."""
-        self._jobs.flush()
+        self.jobs.flush()
         found = [""]
         while following := _NEXT_INITIATOR.tuples(found[-1])[0][0]:
             found.append(following)

@@ -1,8 +1,8 @@
-"""A job's trace. Partners are asked for their timings only when someone here wants it."""
+"""Gathers a job's trace. Partners are asked for their timings only when someone here wants it."""
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fedsched.core.errors import FedschedError, Invalid, NotFound, Unavailable
@@ -20,7 +20,7 @@ from fedsched.operation.store import Store
 from fedsched.operation.tracing.stored import keep_trace, kept_trace, timings_of
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.trust.policy import Shown
+from fedsched.scheduler.sharing.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ PATIENCE_PER_JOB_S = 0.1
 
 @dataclass
 class _Gathered:
+    """The timings of one job, by party, as they come in."""
+
     job: Job
     plan: Plan
     timings: dict[str, Timings] = field(default_factory=dict)
@@ -38,22 +40,15 @@ class _Gathered:
     missing: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
 class Traces:
-    """No method may be called inside a transaction. A trace that is whole and final is kept."""
+    """Makes traces, outside any transaction, and keeps those that are whole and final."""
 
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobSaver,
-        federated: FederatedScheduler,
-        readings: AuditReads,
-        check_shown: Callable[[str, Job, Shown], None],
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._federated = federated
-        self._check_shown = check_shown
-        self._readings = readings
+    store: Store
+    jobs: JobSaver
+    federated: FederatedScheduler
+    audit_reads: AuditReads
+    tracker: Tracker
 
     def trace(self, reference: str) -> Trace:
         return Trace.model_validate_json(self.text(reference))
@@ -71,17 +66,17 @@ class Traces:
         """For each job its trace as JSON, or why there is none. Each partner gets one request for them all."""
         found: dict[str, str | FedschedError] = {}
         wanted: dict[str, _Gathered] = {}
-        with self._store.db.read():
+        with self.store.db.read():
             for reference in references:
                 try:
-                    job = self._jobs.find(reference)
+                    job = self.jobs.find(reference)
                 except (NotFound, Invalid) as error:
                     found[reference] = error
                     continue
                 if (kept := kept_trace(job)) is not None:
                     found[reference] = kept
                 else:
-                    wanted[reference] = _Gathered(job, self._jobs.plan(job))
+                    wanted[reference] = _Gathered(job, self.jobs.plan(job))
         if wanted:
             found.update(self._gather(wanted))
         return [found[reference] for reference in references]
@@ -90,11 +85,11 @@ class Traces:
         """Jobs that are too large for their share of the spans go one by one, so that only one is in memory."""
         most = JOB_SPANS_MAX // len(wanted)
         self._ask(list(wanted.values()), most)
-        me = self._store.party_id
-        with self._store.db.read():
+        me = self.store.party_id
+        with self.store.db.read():
             for each in wanted.values():
-                job = self._jobs.get(each.job.job_id) or each.job
-                each.timings[me] = timings_of(self._store, self._jobs, job)
+                job = self.jobs.get(each.job.job_id) or each.job
+                each.timings[me] = timings_of(self.store, self.jobs, job)
                 each.timings[me].cut_to(most)
         whole = {
             reference: each
@@ -108,11 +103,11 @@ class Traces:
         return texts
 
     def _ask(self, wanted: list[_Gathered], most: int) -> None:
-        me = self._store.party_id
+        me = self.store.party_id
         asked = [(party, each) for each in wanted for party in each.plan.members if party != me]
         questions = [(party, _question(party, each, most)) for party, each in asked]
         before_ns = time.time_ns()
-        answers = self._federated.ask(questions, timeout_s=PATIENCE_S + PATIENCE_PER_JOB_S * len(wanted))
+        answers = self.federated.ask(questions, timeout_s=PATIENCE_S + PATIENCE_PER_JOB_S * len(wanted))
         after_ns = time.time_ns()
         replies = {party: iter(each) for party, each in answers.replies.items()}
         for party, each in asked:
@@ -130,9 +125,9 @@ class Traces:
         ]
         try:
             if final:
-                with self._store.db.write():
+                with self.store.db.write():
                     for job, text in final:
-                        if (present := self._jobs.get(job.job_id)) and not present.deleted:
+                        if (present := self.jobs.get(job.job_id)) and not present.deleted:
                             keep_trace(job, text)
         except Unavailable as error:
             log.warning("A finished trace could not be kept: %s", error)
@@ -149,19 +144,19 @@ class Traces:
                 name: getattr(each.job, name)
                 for name in ("job_id", "name", "experiment", "status", "initiator")
             },
-            "party_id": self._store.party_id,
+            "party_id": self.store.party_id,
             "steps": {step: each.plan.upstream[step] for step in each.plan.order},
             "missing": [{"party_id": party, "reason": why} for party, why in (each.missing | cut).items()],
         }
         return assemble(about, each.timings, each.guesses)
 
     def on_spans(self, sender: str, command: commands.GetSpans) -> Reply:
-        with self._store.db.read():
-            if (job := job_for(self._store, self._jobs, sender, command)) is None:
+        with self.store.db.read():
+            if (job := job_for(self.store, self.jobs, sender, command)) is None:
                 return done(effective=False)
-            self._check_shown(sender, job, "spans")
-            timings = timings_of(self._store, self._jobs, job).shown(self._store.party_id, sender)
-        self._readings.note("spans.read", job.job_id, f"party:{sender}", run=job.run)
+            self.tracker.check_shown(sender, job, "spans")
+            timings = timings_of(self.store, self.jobs, job).shown(self.store.party_id, sender)
+        self.audit_reads.note("spans.read", job.job_id, f"party:{sender}", run=job.run)
         timings.cut_to(min(command.most, JOB_SPANS_MAX))
         return done(timings)
 

@@ -1,71 +1,65 @@
-"""What members show each other of a job, as far as their grants say."""
+"""Shows other members a job's metrics and summaries, as far as grants say, and asks for theirs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from fedsched.core.errors import Forbidden, Invalid, Unavailable, suggest
+from fedsched.core.errors import Forbidden, Invalid, suggest
 from fedsched.core.protocol import commands
-from fedsched.core.protocol.encoding import Code, Reply, done, parse
+from fedsched.core.protocol.encoding import Reply, done, parse
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
 from fedsched.operation.access import audit
+from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.data.results import MetricView, Results, SummaryView, metric_views, summary_view
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.scheduler.member.preflight import Examiner
 from fedsched.trust.policy import Footprint, Shown, covers
 
 
+@dataclass(frozen=True)
 class Tracker:
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobSaver,
-        federated: FederatedScheduler,
-        examiner: Examiner,
-        grants: Grants,
-        results: Results,
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._federated = federated
-        self._examiner = examiner
-        self._grants = grants
-        self._results = results
+    """Answers and asks the questions under /tracker."""
+
+    store: Store
+    jobs: JobSaver
+    federated: FederatedScheduler
+    footprints: Footprints
+    grants: Grants
+    results: Results
 
     def on_metrics(self, sender: str, command: commands.GetMetrics) -> Reply:
-        with self._store.db.write():
+        with self.store.db.write():
             task = self._shown(sender, command, "metrics")
             return done([view.model_dump() for view in metric_views(task)] if task else [])
 
     def on_summary(self, sender: str, command: commands.GetSummary) -> Reply:
-        with self._store.db.write():
+        with self.store.db.write():
             task = self._shown(sender, command, "summary")
             return done({"summary": task.summary} if task else None)
 
     def on_outputs(self, sender: str, command: commands.GetOutputs) -> Reply:
-        with self._store.db.write():
+        with self.store.db.write():
             task = self._shown(sender, command, "summary")
             return done(summary_view(task).model_dump(include={"outputs"}) if task else None)
 
     def _shown(self, sender: str, command: commands.TrackerCommand, what: Shown) -> Task | None:
-        me = self._store.party_id
-        job = job_for(self._store, self._jobs, sender, command)
-        if job is None or command.step not in self._jobs.plan(job).spec.steps:
+        me = self.store.party_id
+        job = job_for(self.store, self.jobs, sender, command)
+        if job is None or command.step not in self.jobs.plan(job).spec.steps:
             return None
         self.check_shown(sender, job, what)
-        if (task := self._jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
+        if (task := self.jobs.latest_task(job.job_id, command.step, Seat(command.role, me))) is not None:
             audit.record(
-                self._store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
+                self.store, f"{what}.read", job.job_id, f"party:{sender}", step=task.step, role=task.role
             )
         return task
 
     def check_shown(self, sender: str, job: Job, what: Shown) -> None:
-        me = self._store.party_id
-        grants = [grant for grant in self._grants.in_force([sender]) if what in grant.show]
+        me = self.store.party_id
+        grants = [grant for grant in self.grants.in_force([sender]) if what in grant.show]
         # A grant that names no table and no component has no other use than to show every job.
         if all(grant.tables or grant.components for grant in grants) and not covers(
             grants, self._footprint(job), sender
@@ -75,15 +69,15 @@ class Tracker:
 
     def _footprint(self, job: Job) -> Footprint:
         """A component may have been changed or removed since, so the tables that were noted then count too."""
-        planned = self._examiner.footprint(self._jobs.plan(job))
+        planned = self.footprints.of(self.jobs.plan(job))
         return replace(planned, tables=sorted({*planned.tables, *(job.origins or ())}))
 
     def metrics(self, reference: str, step: str | None, party: str | None) -> list[MetricView]:
-        if party in (None, self._store.party_id):
-            with self._store.db.read():
+        if party in (None, self.store.party_id):
+            with self.store.db.read():
                 return [
                     view
-                    for task in self._results.own_tasks(self._jobs.find(reference), step)
+                    for task in self.results.own_tasks(self.jobs.find(reference), step)
                     for view in metric_views(task)
                 ]
         return [
@@ -94,10 +88,10 @@ class Tracker:
         ]
 
     def summaries(self, reference: str, step: str | None, party: str | None) -> list[SummaryView]:
-        if party in (None, self._store.party_id):
-            with self._store.db.read():
+        if party in (None, self.store.party_id):
+            with self.store.db.read():
                 return [
-                    summary_view(task) for task in self._results.own_tasks(self._jobs.find(reference), step)
+                    summary_view(task) for task in self.results.own_tasks(self.jobs.find(reference), step)
                 ]
         return [
             parse(SummaryView, {**summary, **outputs, **place})
@@ -111,9 +105,9 @@ class Tracker:
         self, reference: str, step: str | None, party: str, *kinds: type[commands.TrackerCommand]
     ) -> list[tuple[dict[str, str], list[Any]]]:
         """For each of that party's tasks, the data of its answers."""
-        with self._store.db.read():
-            job = self._jobs.find(reference)
-            plan, steps = self._jobs.plan(job), self._results.steps(job, step)
+        with self.store.db.read():
+            job = self.jobs.find(reference)
+            plan, steps = self.jobs.plan(job), self.results.steps(job, step)
         if party not in plan.members:
             raise Invalid(
                 f"Party {party!r} takes no part in job {job.job_id}.", suggest(party, plan.members, "members")
@@ -129,11 +123,7 @@ class Tracker:
             for place in places
             for kind in kinds
         ]
-        replies = self._federated.ask(asked).replies.get(party, [])
-        for reply in replies:
-            if reply.retcode == Code.UNREACHABLE:
-                raise Unavailable(reply.retmsg, str(reply.data), code="partner")
-            if not reply.ok:
-                raise Forbidden(reply.retmsg)
-        data = iter(reply.data for reply in replies)
+        answers = self.federated.ask(asked)
+        answers.require(Forbidden)
+        data = iter(reply.data for reply in answers.replies.get(party, []))
         return [(place, [next(data) for _ in kinds]) for place in places]

@@ -1,4 +1,4 @@
-"""What a running task may ask over HTTP. It keeps nothing in memory, so any node can answer."""
+"""Serves what a running task asks over HTTP. It keeps nothing in memory, so any node can answer."""
 
 import time
 from functools import partial
@@ -25,6 +25,8 @@ _CHUNK_BYTES = 2**20
 
 
 class TaskView(BaseModel):
+    """What a task is told about itself."""
+
     job_id: str
     step: str
     version: int
@@ -36,19 +38,19 @@ class TaskView(BaseModel):
     parameters: dict[str, Any]
 
 
-class TaskDesk:
-    """Raises `Unauthenticated` unless the task is running."""
+class TaskApi:
+    """Sends and receives for one task. Raises `Unauthenticated` unless the task is running."""
 
-    def __init__(self, party: Services, key: TaskKey) -> None:
+    def __init__(self, services: Services, key: TaskKey) -> None:
         self.key = key
-        self._party = party
-        self._store = party.store
+        self._services = services
+        self._store = services.store
         with self._store.db.read():
             self._job, self._task = self._running()
-            self._plan = party.jobs.plan(self._job)
+            self._plan = services.jobs.plan(self._job)
 
     def _running(self) -> tuple[Job, Task]:
-        job, task = self._party.jobs.get(self.key.job_id), self._party.jobs.task(self.key)
+        job, task = self._services.jobs.get(self.key.job_id), self._services.jobs.task(self.key)
         if job is None or task is None or task.status != Status.RUNNING or task.stopping:
             raise Unauthenticated(
                 f"This token's task no longer runs at party {self.key.party_id}.",
@@ -110,9 +112,9 @@ class TaskDesk:
         if message.party_id == self.key.party_id:
             with file.open("rb") as opened:
                 chunks = iter(partial(opened.read, _CHUNK_BYTES), b"")
-                return self._party.receiver.receive(message.party_id, message, chunks)
+                return self._services.receiver.receive(message.party_id, message, chunks)
         try:
-            return self._party.transport.send_message(message.party_id, message, file)
+            return self._services.transport.send_message(message.party_id, message, file)
         except LinkError as error:
             text = f"The message cannot reach party {message.party_id}: {error}."
             if error.hopeless:
@@ -126,7 +128,7 @@ class TaskDesk:
             raise Invalid(f"Several parties have the role {role!r}.", "Name one with `party`.")
         mailbox, signals = Mailbox(self._store.data.mailbox(self.key)), self._store.signals
         file, deadline_s = mailbox.path(sender, name, number), time.monotonic() + wait_s
-        with signals.watching_mail(self.key) as changed:
+        with signals.watching(str(self.key)) as changed:
             while True:
                 changed.clear()
                 # Read first: all that a task sent is here by the time that its end is known.

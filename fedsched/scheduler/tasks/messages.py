@@ -1,4 +1,4 @@
-"""Messages between a step's tasks. They have queues and connections of their own, apart from commands."""
+"""Sends and receives the messages of a step's tasks, on queues and connections apart from commands."""
 
 import logging
 import threading
@@ -26,11 +26,13 @@ log = logging.getLogger(__name__)
 
 RETRY_FIRST_S = 0.05
 RETRY_MAX_S = 1.0
-LANE_IDLE_S = 2.0
+QUEUE_IDLE_S = 2.0
 
 
 @dataclass(frozen=True)
 class Outgoing:
+    """A message that waits to be sent."""
+
     message: Message
     file: Path
     wanted: Callable[[], bool]
@@ -39,40 +41,40 @@ class Outgoing:
 
 
 class MessageSender:
-    """One lane, with one thread, for each step and receiving party: no step waits for another's messages."""
+    """Delivers messages, with a queue and a thread for each step and receiving party, so no step waits for another."""
 
     def __init__(self, transport: Transport, patience_s: float) -> None:
         self._transport = transport
         self._patience_s = patience_s
-        self._lanes: dict[tuple[str, str, str], tuple[deque[Outgoing], threading.Condition]] = {}
+        self._queues: dict[tuple[str, str, str], tuple[deque[Outgoing], threading.Condition]] = {}
         self._lock = threading.Lock()
 
-    def carry(self, outgoing: Outgoing) -> None:
-        lane = (outgoing.message.party_id, outgoing.message.job_id, outgoing.message.step)
+    def send(self, outgoing: Outgoing) -> None:
+        route = (outgoing.message.party_id, outgoing.message.job_id, outgoing.message.step)
         with self._lock:
-            if lane not in self._lanes:
-                self._lanes[lane] = (deque(), threading.Condition(self._lock))
+            if route not in self._queues:
+                self._queues[route] = (deque(), threading.Condition(self._lock))
                 threading.Thread(
-                    target=self._work, args=(lane,), name=f"messages-{lane[0]}", daemon=True
+                    target=self._work, args=(route,), name=f"messages-{route[0]}", daemon=True
                 ).start()
-            queue, arrived = self._lanes[lane]
+            queue, arrived = self._queues[route]
             queue.append(outgoing)
             arrived.notify()
 
-    def _work(self, lane: tuple[str, str, str]) -> None:
+    def _work(self, route: tuple[str, str, str]) -> None:
         while True:
             with self._lock:
-                queue, arrived = self._lanes[lane]
-                if not arrived.wait_for(queue.__len__, LANE_IDLE_S):
-                    del self._lanes[lane]
+                queue, arrived = self._queues[route]
+                if not arrived.wait_for(queue.__len__, QUEUE_IDLE_S):
+                    del self._queues[route]
                     return
                 outgoing = queue.popleft()
             try:
                 error = self._deliver(outgoing)
             except Exception:
-                error = f"its message to party {lane[0]} could not be sent; its server's log says why"
+                error = f"its message to party {route[0]} could not be sent; its server's log says why"
                 if outgoing.wanted():
-                    log.exception("A message could not be sent.", extra={"job_id": lane[1]})
+                    log.exception("A message could not be sent.", extra={"job_id": route[1]})
             with suppress(OSError):
                 outgoing.file.unlink()
             outgoing.finished(error)
@@ -101,41 +103,43 @@ class MessageSender:
         return None
 
 
+@dataclass(frozen=True)
 class MessageReceiver:
-    def __init__(self, store: Store, jobs: JobSaver, engine: Engine, quotas: Quotas) -> None:
-        self._quotas = quotas
-        self._store = store
-        self._jobs = jobs
-        self._engine = engine
+    """Stores partners' messages in the mailboxes of this party's tasks."""
+
+    store: Store
+    jobs: JobSaver
+    engine: Engine
+    quotas: Quotas
 
     def receive(self, sender: str, message: Message, chunks: Iterable[bytes]) -> Reply:
         """A message may come before its task has been created here, and waits for it."""
         source, key = Seat(message.source_role, sender), message.key
-        with self._store.db.read():
-            if (job := job_for(self._store, self._jobs, sender, message)) is None:
+        with self.store.db.read():
+            if (job := job_for(self.store, self.jobs, sender, message)) is None:
                 return done(effective=False)
-            seats = self._jobs.plan(job).working_seats.get(key.step, ())
+            seats = self.jobs.plan(job).working_seats.get(key.step, ())
             if source not in seats or key.seat not in seats:
                 raise Forbidden("Messages go only between the tasks of one step.")
-            task = self._jobs.task(key)
+            task = self.jobs.task(key)
             if (
                 job.ended_ms is not None
                 or job.consent != Consent.ACCEPTED
                 or (task and task.live_job is None)
             ):
                 return done(effective=False)
-        Mailbox(self._store.data.mailbox(key)).store(
+        Mailbox(self.store.data.mailbox(key)).store(
             source, message.name, message.number, self._counted(sender, chunks)
         )
-        self._store.signals.mail_changed(key)
-        if job.owner == self._store.node:
-            self._engine.wake(key)
+        self.store.signals.notify(str(key))
+        if job.owner == self.store.node:
+            self.engine.wake(key)
         else:
-            self._store.signals.on_other_node(job.owner, job.job_id)
+            self.store.signals.wake_node(job.owner, job.job_id)
         return done()
 
     def _counted(self, sender: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
-            with self._store.db.read():
-                self._quotas.check_room_for_message(sender, len(chunk))
+            with self.store.db.read():
+                self.quotas.check_room_for_message(sender, len(chunk))
             yield chunk

@@ -1,4 +1,4 @@
-"""Stands between the engine and the database: what runs on this node now, and what it has to say."""
+"""Starts this node's task processes, passes on what they send, and has their endings recorded."""
 
 import logging
 import shutil
@@ -15,6 +15,7 @@ from fedsched.core.tasks import Seat, TaskKey
 from fedsched.operation.data.results import add_metrics
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
+from fedsched.scheduler.effects import StartProcess, UpdateProcess
 from fedsched.scheduler.tasks.messages import MessageSender, Outgoing
 from fedsched.worker.engine import Engine, Metric, Outcome, TaskInputs
 from fedsched.worker.mailbox import Mailbox
@@ -24,9 +25,12 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Running:
-    order: TaskInputs
+    """A task whose process has started, and whose ending is not yet committed."""
+
+    inputs: TaskInputs
     run: int
     digest: str
+    on_end: Callable[[TaskKey, Outcome], None]
     unsent: int = 0
     abandoned: bool = False  # Its messages need no longer be delivered.
     error: str | None = None  # Why one could not be.
@@ -35,57 +39,66 @@ class _Running:
 
 
 class Runner:
-    """A task's success is recorded only after its messages are delivered, so its end cannot overtake them."""
+    """Listens to the engine. A task's success is recorded after its messages are delivered, never before."""
 
-    # Set by the party. Records an ending, inside a write transaction.
-    finish: Callable[[TaskKey, Outcome], None]
-
-    def __init__(self, store: Store, jobs: JobSaver, engine: Engine, postman: MessageSender) -> None:
+    def __init__(
+        self,
+        store: Store,
+        jobs: JobSaver,
+        engine: Engine,
+        sender: MessageSender,
+        task_variables: Callable[[TaskKey], dict[str, str]],
+    ) -> None:
         self._store = store
         self._jobs = jobs
         self._engine = engine
-        self._postman = postman
+        self._sender = sender
+        self._task_variables = task_variables  # Those with which a task reaches its server.
         self._running: dict[TaskKey, _Running] = {}
         self._lock = threading.Lock()
-        # Set by the server: the variables with which a task reaches it.
-        self.credentials: Callable[[TaskKey], dict[str, str]] = lambda key: {}
 
     def keys(self) -> list[TaskKey]:
         with self._lock:
             return list(self._running)
 
-    def start(self, order: TaskInputs, run: int, digest: str) -> None:
+    def start(self, effect: StartProcess, on_end: Callable[[TaskKey, Outcome], None]) -> None:
+        """`on_end` commits the task's ending, and then calls `forget`. If it raises, it is called again later."""
+        inputs = effect.inputs
         with self._lock:
-            self._running[order.key] = _Running(order, run, digest)
+            self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end)
         try:
-            self._engine.start(replace(order, variables=self.credentials(order.key)), self)
+            self._engine.start(replace(inputs, variables=self._task_variables(inputs.key)), self)
         except BaseException:
-            with self._lock:
-                del self._running[order.key]  # The next sweep finds it lost.
+            self.forget(inputs.key)  # The next sweep finds it lost.
             raise
 
-    def steer(self, key: TaskKey, stop: bool, partners_ended: Sequence[Seat] = ()) -> None:
+    def forget(self, key: TaskKey) -> None:
+        with self._lock:
+            del self._running[key]
+
+    def update(self, effect: UpdateProcess) -> None:
+        key = effect.key
         if (running := self._running.get(key)) is None:
             return
-        self._store.signals.mail_changed(key)
-        if stop:
+        self._store.signals.notify(str(key))
+        if effect.stop:
             running.abandoned = True
             self._engine.stop(key)
             if running.outcome is not None:
-                self._store.signals.on_timer(0)
+                self._store.signals.timer_set(0)
         else:
-            self._engine.partners_ended(key, partners_ended)
+            self._engine.partners_ended(key, effect.partners_ended)
 
     def abandon_all(self) -> None:
         for key in self.keys():
-            self.steer(key, stop=True)
+            self.update(UpdateProcess(key, stop=True, partners_ended=[]))
 
     def on_send(self, key: TaskKey, to: Seat, name: str, number: int, file: Path) -> None:
         running, receiver = self._running[key], key._replace(role=to.role, party_id=to.party_id)
         if to.party_id == key.party_id:
             Mailbox(self._store.data.mailbox(receiver)).move_in(key.seat, name, number, file)
             self._engine.wake(receiver)
-            self._store.signals.mail_changed(receiver)
+            self._store.signals.notify(str(receiver))
             return
         message = Message(
             **receiver._asdict(),
@@ -97,7 +110,7 @@ class Runner:
         )
         with self._lock:
             running.unsent += 1
-        self._postman.carry(
+        self._sender.send(
             Outgoing(
                 message,
                 file,
@@ -112,7 +125,7 @@ class Runner:
             running.unsent -= 1
         if error is not None and not running.abandoned:
             running.error, running.abandoned = error, True
-            self._engine.stop(running.order.key)
+            self._engine.stop(running.inputs.key)
         self._record(running)
 
     def _note(self, key: TaskKey, trouble: str | None) -> None:
@@ -144,7 +157,7 @@ class Runner:
             self._record(running)
 
     def _record(self, running: _Running) -> None:
-        order, outcome = running.order, running.outcome
+        inputs, outcome = running.inputs, running.outcome
         with self._lock:
             if outcome is None or running.recording or (running.unsent and not running.abandoned):
                 return
@@ -152,21 +165,19 @@ class Runner:
         if running.error is not None:
             outcome = replace(outcome, error=running.error, lost=False)
         try:
-            with self._store.db.write():
-                self.finish(order.key, outcome)
-                self._store.after_commit(partial(self._running.pop, order.key))
+            running.on_end(inputs.key, outcome)
         except Exception as error:
             running.recording = False
             expected = isinstance(error, Unavailable)
             log.warning(
                 "The end of task %s waits to be recorded: %s",
-                order.key,
+                inputs.key,
                 error,
                 exc_info=not expected,
-                extra={"job_id": order.key.job_id},
+                extra={"job_id": inputs.key.job_id},
             )
             return
-        if order.mailbox.exists():
-            shutil.rmtree(order.mailbox, ignore_errors=True)
-        for pinned in order.tables.values():
+        if inputs.mailbox.exists():
+            shutil.rmtree(inputs.mailbox, ignore_errors=True)
+        for pinned in inputs.tables.values():
             pinned.unlink(missing_ok=True)

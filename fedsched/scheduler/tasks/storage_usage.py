@@ -1,4 +1,4 @@
-"""What tasks keep in the store: shared objects in memory, and outputs, messages and checkpoints on disk."""
+"""Lists what tasks keep: shared objects in memory, and outputs, messages and checkpoints on disk."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +19,9 @@ RECENT_TASKS = 300
 Kind = Literal["memory", "output", "model", "message", "checkpoint"]
 
 
-class Holding(BaseModel):
+class StoredItem(BaseModel):
+    """One object or file, with its size and its task."""
+
     kind: Kind
     name: str
     bytes: int
@@ -31,7 +33,7 @@ class Holding(BaseModel):
     version: int
 
 
-def holdings(store: Store) -> list[Holding]:
+def stored_items(store: Store) -> list[StoredItem]:
     """Of running and recent tasks, largest first. Objects in memory are those on this node."""
     with store.db.read():
         live = list(Task.select().where(Task.live_job > "", Task.status == Status.RUNNING))
@@ -42,19 +44,19 @@ def holdings(store: Store) -> list[Holding]:
         wanted = list({task.job_id for task in live + recent})
         jobs = {job_id: rest for job_id, *rest in tuples(owners.where(Job.job_id.in_(wanted)))}
 
-    def holding(task: Task, kind: Kind, name: str, size: int) -> Holding:
+    def item(task: Task, kind: Kind, name: str, size: int) -> StoredItem:
         job_name, user = jobs[task.job_id]
         place = {"job_id": task.job_id, "step": task.step, "role": task.role, "version": task.version}
-        return Holding(kind=kind, name=name, bytes=size, job_name=job_name, user=user, **place)
+        return StoredItem(kind=kind, name=name, bytes=size, job_name=job_name, user=user, **place)
 
     found = [
-        holding(task, "memory", f"object {number}", size)
+        item(task, "memory", f"object {number}", size)
         for task, number, size in shared_objects({store.data.log(task.key): task for task in live})
     ]
     for task in live + recent:
         for kind, name, file in _files(store, task):
             with suppress(OSError):
-                found.append(holding(task, kind, name, file.stat().st_size))
+                found.append(item(task, kind, name, file.stat().st_size))
     return sorted(found, key=lambda each: -each.bytes)
 
 

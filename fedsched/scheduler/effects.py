@@ -1,0 +1,73 @@
+"""What a handler wants done once it has returned. `dispatch.Dispatcher` carries these out, in order.
+
+A handler only changes rows and emits effects, so it never calls a layer above it, and is never re-entered.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+
+from fedsched.core.protocol.commands import Command
+from fedsched.core.tasks import Seat, TaskKey
+from fedsched.db.models import Job
+from fedsched.operation.store import Store
+from fedsched.worker.engine import TaskInputs
+
+
+@dataclass(frozen=True)
+class RunCommand:
+    """Handle a command that this party addressed to itself, and then its reply."""
+
+    job: Job
+    command: Command
+
+
+@dataclass(frozen=True)
+class ReportState:
+    """Tell the initiator that the job's reservation here has changed."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
+class WindUp:
+    """Stop the job's tasks here and free its cores."""
+
+    job: Job
+    reason: str
+
+
+@dataclass(frozen=True)
+class AdmitJobs:
+    """Give the cores that have become free to the jobs in line."""
+
+
+@dataclass(frozen=True)
+class StartProcess:
+    """After the commit, start a task's process."""
+
+    inputs: TaskInputs
+    run: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class UpdateProcess:
+    """After the commit, stop a task's process, or tell it which of the step's tasks have ended."""
+
+    key: TaskKey
+    stop: bool
+    partners_ended: list[Seat]
+
+
+Effect = RunCommand | ReportState | WindUp | AdmitJobs | StartProcess | UpdateProcess
+
+
+def pending(store: Store) -> deque[Effect]:
+    """The effects that the current transaction has yet to carry out."""
+    effects: deque[Effect] | None = store.db.transaction.cache.get(Effect)
+    assert effects is not None, "a handler must run inside Dispatcher.write()"
+    return effects
+
+
+def emit(store: Store, effect: Effect) -> None:
+    pending(store).append(effect)

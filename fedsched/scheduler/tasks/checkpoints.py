@@ -1,0 +1,36 @@
+"""Finds a task's checkpoints on disk, and hands one on to the task's next version."""
+
+from pathlib import Path
+
+from fedsched.core.errors import Invalid
+from fedsched.db.models import Task
+from fedsched.operation.files import share
+from fedsched.operation.store import Store
+
+VERSIONS_SEARCHED_MAX = 1000
+
+
+def _resume_file(store: Store, task: Task) -> Path | None:
+    versions = range(task.version, max(-1, task.version - VERSIONS_SEARCHED_MAX), -1)
+    files = (store.data.checkpoints(task.key._replace(version=v)) / str(task.resume_at) for v in versions)
+    return next((file for file in files if file.exists()), None)
+
+
+def carry_over(store: Store, task: Task) -> None:
+    """Each version has a folder of its own, so what an older one saved later, or still saves, is never read."""
+    if task.resume_at is None:
+        return
+    if (file := _resume_file(store, task)) is None:
+        raise Invalid(f"its checkpoint {task.resume_at} is gone from the disk")
+    if file.parent != (folder := store.data.checkpoints(task.key)):
+        share(file, folder / file.name)
+        store.remove_after_commit(file.parent)
+
+
+def saved(store: Store, task: Task) -> list[int]:
+    """The numbers of the checkpoints that the task's next version could resume at."""
+    if task.started_ms is None:
+        return [task.resume_at] if task.resume_at is not None and _resume_file(store, task) else []
+    folder = store.data.checkpoints(task.key)
+    names = [file.name for file in folder.iterdir()] if folder.exists() else []
+    return sorted(int(name) for name in names if name.isdecimal() and int(name) < 2**31)
