@@ -190,3 +190,11 @@ def test_the_readmes_table_reaches_every_page():
 def test_every_excuse_is_still_needed():
     for name, sections in NOT_RUN.items():
         assert set(sections) <= {"*"} | {block.section for block in PAGES[name].blocks}, name
+
+
+def test_the_architecture_page_names_functions_that_exist():
+    places = re.findall(r"`([\w/]+\.py): (\w+)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(places) > 30
+    assert [
+        (f, name) for f, name in places if f"def {name}(" not in (ROOT / "fedsched" / f).read_text()
+    ] == []
