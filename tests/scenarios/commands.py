@@ -67,7 +67,7 @@ class Commands:
         return next(node for node in self.world.sites[party].nodes if node.responsive)
 
     def _services(self, party):
-        return self._node(party).party
+        return self._node(party).services
 
     def do_submit(self, job, *parties, lines, **keys):
         steps = {name: _step(**options) for (name,), options in lines}
