@@ -17,6 +17,8 @@ DEFAULT_HOME = "~/.fedsched"
 
 @dataclass(frozen=True)
 class Home:
+    """Names the files in a party's folder, and reads the settings that a client needs."""
+
     root: Path
 
     @classmethod
@@ -103,7 +105,7 @@ def default_listen(url: str, outbound_only: bool = False) -> str:
 
 @dataclass(frozen=True)
 class DataFolder:
-    """Where files go. The database holds paths relative to `root`, so the folder can be moved."""
+    """Names the paths in the data folder. The database holds them relative to `root`, so it can be moved."""
 
     root: Path
 

@@ -10,6 +10,8 @@ from fedsched.settings import Settings
 
 
 class _JsonLines(logging.Formatter):
+    """Formats a record as one line of JSON."""
+
     def __init__(self, party_id: str) -> None:
         super().__init__()
         self._party_id = party_id
@@ -30,6 +32,8 @@ class _JsonLines(logging.Formatter):
 
 
 class _Text(logging.Formatter):
+    """Formats a record as one line for a terminal."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         job = f"[{job_id}] " if (job_id := getattr(record, "job_id", None)) else ""
         line = f"{rfc3339(int(record.created * 1000))} {record.levelname} {job}{record.message.strip()}"

@@ -66,7 +66,7 @@ def run(
     shared = {name: table for name, table in (tables or {}).items() if isinstance(table, pa.Table)}
     placed = {place: named for place, named in (tables or {}).items() if place not in shared}
     with tempfile.TemporaryDirectory(prefix="fedsched-", ignore_cleanup_errors=True) as root:
-        orders = {}
+        tasks = {}
         for seat in seats:
             key = TaskKey("test", component.declared.name, 0, *seat)
             data = DataFolder(Path(root, *seat))
@@ -76,7 +76,7 @@ def run(
             wired = {name: value for named in _for(seat, inputs) for name, value in named.items()}
             stored = {name: table for named in (shared, *_for(seat, placed)) for name, table in named.items()}
             model = [None, *_for(seat, models)][-1]
-            orders[seat] = TaskInputs(
+            tasks[seat] = TaskInputs(
                 key=key,
                 component=component.declared.name,
                 parameters=given,
@@ -92,7 +92,7 @@ def run(
                 predicting=models is not None,
                 model=None if model is None else _file(model, root, as_model=True),
             )
-        return _Step(orders, on_message).run(component)
+        return _Servers(tasks, on_message).run(component)
 
 
 def _for(seat: Seat, by_place: Mapping[Any, Any] | None) -> list[Any]:
@@ -114,14 +114,14 @@ def _file(value: Any, root: str, *, as_model: bool = False) -> Path:
     return path
 
 
-class _Step:
+class _Servers:
     """Stands in for the parties' servers."""
 
-    def __init__(self, orders: dict[Seat, TaskInputs], on_message: _Observer | None) -> None:
-        self.orders = orders
+    def __init__(self, tasks: dict[Seat, TaskInputs], on_message: _Observer | None) -> None:
+        self.tasks = tasks
         self.on_message = on_message
         self.changed = threading.Condition()
-        self.results = {seat: Result() for seat in orders}
+        self.results = {seat: Result() for seat in tasks}
         self.ended: set[Seat] = set()
         self.waiting: set[Seat] = set()
         self.woken: set[Seat] = set()
@@ -131,13 +131,13 @@ class _Step:
     def run(self, component: Component) -> dict[tuple[str, str], Result]:
         threads = [
             threading.Thread(target=self._run_task, args=(component, seat), daemon=True)
-            for seat in self.orders
+            for seat in self.tasks
         ]
         self._known_threads = {*threads, *threading.enumerate()}
         for thread in threads:
             thread.start()
         with self.changed:
-            self.changed.wait_for(lambda: self.failures or len(self.ended) == len(self.orders))
+            self.changed.wait_for(lambda: self.failures or len(self.ended) == len(self.tasks))
         deadline_s = time.monotonic() + _GRACE_S
         for thread in threads:
             thread.join(max(0, deadline_s - time.monotonic()))
@@ -147,61 +147,64 @@ class _Step:
 
     def is_deadlocked(self) -> bool:
         """A thread that a component started may yet send, so then it cannot be told."""
-        all_wait = self.waiting - self.woken == self.orders.keys() - self.ended
+        all_wait = self.waiting - self.woken == self.tasks.keys() - self.ended
         return all_wait and self._known_threads.issuperset(threading.enumerate())
 
     def _run_task(self, component: Component, seat: Seat) -> None:
-        order, result, made = self.orders[seat], self.results[seat], Results()
+        task, result = self.tasks[seat], self.results[seat]
+        made = Results(task)
         try:
-            execute(order, lambda: component, _ThreadLink(self, seat), made)
+            execute(task, lambda: component, _ThreadLink(self, seat), made)
             result.summary = made.summary
             for name, output in made.outputs.items():
                 if name == MODEL_OUTPUT:
-                    result.model = codec.load(order.folder / output.file)
+                    result.model = codec.load(task.folder / output.file)
                 else:
-                    result.outputs[name] = read_table(order.folder / output.file)
+                    result.outputs[name] = read_table(task.folder / output.file)
         except BaseException as error:
             error.add_note(f"In the task of the {seat.role} at party {seat.party_id}.")
             self.failures.append(error)
         with self.changed:
             self.ended.add(seat)
-            self.woken.update(self.orders)
+            self.woken.update(self.tasks)
             self.changed.notify_all()
 
 
 @dataclass
 class _ThreadLink:
-    step: _Step
+    """A task's `Link` to the other threads of the test."""
+
+    servers: _Servers
     seat: Seat
 
     def send(self, to: Seat, name: str, number: int, serial: int) -> None:
-        step = self.step
-        file = outgoing_file(step.orders[self.seat].mailbox, serial)
-        with step.changed:
-            if step.on_message:
-                step.on_message(self.seat, to, name, codec.load(file))
-            Mailbox(step.orders[to].mailbox).move_in(self.seat, name, number, file)
-            step.woken.add(to)
-            step.changed.notify_all()
+        servers = self.servers
+        file = outgoing_file(servers.tasks[self.seat].mailbox, serial)
+        with servers.changed:
+            if servers.on_message:
+                servers.on_message(self.seat, to, name, codec.load(file))
+            Mailbox(servers.tasks[to].mailbox).move_in(self.seat, name, number, file)
+            servers.woken.add(to)
+            servers.changed.notify_all()
 
     def progress(self, fraction: float) -> None:
         pass
 
     def metric(self, metric: Metric) -> None:
-        self.step.results[self.seat].metrics.append(metric)
+        self.servers.results[self.seat].metrics.append(metric)
 
     def wait(self) -> Collection[Seat]:
-        step = self.step
-        with step.changed:
-            step.waiting.add(self.seat)
+        servers = self.servers
+        with servers.changed:
+            servers.waiting.add(self.seat)
             try:
-                while self.seat not in step.woken:
-                    if step.failures:
+                while self.seat not in servers.woken:
+                    if servers.failures:
                         raise StepError("Another task has failed.")
-                    if step.is_deadlocked():
+                    if servers.is_deadlocked():
                         raise StepError("Deadlock: every task that has not ended waits in recv.")
-                    step.changed.wait()
+                    servers.changed.wait()
             finally:
-                step.waiting.discard(self.seat)
-            step.woken.discard(self.seat)
-            return frozenset(step.ended)
+                servers.waiting.discard(self.seat)
+            servers.woken.discard(self.seat)
+            return frozenset(servers.ended)

@@ -1,4 +1,4 @@
-"""The role that each of the users' endpoints needs. One that is not listed is for admins alone."""
+"""Lists the role that each user endpoint needs. One that is not listed is for admins alone."""
 
 from types import MappingProxyType
 

@@ -46,7 +46,7 @@ from fedsched.db.models import Party
 
 log = logging.getLogger(__name__)
 
-_OPEN = (openapi.blueprint.name, dashboard.entrance.name)
+_OPEN = (openapi.blueprint.name, dashboard.public.name)
 _STATUSES = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -82,7 +82,7 @@ def create_app(served: Node) -> Flask:
     app.register_api(flow.blueprint)
     app.register_blueprint(flow_routes.blueprint)
     app.register_blueprint(openapi.blueprint)
-    app.register_blueprint(dashboard.entrance)
+    app.register_blueprint(dashboard.public)
     app.register_blueprint(dashboard.blueprint)
     app.teardown_request(sessions.release)
     app.add_url_rule("/healthz", view_func=_healthz)

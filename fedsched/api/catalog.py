@@ -1,10 +1,10 @@
-"""The components and tables that one party shows another: the question, and the answer."""
+"""Routes that show a peer this party's components and tables, and that ask a peer for its own."""
 
 from flask import Blueprint, Response
-from pydantic import BaseModel
 
 from fedsched.api import peer_auth, user_auth
 from fedsched.api.node import services
+from fedsched.api.v1.peers import PeerPath
 from fedsched.core.errors import Unavailable
 from fedsched.core.protocol.encoding import done, parse
 from fedsched.scheduler.sharing.catalog import CATALOG_PATH, PeerCatalog
@@ -14,10 +14,6 @@ for_peers = Blueprint("peer_catalog", __name__)
 for_users = user_auth.routes("catalog")
 
 
-class Asked(BaseModel):
-    party_id: str
-
-
 @for_peers.post(CATALOG_PATH)
 def show_catalog() -> Response:
     peer_auth.verified_body()
@@ -25,7 +21,7 @@ def show_catalog() -> Response:
 
 
 @for_users.get("/peers/<party_id>/catalog", responses={200: PeerCatalog})
-def peer_catalog(path: Asked) -> Response:
+def peer_catalog(path: PeerPath) -> Response:
     """The components and tables that a peer has agreed to show this party."""
     peer = services().peers.require(path.party_id).party_id
     try:

@@ -21,7 +21,7 @@ from fedsched.operation.views.recent_tasks import recent_tasks
 from fedsched.scheduler.tasks.storage_usage import stored_items
 
 # These say nothing of the party, so they need no token.
-entrance = Blueprint("entrance", __name__)
+public = Blueprint("public", __name__)
 blueprint = Blueprint("dashboard", __name__, url_prefix="/ui")
 
 WAIT_S = 20
@@ -45,12 +45,14 @@ _TYPES = MappingProxyType(
 )
 
 
-class Credentials(BaseModel):
+class SignIn(BaseModel):
+    """A sign-in's body: a token, or the code of a one-time link."""
+
     token: str = ""
     code: str = ""
 
 
-@entrance.get("/")
+@public.get("/")
 def page() -> AnyResponse:
     # The page's addresses are relative, which holds behind any proxy as long as its own ends in a slash.
     if request.script_root and not request.environ["RAW_URI"].partition("?")[0].endswith("/"):
@@ -58,7 +60,7 @@ def page() -> AnyResponse:
     return static("index.html")
 
 
-@entrance.get("/ui/static/<path:file>")
+@public.get("/ui/static/<path:file>")
 def static(file: str) -> Response:
     kind = _TYPES.get(PurePosixPath(file).suffix, "text/plain")
     response = send_from_directory(str(files("fedsched") / "web"), file, mimetype=kind)
@@ -72,14 +74,14 @@ def static(file: str) -> Response:
     return response
 
 
-@entrance.post("/ui/session")
+@public.post("/ui/session")
 def sign_in() -> Response:
     # No form on another site can send this type.
     if not request.is_json:
         raise Invalid("A sign-in must be sent as JSON.")
     if not 0 < (request.content_length or 0) <= _SIGN_IN_BYTES_MAX:
         raise Invalid("That is not the length of a token.", "Copy it again.")
-    given = parse(Credentials, user_auth.json_body())
+    given = parse(SignIn, user_auth.json_body())
     if not given.code:
         user = user_auth.token_holder(given.token.strip())
     elif (found := node().sign_ins.redeem(given.code)) is not None:

@@ -22,9 +22,8 @@ def accept_prefix(app: Flask, settings: Settings) -> None:
         path, method = environ["PATH_INFO"], environ["REQUEST_METHOD"]
         if f"{path}/".startswith(f"{prefix}/") and FETCHED_FROM not in environ:
             routes, rest = app.url_map.bind(""), path.removeprefix(prefix) or "/"
-            if routes.test(rest, method) or not routes.test(
-                path, method
-            ):  # The prefix may be /api or /party.
+            # The prefix may be /api or /party.
+            if routes.test(rest, method) or not routes.test(path, method):
                 environ.update(SCRIPT_NAME=prefix, PATH_INFO=rest)
         return inner(environ, start_response)
 

@@ -29,13 +29,15 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 
 
 class _Gauges(Collector):
+    """Reads the party's state as gauges, for one scrape."""
+
     def __init__(self, served: Services) -> None:
-        self._party = served
+        self._services = served
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        store = self._party.store
+        store = self._services.store
         with store.db.read():
-            now, used = workload.measure(store), self._party.cores.used().total()
+            now, used = workload.measure(store), self._services.cores.used().total()
         info = GaugeMetricFamily("fedsched_info", "The party and its release.", labels=["party", "version"])
         info.add_metric([store.party_id, RELEASE], 1)
         yield info
@@ -53,7 +55,7 @@ class _Gauges(Collector):
         # A link that this node has not used yet is neither up nor down.
         links = {
             peer: link
-            for peer, link in self._party.links.by_peer.copy().items()
+            for peer, link in self._services.links.by_peer.copy().items()
             if peer in now.outbox_commands
         }
         trips = {peer: link.round_trip_s for peer, link in links.items() if link.round_trip_s is not None}

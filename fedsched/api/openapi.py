@@ -1,4 +1,4 @@
-"""The API's description of itself. It says nothing of this party, so browsers and editors need no token."""
+"""Serves the OpenAPI document and its reference page. They say nothing of this party, so they need no token."""
 
 from copy import deepcopy
 from importlib.resources import files
@@ -9,7 +9,7 @@ from flask import Blueprint, Response, current_app, jsonify, send_from_directory
 from fedsched.api.user_auth import PREFIX
 from fedsched.core.jobfile.schema import job_file_schema
 
-blueprint = Blueprint("reference", __name__, url_prefix=PREFIX)
+blueprint = Blueprint("openapi", __name__, url_prefix=PREFIX)
 
 _PROBLEM = {
     "description": "A refusal, as RFC 9457 has it.",

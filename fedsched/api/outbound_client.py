@@ -1,4 +1,4 @@
-"""A party with no inbound port: it fetches its peers' requests, and passes them through its own gate."""
+"""Fetches peers' requests for a party with no inbound port, and serves them through its own routes."""
 
 import base64
 import hashlib
@@ -32,17 +32,19 @@ PEERS_REREAD_S = 5.0
 THREADS_PER_KIND = 16
 
 
-class Fetcher:
+class OutboundClient:
+    """Keeps a long poll open to each node of each peer that has an address."""
+
     def __init__(self, app: Flask, served: Node, node_name: str) -> None:
         self.app = app
         self.services = served.services
         self.transport = served.transport
         self.name = hashlib.sha256(node_name.encode()).hexdigest()[:16]
-        self._lines: dict[str, set[str]] = {}  # By peer: its nodes to which a request is held open.
+        self._polls: dict[str, set[str]] = {}  # By peer: its nodes to which a request is held open.
         self._lock = threading.Lock()
 
     def start(self) -> None:
-        threading.Thread(target=self._follow_peers, name="fetcher", daemon=True).start()
+        threading.Thread(target=self._follow_peers, name="outbound-client", daemon=True).start()
 
     def _follow_peers(self) -> None:
         with self.services.store.signals.watching(PEERS) as changed:
@@ -50,31 +52,31 @@ class Fetcher:
                 changed.clear()
                 try:
                     for peer in self.services.peers.all():
-                        if peer.url and not self._lines.get(peer.party_id):
-                            self.open_lines(peer.party_id, [""])  # Any node says which there are.
+                        if peer.url and not self._polls.get(peer.party_id):
+                            self.start_polls(peer.party_id, [""])  # Any node says which there are.
                 except FedschedError as error:
                     log.warning("The peers to fetch from cannot be read: %s", error)
                 changed.wait(PEERS_REREAD_S)
 
-    def open_lines(self, peer: str, nodes: list[str]) -> None:
+    def start_polls(self, peer: str, nodes: list[str]) -> None:
         with self._lock:
-            lines = self._lines.setdefault(peer, set())
-            for node in set(nodes) - lines:
-                lines.add(node)
+            polls = self._polls.setdefault(peer, set())
+            for node in set(nodes) - polls:
+                polls.add(node)
                 threading.Thread(
-                    target=self._keep, args=(peer, node), name=f"fetch-{peer}", daemon=True
+                    target=self._poll, args=(peer, node), name=f"fetch-{peer}", daemon=True
                 ).start()
 
-    def _keep(self, peer: str, node: str) -> None:
+    def _poll(self, peer: str, node: str) -> None:
         try:
-            _Line(self, peer, node).run()
+            _LongPoll(self, peer, node).run()
         finally:
             with self._lock:
-                self._lines[peer].discard(node)
+                self._polls[peer].discard(node)
 
 
 class _Download:
-    """A body that breaks off is this party's trouble, and no fault of the request: the peer sends it again."""
+    """Reads a fetched body. If it breaks off, the request is not refused, so the peer sends it again."""
 
     def __init__(self, response: BaseHTTPResponse) -> None:
         self._response = response
@@ -86,24 +88,24 @@ class _Download:
             raise Unavailable("A fetched request broke off, and will come again.") from None
 
 
-class _Line:
-    """The request held open to one node of one peer."""
+class _LongPoll:
+    """Fetches requests from one node of one peer, serves them, and sends back the answers."""
 
-    def __init__(self, fetcher: Fetcher, peer: str, node: str) -> None:
-        self._fetcher = fetcher
-        self._transport = fetcher.transport
-        self._timeout_s = fetcher.services.store.settings.request_timeout
+    def __init__(self, client: OutboundClient, peer: str, node: str) -> None:
+        self._client = client
+        self._transport = client.transport
+        self._timeout_s = client.services.store.settings.request_timeout
         self._peer = peer
         self._node = node
         self._in_hand: set[str] = set()
 
     def run(self) -> None:
-        fetcher, pause_s, said = self._fetcher, RETRY_FIRST_S, None
+        client, pause_s, said = self._client, RETRY_FIRST_S, None
         # Large bodies have threads of their own, so that a command never waits behind one.
         with ThreadPoolExecutor(THREADS_PER_KIND) as small, ThreadPoolExecutor(THREADS_PER_KIND) as large:
-            while not fetcher.services.store.signals.closed:
+            while not client.services.store.signals.closed:
                 try:
-                    if (peer := fetcher.services.peers.get(self._peer)) is None or not peer.url:
+                    if (peer := client.services.peers.get(self._peer)) is None or not peer.url:
                         return
                     fetched = self._fetch()
                 except (LinkError, FedschedError) as error:
@@ -117,12 +119,12 @@ class _Line:
                 for parcel in fetched.parcels[: outbound_only.IN_HAND_MAX - len(self._in_hand)]:
                     self._in_hand.add(parcel.id)
                     (large if parcel.body is None else small).submit(self._serve, parcel)
-                fetcher.open_lines(self._peer, fetched.nodes)
+                client.start_polls(self._peer, fetched.nodes)
                 if self._node not in fetched.nodes:
                     return
 
     def _fetch(self) -> Fetched:
-        body = Fetch(fetcher=self._fetcher.name, in_hand=list(self._in_hand)).model_dump_json().encode()
+        body = Fetch(fetcher=self._client.name, in_hand=list(self._in_hand)).model_dump_json().encode()
         timeout_s, query = outbound_only.HOLD_S + self._timeout_s, urlencode({"node": self._node})
         return parse(
             Fetched, self._transport.call(self._peer, outbound_only.FETCH_PATH, timeout_s, body, query).data
@@ -151,6 +153,6 @@ class _Line:
         environ = create_environ(method="POST", headers=parcel.headers)
         environ.update(PATH_INFO=parcel.path, QUERY_STRING=parcel.query, CONTENT_LENGTH=str(parcel.size))
         environ.update({"wsgi.input": body, FETCHED_FROM: self._peer})
-        content, status, headers = run_wsgi_app(self._fetcher.app, environ, buffered=True)
+        content, status, headers = run_wsgi_app(self._client.app, environ, buffered=True)
         head = AnswerHead(status=int(status[:3]), headers={name.lower(): value for name, value in headers})
         return b"".join([head.model_dump_json().encode(), b"\n", *content])

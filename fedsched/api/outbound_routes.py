@@ -8,8 +8,8 @@ from flask import Blueprint, Response, request
 from werkzeug.exceptions import TooManyRequests
 
 from fedsched.api.node import CHUNK_BYTES, node, services
-from fedsched.api.peer_auth import respond, sender, verified_body, verified_chunks
-from fedsched.core.errors import Forbidden, TooLarge, Unavailable
+from fedsched.api.peer_auth import respond, sender, verified_body
+from fedsched.core.errors import Forbidden, Unavailable
 from fedsched.core.protocol.encoding import done, parse
 from fedsched.db.models import Node
 from fedsched.home import certificate_fingerprint
@@ -69,18 +69,9 @@ def answer() -> Response:
 
 
 def _read_answer() -> Answer:
-    first_line, _, content = _long_body().partition(b"\n")
+    first_line, _, content = verified_body(REPLY_BYTES_MAX).partition(b"\n")
     head = parse(AnswerHead, first_line)
     return Answer(head.status, head.headers, content)
-
-
-def _long_body() -> bytes:
-    received = bytearray()
-    for chunk in verified_chunks():
-        received += chunk
-        if len(received) > REPLY_BYTES_MAX:
-            raise TooLarge(f"An answer may have at most {REPLY_BYTES_MAX >> 20} MiB.")
-    return bytes(received)
 
 
 def _blocks(file: Path) -> Iterator[bytes]:
@@ -111,7 +102,7 @@ def _pass_on(address: str) -> Response:
         reply = pool.urlopen(
             "POST",
             request.full_path,
-            _long_body() if request.path == outbound_only.ANSWER_PATH else verified_body(),
+            verified_body(REPLY_BYTES_MAX) if request.path == outbound_only.ANSWER_PATH else verified_body(),
             {name: value for name, value in request.headers.items() if name.lower().startswith(_PASSED_ON)},
             retries=False,
             preload_content=False,

@@ -1,4 +1,4 @@
-"""What every route between parties has in common: a signature on the way in and on the way out."""
+"""Checks the signature of a peer's request, and signs the reply."""
 
 import hashlib
 import logging
@@ -76,15 +76,15 @@ def verified_chunks() -> Iterator[bytes]:
         raise Unauthenticated("the request's body is not the one that was signed")
 
 
-def verified_body() -> bytes:
-    body = bytearray()
-    for chunk in verified_chunks() if (request.content_length or 0) <= COMMAND_BYTES_MAX else ():
+def verified_body(bytes_max: int = COMMAND_BYTES_MAX) -> bytes:
+    body, announced = bytearray(), request.content_length or 0
+    for chunk in verified_chunks() if announced <= bytes_max else ():
         body += chunk
-        if len(body) > COMMAND_BYTES_MAX:
+        if len(body) > bytes_max:
             break
-    if max(len(body), request.content_length or 0) > COMMAND_BYTES_MAX:
+    if max(len(body), announced) > bytes_max:
         raise TooLarge(
-            f"A request to party {node().identity.party_id} may have at most {COMMAND_BYTES_MAX >> 20} MiB."
+            f"A request to party {node().identity.party_id} may have at most {bytes_max >> 20} MiB."
         )
     return bytes(body)
 

@@ -1,4 +1,4 @@
-"""How a browser shows who it is: a cookie, together with a header that only the dashboard's origin knows.
+"""Authenticates a dashboard session by a cookie, together with a header that only its origin knows.
 
 Browsers send a cookie to every port of a host, and with requests that other sites cause. So the cookie is
 worth nothing without the header, whose value the page keeps in its origin's own storage; and a script that

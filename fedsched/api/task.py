@@ -25,7 +25,7 @@ Label = Annotated[str, Field(min_length=1, max_length=NAME_LENGTH_MAX)]
 
 
 class MessageAddress(BaseModel):
-    """The task does the counting, so a request may be repeated, and may go to any node."""
+    """Names one message. The task numbers them, so a request may be repeated, and may go to any node."""
 
     name: Label
     number: Count
@@ -35,12 +35,16 @@ class MessageAddress(BaseModel):
 
 
 class NewMetric(BaseModel):
+    """A number that the task reports."""
+
     name: Label
     value: float
     iteration: int | None = Field(default=None, gt=-(2**63), lt=2**63)
 
 
 class Progress(BaseModel):
+    """How far the task has come."""
+
     fraction: float = Field(ge=0, le=1)
 
 

@@ -1,4 +1,4 @@
-"""What every route for this party's users has in common: a token on the way in, RFC 9457 on the way out."""
+"""Checks a user's token and role, reads the body, and formats replies and errors."""
 
 import hmac
 import json
@@ -27,6 +27,8 @@ BODY_BYTES_MAX = 16 * 2**20
 
 
 class Problem(BaseModel):
+    """An error reply, as RFC 9457 has it."""
+
     type: str = "about:blank"
     title: str
     status: int
@@ -37,6 +39,8 @@ class Problem(BaseModel):
 
 
 class Query(BaseModel):
+    """The base of query parameters, which caches their schema."""
+
     @classmethod
     @cache
     def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:  # type: ignore[override]

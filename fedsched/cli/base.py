@@ -1,8 +1,10 @@
 """What all commands share: the four global options, examples in the help, and exit statuses."""
 
 import sys
+from collections.abc import Callable
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -16,11 +18,15 @@ if TYPE_CHECKING:
     from fedsched.client.files import File
 
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 # Whoever opens the file says what is wrong with it, so click checks nothing.
 PATH = click.Path(readable=False)
 
 
 class Exit(IntEnum):
+    """The exit statuses other than success and wrong usage."""
+
     REFUSED = 1
     UNREACHABLE = 75
     TIMED_OUT = 124
@@ -87,20 +93,23 @@ class Command(click.Command):
         try:
             return super().invoke(ctx)
         except FedschedError as error:
+            from fedsched.client import Unreachable
+
             click.echo(printable(f"Error: {error.message}\n{error.hint}".strip(), lines=True), err=True)
-            ctx.exit(Exit.UNREACHABLE if _is_unreachable(error) else Exit.REFUSED)
+            ctx.exit(Exit.UNREACHABLE if isinstance(error, Unreachable) else Exit.REFUSED)
         except KeyboardInterrupt:
             ctx.exit(Exit.INTERRUPTED)
 
 
 class Group(Command, click.Group):
+    """A group whose commands take the global options too."""
+
     command_class = Command
 
 
-def _is_unreachable(error: FedschedError) -> bool:
-    from fedsched.client import Unreachable
-
-    return isinstance(error, Unreachable)
+def stacked(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    """Several options as one decorator, in the order of the help."""
+    return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
 def seconds(_context: click.Context, _option: click.Parameter, value: str | None) -> float | None:

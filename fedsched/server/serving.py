@@ -21,7 +21,7 @@ from gunicorn.workers.gthread import ThreadWorker
 from fedsched import logs
 from fedsched.api.app import create_app
 from fedsched.api.node import THREADS, Node
-from fedsched.api.outbound_client import Fetcher
+from fedsched.api.outbound_client import OutboundClient
 from fedsched.core.errors import Conflict, FedschedError, Unavailable
 from fedsched.db import schema
 from fedsched.db.connections import Target
@@ -164,7 +164,7 @@ class _Gunicorn(BaseApplication):
             app = create_app(self.node)
             self.node.daemon.start()
             if self._settings.outbound_only:
-                Fetcher(app, self.node, node_name(self._home)).start()
+                OutboundClient(app, self.node, node_name(self._home)).start()
         except FedschedError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.

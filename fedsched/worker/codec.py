@@ -34,7 +34,7 @@ _ARRAY_KINDS = "biufcSUMm"
 
 
 class CodecError(StepError, ValueError):
-    """Its text names types, never values."""
+    """A value cannot be written or read. The text names types, never values."""
 
 
 def dump(value: Any, file: BinaryIO | Path) -> None:
@@ -64,6 +64,8 @@ def _to_bytes(number: int) -> bytes:
 
 
 class _Writer:
+    """Writes a value's buffers to a file, and builds its outline."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._start = file.tell()
@@ -190,6 +192,8 @@ def _may_be_compressed(message: Any) -> bool:
 
 
 class _Reader:
+    """Turns each tag of an outline back into its value, from the next buffers."""
+
     def __init__(self, data: memoryview) -> None:
         self._data = data
         self._position = len(MAGIC) + 1

@@ -1,5 +1,7 @@
-"""What the scheduler asks of an engine, and what the engine tells it back."""
+"""The interface between the scheduler and the engines that run its tasks."""
 
+import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +9,8 @@ from typing import Any, Protocol
 
 from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,14 @@ class TaskInputs:
     model: Path | None = None
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.
     memory_bytes: int | None = None  # The most that its processes and objects may hold together.
-    make_pool: Callable[..., Any] | None = None  # An engine's own `pool.MakePool`. It must pickle.
+    # Makes an engine's own `Pool` from the task's cores and a callback for each call's span. It must pickle.
+    make_pool: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A number that a task reported."""
+
     name: str
     value: float
     iteration: int | None = None
@@ -43,6 +50,8 @@ class Metric:
 
 @dataclass(frozen=True)
 class Span:
+    """A timed part of a task."""
+
     name: str
     start_ns: int  # Since the epoch.
     duration_ns: int | None  # None while it is open.
@@ -57,6 +66,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Output:
+    """A table or model that a task saved."""
+
     file: str  # Its name in the task's folder. Synced to disk, and never changed again.
     rows: int | None = None  # None for the model.
     columns: list[dict[str, str]] = field(default_factory=list)  # Each has `name` and `type`.
@@ -77,7 +88,7 @@ class Outcome:
 
 
 class TaskListener(Protocol):
-    """Called from the engine's own threads, in order for any one task."""
+    """Receives a task's events, in order, on the engine's own threads."""
 
     def on_send(self, key: TaskKey, to: Seat, name: str, number: int, file: Path) -> None:
         """Deliver `file` and then delete it. `number` counts from 0 for each name and receiver."""
@@ -90,7 +101,7 @@ class TaskListener(Protocol):
 
 
 class Engine(Protocol):
-    """Every method may be called from any thread. Only `catalog`, `check` and `close` may block."""
+    """Lists components and runs tasks. It is thread-safe, and only `catalog`, `check` and `close` may block."""
 
     def catalog(self) -> Catalog:
         """The components installed now. Cheap unless a component file has changed."""
@@ -98,7 +109,7 @@ class Engine(Protocol):
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         """For each component name, role and parameters, what is wrong with them."""
 
-    def start(self, order: TaskInputs, listener: TaskListener) -> None: ...
+    def start(self, inputs: TaskInputs, listener: TaskListener) -> None: ...
 
     def stop(self, key: TaskKey) -> None:
         """TERM, a grace period, then KILL, for the task's whole tree. Unknown tasks are ignored."""
@@ -111,3 +122,31 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Ends every task, as lost, and returns when no process is left."""
+
+
+class TaskThreads:
+    """Gives each running task a thread, so that a listener that is slow for one task delays no other."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads: set[threading.Thread] = set()
+
+    def start(self, key: TaskKey, run: Callable[[], Outcome], listener: TaskListener) -> None:
+        def run_and_report() -> None:
+            try:
+                listener.on_exit(key, run())
+            except Exception:
+                log.exception("The end of %s could not be recorded.", key)
+            with self._lock:
+                self._threads.remove(thread)
+
+        thread = threading.Thread(target=run_and_report, name=f"task-{key.step}", daemon=True)
+        with self._lock:
+            thread.start()
+            self._threads.add(thread)
+
+    def join(self) -> None:
+        with self._lock:
+            threads = self._threads - {threading.current_thread()}
+        for thread in threads:
+            thread.join()

@@ -21,8 +21,9 @@ def outgoing_file(mailbox: Path, serial: int) -> Path:
 
 @dataclass(frozen=True)
 class Mailbox:
-    """Nothing is synced to disk: a task dies with its server, and its next version has another mailbox.
+    """Stores one task's incoming messages in a folder.
 
+    Nothing is synced to disk: a task dies with its server, and its next version has another mailbox.
     A message that is stored again after it was read is never seen, because the task counts what it has read.
     """
 

@@ -216,7 +216,7 @@ class Party:
         return self.get("/status")["cores"]["used"]
 
     def task_processes(self):
-        """Everything below the gunicorn worker's keeper and warm process."""
+        """Everything below the gunicorn worker's supervisor and fork server."""
         with suppress(psutil.NoSuchProcess):
             family = psutil.Process(self.process.pid).children(recursive=True)
             return [each for each in family[3:] if alive(each.pid)]

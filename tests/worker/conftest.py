@@ -20,7 +20,7 @@ def ray_address(request):
 
 @pytest.fixture(scope="session" if ray_cluster.inside() else "module")
 def rig(tmp_path_factory, ray_address):
-    """Shared, since a warm process takes a second to start."""
+    """Shared, since a fork server takes a second to start."""
     rig = Rig(tmp_path_factory.mktemp("rig"), ray_address=ray_address)
     yield rig
     rig.engine.close()

@@ -21,5 +21,5 @@ FAMILY = """
 def start_family(rig, **parameters):
     rig.install("family.py", FAMILY)
     key = rig.start("family", parameters)
-    *pids, warm = json.loads(until(lambda: rig.log(key).endswith("\n") and rig.log(key)))
-    return key, pids, warm
+    *pids, fork_server = json.loads(until(lambda: rig.log(key).endswith("\n") and rig.log(key)))
+    return key, pids, fork_server

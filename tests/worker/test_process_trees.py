@@ -35,7 +35,7 @@ def test_no_descendant_outlives_its_task(rig, then):
 def test_a_stubborn_tree_has_its_grace_and_delays_no_other(own_rig):
     rig = own_rig(grace_s=600)
     slow, slow_pids, _ = start_family(rig, then="signal.signal(15, signal.SIG_DFL); time.sleep(120)")
-    quick, quick_pids, warm = start_family(rig, stubborn=False)
+    quick, quick_pids, fork_server = start_family(rig, stubborn=False)
     rig.engine.stop(slow)
     until(lambda: not alive(slow_pids[2:]))
     rig.engine.stop(quick)
@@ -45,7 +45,7 @@ def test_a_stubborn_tree_has_its_grace_and_delays_no_other(own_rig):
 
     rig.engine.close()
     assert rig.outcomes[slow].result(0).lost
-    assert not alive([*slow_pids, warm])
+    assert not alive([*slow_pids, fork_server])
     assert rig.run("noop").lost
 
 
@@ -55,12 +55,12 @@ def test_a_task_can_be_stopped_while_the_engine_warms_up(own_rig):
     assert rig.outcome(key).error == "it was stopped before it began"
 
 
-@pytest.mark.parametrize("victim", ["warm process", "keeper"])
+@pytest.mark.parametrize("victim", ["fork server", "supervisor"])
 def test_tasks_are_lost_with_the_warm_process_and_it_comes_back(rig, victim):
-    key, pids, warm = start_family(rig)
-    os.kill(warm if victim == "warm process" else psutil.Process(warm).ppid(), signal.SIGKILL)
+    key, pids, fork_server = start_family(rig)
+    os.kill(fork_server if victim == "fork server" else psutil.Process(fork_server).ppid(), signal.SIGKILL)
     assert rig.outcome(key).lost
-    assert not alive([*pids, warm])
+    assert not alive([*pids, fork_server])
     assert rig.run("noop").error is None
 
 

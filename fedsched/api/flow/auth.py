@@ -1,4 +1,4 @@
-"""What every route for FATE's clients has in common: their signature on the way in, FATE's envelope on the way out."""
+"""Checks the signature of a request from FATE's clients, and wraps the reply in FATE's envelope."""
 
 import base64
 import hmac
@@ -35,7 +35,7 @@ Word = Annotated[str, StringConstraints(max_length=4096)]
 
 
 class Request(BaseModel):
-    """The clients send their local options too, and ids as numbers or as text."""
+    """The base of requests. The clients send their local options too, and ids as numbers or as text."""
 
     model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True, protected_namespaces=())
 

@@ -23,6 +23,8 @@ from fedsched.table_files.options import ReadOptions
 
 
 class Table(Request):
+    """Names a table."""
+
     namespace: Word
     table_name: Word = Field(validation_alias=AliasChoices("table_name", "name"))
 
@@ -34,6 +36,8 @@ class Table(Request):
 
 
 class Upload(Table):
+    """How to read and store an uploaded table."""
+
     head: bool = True
     id_delimiter: Word = ","
     drop: bool = False
@@ -43,6 +47,8 @@ class Upload(Table):
 
 
 class Download(Table):
+    """A table to write as CSV on the server."""
+
     delimiter: Word = ","
 
 

@@ -27,15 +27,21 @@ _CLIENTS_OWN = ("conf_path", "dsl_path", "local")
 
 
 class NewJob(Request):
+    """The DSL and conf of a job to submit."""
+
     dsl: dict[str, Any] = Field(default={}, validation_alias=AliasChoices("job_dsl", "dsl"))
     conf: dict[str, Any] = Field(validation_alias=AliasChoices("job_runtime_conf", "runtime_conf"))
 
 
 class OneJob(Request):
+    """Names a job."""
+
     job_id: Word
 
 
 class Rerun(OneJob):
+    """A job to run again, and from which step."""
+
     force: bool = False
     component_name: Word | list[Word] = Field(default=[])
 

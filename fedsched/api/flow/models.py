@@ -19,12 +19,16 @@ from fedsched.operation.files import measure
 
 
 class Model(Request):
+    """Names a model."""
+
     model_id: Word | None = None
     model_version: Word
     filename: Word | None = None
 
 
 class Deploy(Model):
+    """A model to deploy, and the steps that predict."""
+
     cpn_list: list[Word] = Field(default=[])
     dsl: str | dict[str, Any] | None = Field(
         default=None, validation_alias=AliasChoices("predict_dsl", "dsl")
@@ -33,6 +37,8 @@ class Deploy(Model):
 
 
 class Query(Model):
+    """A model to describe, and which fields to give."""
+
     role: Word | None = None
     party_id: Word | None = None
     query_filters: list[Word] = Field(default=[])

@@ -29,6 +29,8 @@ JOBS_MAX = 1000
 
 
 class Filter(Request):
+    """Selects job or task records."""
+
     job_id: Word | None = None
     role: Word | None = None
     party_id: Word | None = None
@@ -41,6 +43,8 @@ class Filter(Request):
 
 
 class Page(Filter):
+    """Selects one page of the filtered records."""
+
     limit: int = Field(default=0, ge=0)  # 0: all.
     page: int = Field(default=1, ge=1)
     order: Literal["asc", "desc"] | None = None

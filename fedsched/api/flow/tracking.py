@@ -8,7 +8,7 @@ from flask import Response, g
 
 from fedsched.api.flow import shapes
 from fedsched.api.flow.archives import archive
-from fedsched.api.flow.auth import Request, Word, asked, document, reply
+from fedsched.api.flow.auth import Word, asked, document, reply
 from fedsched.api.flow.jobs import OneJob
 from fedsched.api.node import services
 from fedsched.core.errors import Forbidden, NotFound
@@ -25,8 +25,9 @@ from fedsched.operation.access import audit
 from fedsched.operation.data.results import MetricView, SummaryView
 
 
-class Place(Request):
-    job_id: Word
+class OneTask(OneJob):
+    """Names a step of a job, in one role at one party."""
+
     role: Word
     party_id: Word
     component_name: Word
@@ -35,8 +36,8 @@ class Place(Request):
 
 
 @dataclass(frozen=True)
-class _Found:
-    """Another party's metrics and summaries are asked for there, and come only if it shows them."""
+class _Task:
+    """Reads a task's results. Another party's are asked for there, and come only if it shows them."""
 
     job: Job
     plan: Plan
@@ -78,8 +79,8 @@ class _Found:
             raise Forbidden(message, f"Ask at party {self.seat.party_id}.")
 
 
-def _find(wanted: Place | None = None) -> _Found:
-    wanted = wanted or asked(Place)
+def _find(wanted: OneTask | None = None) -> _Task:
+    wanted = wanted or asked(OneTask)
     with services().store.db.read():
         job = services().jobs.find(wanted.job_id)
         services().results.steps(job, wanted.component_name)
@@ -87,7 +88,7 @@ def _find(wanted: Place | None = None) -> _Found:
     if wanted.party_id not in job.parties.get(wanted.role, ()):
         seats = ", ".join(f"{role} {member}" for role, members in job.parties.items() for member in members)
         raise NotFound(f"Job {job.job_id} has no {wanted.role} {wanted.party_id}.", f"It has: {seats}.")
-    return _Found(job, plan, wanted.component_name, Seat(wanted.role, wanted.party_id))
+    return _Task(job, plan, wanted.component_name, Seat(wanted.role, wanted.party_id))
 
 
 def steps() -> Response:
@@ -113,13 +114,13 @@ def metric_names() -> Response:
 
 
 def summary() -> Response:
-    wanted = asked(Place)
+    wanted = asked(OneTask)
     g.sends_file = wanted.filename is not None
     found = _find(wanted)
     return document(shapes.summary(found.plan.spec, found.step, found.summary()), wanted.filename)
 
 
-def _native_parameters(found: _Found) -> shapes.Record:
+def _native_parameters(found: _Task) -> shapes.Record:
     info = services().preflight.refresh().components.get(found.uses)
     values = found.plan.spec.parameters(found.step, *found.seat)
     if info is None:
@@ -155,7 +156,7 @@ def output_data() -> Response:
     from fedsched.api.flow.scores import as_csv
 
     g.sends_file = True
-    found, store = _find(wanted := asked(Place)), services().store
+    found, store = _find(wanted := asked(OneTask)), services().store
     found.require_own()
     members: dict[str, Iterable[bytes]] = {}
     # With no output, asking for the first one raises with the reason.

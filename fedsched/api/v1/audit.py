@@ -1,4 +1,4 @@
-"""The audit record."""
+"""Routes that list and verify the audit record."""
 
 from flask import Response
 from pydantic import Field
@@ -11,6 +11,8 @@ blueprint = routes("audit")
 
 
 class EntryChoice(Query):
+    """Filters the audit record."""
+
     job: str | None = Field(default=None, description="A full job id; deleted jobs keep their entries.")
     actor: str | None = None
     action: str | None = None
@@ -19,6 +21,8 @@ class EntryChoice(Query):
 
 
 class NotedHead(Query):
+    """What a verification must find in the record."""
+
     head: str | None = Field(default=None, max_length=64, description="A head hash that was noted earlier.")
 
 

@@ -1,4 +1,4 @@
-"""Tables as files."""
+"""Streams a table as a CSV or Parquet reply."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -15,6 +15,8 @@ TABLE_FILE: dict[str, Any] = {"description": "The table.", "content": {kind: {} 
 
 
 class Download(Query):
+    """The format of a downloaded table."""
+
     format: Literal["csv", "parquet"] = "csv"
     raw: bool = Field(
         default=False, description="Leave text that a spreadsheet would run as a formula unescaped."

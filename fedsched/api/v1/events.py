@@ -1,4 +1,4 @@
-"""Hearing of jobs: a stream to listen to, and webhooks to be called at."""
+"""Routes that report jobs' changes: an event stream, and webhooks."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,6 +22,8 @@ _STREAM: dict[str, Any] = {
 
 
 class Listening(Query):
+    """Which jobs to stream, and for how long."""
+
     job: str | None = Field(default=None, description="This job only. The stream then ends with it.")
     wait: float = Field(
         default=300, ge=0, le=300, description="Seconds until the stream ends; then ask again."
@@ -29,12 +31,16 @@ class Listening(Query):
 
 
 class NewWebhook(BaseModel):
+    """An address to call, and on which events."""
+
     url: str = Field(max_length=2000)
     events: list[webhooks.Event] = Field(default=list(get_args(webhooks.Event)), min_length=1)
     allow_plain_http: bool = False
 
 
 class WebhookPath(BaseModel):
+    """Names a webhook."""
+
     webhook_id: str
 
 

@@ -1,4 +1,4 @@
-"""The switch for FATE's own clients."""
+"""Routes that turn the API for FATE's clients on and off."""
 
 from flask import Response
 

@@ -1,4 +1,4 @@
-"""Submitting jobs, following them, and deciding over them."""
+"""Routes that submit, list, change and delete jobs."""
 
 import json
 from collections.abc import Callable
@@ -29,19 +29,27 @@ SETTLE_S = 0.5
 
 
 class JobPath(BaseModel):
+    """Names a job."""
+
     job: str = Field(description="A job's id, the start of one, or `last`.")
 
 
 class NewJob(JobSource):
+    """A job to submit."""
+
     idempotency_key: str | None = Field(default=None, description="The same as the header Idempotency-Key.")
 
 
 class Validated(BaseModel):
+    """The reply for a job that no party refused."""
+
     valid: bool = True
     notes: list[str]
 
 
 class Listing(Query):
+    """Filters and pages the list of jobs."""
+
     experiment: str | None = None
     status: Status | None = None
     partner: str | None = Field(default=None, description="A party that takes part.")
@@ -57,6 +65,8 @@ class Listing(Query):
 
 
 class Reading(Query):
+    """How much of a job to give, and what to wait for first."""
+
     detail: bool = False
     wait: float = Field(
         default=0, ge=0, le=60, description="Seconds to wait for `after` or `until_ended`, at most."
@@ -66,22 +76,30 @@ class Reading(Query):
 
 
 class Rerun(BaseModel):
+    """Where to run a job again from, and with which parameters."""
+
     from_step: str | None = None
     params: dict[str, JsonValue] = {}
     assignments: list[str] = []
 
 
 class Approval(BaseModel):
+    """Approves a peer's job."""
+
     digest: str | None = Field(default=None, description="Approve only if the job still has this digest.")
 
 
 class Rejection(BaseModel):
+    """Rejects a peer's job."""
+
     reason: str | None = Field(
         default=None, max_length=1000, description="Every member of the job can read it."
     )
 
 
 class Collection(BaseModel):
+    """Which ended jobs to delete."""
+
     dry_run: bool = False
     older_than: Seconds | None = Field(default=None, description="Default: the setting `retention`.")
 

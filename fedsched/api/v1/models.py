@@ -1,4 +1,4 @@
-"""This party's shares of trained models."""
+"""Routes that list, move and predict with this party's shares of models."""
 
 import tempfile
 
@@ -15,10 +15,14 @@ blueprint = routes("models")
 
 
 class ModelPath(BaseModel):
+    """Names a model."""
+
     model: str = Field(description="A model's version, or a job for its newest model.")
 
 
 class Prediction(BaseModel):
+    """The tables to score."""
+
     tables: list[str] = Field(
         default=[], description="[PARTY=]NAMESPACE/NAME. A party left out uses its training table."
     )

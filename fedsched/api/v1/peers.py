@@ -1,4 +1,4 @@
-"""This party's card, and the parties that it is paired with."""
+"""Routes for this party's card and key, and for pairing with others."""
 
 from flask import Response
 from pydantic import BaseModel
@@ -13,14 +13,20 @@ blueprint = routes("peers")
 
 
 class NewPeers(Reach):
+    """The cards of parties to pair with, and how to reach them."""
+
     cards: list[Card]
 
 
 class PeerPath(BaseModel):
+    """Names a peer."""
+
     party_id: str
 
 
 class PeerChoice(BaseModel):
+    """One peer, or else all."""
+
     party_id: str | None = None
 
 

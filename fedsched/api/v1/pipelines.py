@@ -1,4 +1,4 @@
-"""Pipelines, and the experiments that their jobs are filed under."""
+"""Routes that store pipelines, list experiments and compare jobs."""
 
 import json
 from typing import Any
@@ -15,6 +15,8 @@ blueprint = routes("pipelines")
 
 
 class NewPipeline(BaseModel):
+    """A job file to store as a version of a pipeline."""
+
     job: str | dict[str, Any] = Field(description="A job file's text, or the same as an object.")
     job_file: str = Field(default="job", max_length=500)
     name: str | None = Field(default=None, description="Default: the job's name, or else the file's.")
@@ -22,10 +24,14 @@ class NewPipeline(BaseModel):
 
 
 class PipelinePath(BaseModel):
+    """Names a pipeline."""
+
     pipeline: str = Field(description="NAME or NAME@VERSION.")
 
 
 class Comparison(Query):
+    """The jobs to compare."""
+
     job: list[str] = Field(default=[], description="Repeatable.")
     experiment: str | None = Field(default=None, description="Adds all of its jobs.")
 

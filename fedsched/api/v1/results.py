@@ -1,4 +1,4 @@
-"""What a job's tasks left at this party, and what other members show of theirs."""
+"""Routes that read a job's metrics, summaries, logs and outputs."""
 
 from flask import Response
 from pydantic import Field
@@ -17,6 +17,8 @@ LOG_BYTES_MAX = 8 * 2**20
 
 
 class Tracked(Query):
+    """Selects metrics or summaries by step and party."""
+
     step: str | None = None
     party: str | None = Field(
         default=None, description="Another member, which must have agreed to show them."
@@ -24,25 +26,35 @@ class Tracked(Query):
 
 
 class LogChoice(Query):
+    """Selects logs by step and attempt."""
+
     step: str | None = None
     version: Count | None = None
     all_versions: bool = False
 
 
 class StepPath(JobPath):
+    """Names a job's step."""
+
     step: str
 
 
 class LogPath(StepPath):
+    """Names one attempt's log."""
+
     role: str
     version: Count
 
 
 class LogPart(Query):
+    """The byte of a log to start at."""
+
     offset: int = Field(default=0, ge=0, lt=2**40)
 
 
 class OutputChoice(Download):
+    """Selects one of a step's outputs."""
+
     name: str | None = None
     role: str | None = None
 

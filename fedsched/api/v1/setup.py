@@ -1,4 +1,4 @@
-"""The party itself: its status, components and grants."""
+"""Routes for the party's status, components and grants."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -20,11 +20,15 @@ Glob = Annotated[str, Field(min_length=1, max_length=255)]
 
 
 class CoreCount(BaseModel):
+    """The party's cores, and how many of them jobs hold."""
+
     total: int
     used: int
 
 
 class PartyStatus(BaseModel):
+    """A party's identity, release and cores."""
+
     party_id: str
     url: str
     version: str
@@ -34,11 +38,15 @@ class PartyStatus(BaseModel):
 
 
 class Components(BaseModel):
+    """The components that are installed at a party."""
+
     components: list[dict[str, Any]]
     broken: dict[str, str] = Field(description="Component files that could not be loaded, and why.")
 
 
 class NewGrant(BaseModel):
+    """What to let a peer use and see."""
+
     peer: str
     tables: list[Glob] = []
     components: list[Glob] = []
@@ -47,6 +55,8 @@ class NewGrant(BaseModel):
 
 
 class GrantPath(BaseModel):
+    """Names a grant."""
+
     grant_id: str
 
 

@@ -1,4 +1,4 @@
-"""This party's stored tables."""
+"""Routes that store, read and delete this party's tables."""
 
 from flask import Response
 from pydantic import BaseModel, Field
@@ -13,6 +13,8 @@ blueprint = routes("tables")
 
 
 class TablePath(BaseModel):
+    """Names a table."""
+
     namespace: str
     name: str
 
@@ -21,6 +23,8 @@ class TablePath(BaseModel):
 
 
 class Upload(Query):
+    """How to read and store an uploaded file."""
+
     replace: bool = False
     id_column: str | None = None
     no_id: bool = False

@@ -1,4 +1,4 @@
-"""This party's users."""
+"""Routes that manage users' tokens and sign-in links."""
 
 from flask import Response
 from pydantic import BaseModel, Field
@@ -14,15 +14,21 @@ blueprint = routes("tokens")
 
 
 class TokenPath(BaseModel):
+    """Names a token by its user."""
+
     name: str
 
 
 class NewToken(BaseModel):
+    """The user and role of a token to make."""
+
     name: str
     role: Role
 
 
 class SignInLink(BaseModel):
+    """A link that signs one browser in."""
+
     link: str = Field(description="Relative to the address that this party's users reach it at.")
 
 

@@ -1,4 +1,4 @@
-"""Where jobs' time went."""
+"""Routes that give jobs' traces and profiles."""
 
 from flask import Response
 from pydantic import BaseModel, Field
@@ -13,10 +13,14 @@ blueprint = routes("traces")
 
 
 class Wanted(BaseModel):
+    """The jobs whose traces to give."""
+
     jobs: list[str] = Field(max_length=JOBS_AT_ONCE_MAX)
 
 
 class NoTrace(BaseModel):
+    """Why a job's trace cannot be given."""
+
     error: str
     hint: str
 

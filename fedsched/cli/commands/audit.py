@@ -1,4 +1,6 @@
-"""`fedsched audit`."""
+"""`fedsched audit`: reads and verifies the audit record."""
+
+from typing import Any
 
 import click
 
@@ -21,12 +23,9 @@ def audit() -> None:
 @click.option(
     "-m", "--max-size", metavar="N", type=click.IntRange(1), help="At most this many.  [default: 100]"
 )
-def list_(
-    job: str | None, actor: str | None, action: str | None, before: int | None, max_size: int | None
-) -> None:
+def list_(**filters: Any) -> None:
     """List the entries, newest first."""
-    entries = connect().audit(job=job, actor=actor, action=action, before=before, max_size=max_size)
-    output.listing(entries, "number at actor action job_id details", "No entries.")
+    output.listing(connect().audit(**filters), "number at actor action job_id details", "No entries.")
 
 
 @audit.command(epilog="fedsched audit verify\nfedsched audit verify --head 9f2c…")

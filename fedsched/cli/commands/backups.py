@@ -1,4 +1,4 @@
-"""`fedsched backup` and `fedsched restore`."""
+"""`fedsched backup` and `fedsched restore`: write a party to one file, and make it again from that."""
 
 import shlex
 from pathlib import Path

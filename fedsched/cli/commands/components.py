@@ -1,4 +1,4 @@
-"""`fedsched component`."""
+"""`fedsched component`: lists and shows the installed components."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""`fedsched flow` and `fedsched job convert`."""
+"""`fedsched flow` and `fedsched job convert`: serve FATE's clients, and convert its job files."""
 
 import click
 

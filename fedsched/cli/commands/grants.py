@@ -1,4 +1,6 @@
-"""`fedsched grant`."""
+"""`fedsched grant`: says what peers' jobs may use."""
+
+from collections.abc import Sequence
 
 import click
 
@@ -34,16 +36,14 @@ def grant() -> None:
     help=f"What it may see: {','.join(SHOWABLE)}.",
 )
 @click.option("--until", metavar="DURATION", callback=duration, help="End the grant after this long.")
-def add(
-    peer: str, tables: tuple[str, ...], components: tuple[str, ...], show: list[str], until: str | None
-) -> None:
+def add(peer: str, until: str | None, **granted: Sequence[str]) -> None:
     """Let a peer's jobs use these tables and components.
 
     A job that no grant covers waits for `job approve`. A grant shows nothing unless --show says so.
     """
-    if not (tables or components or show):
+    if not any(granted.values()):
         raise click.UsageError("Say what to grant, with --table, --component or --show.")
-    made = connect().grant(peer, tables=tables, components=components, show=show, until=until)
+    made = connect().grant(peer, until=until, **granted)
     output.result(made, output.columns([made], _KEYS))
 
 

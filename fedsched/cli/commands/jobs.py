@@ -1,15 +1,15 @@
-"""`fedsched job` and `fedsched gc`."""
+"""`fedsched job` and `fedsched gc`: submit, follow, change and delete jobs."""
 
 from typing import Any
 
 import click
 
-from fedsched.cli.base import PATH, Command, Group, connect, duration, source
+from fedsched.cli.base import PATH, Command, Group, connect, duration, source, stacked
 from fedsched.cli.commands import results, traces
 from fedsched.cli.commands.completion import job_argument
 from fedsched.cli.commands.fate import convert
 from fedsched.cli.display import output
-from fedsched.cli.display.job_result import F, conclude, watch_options
+from fedsched.cli.display.job_result import conclude, watch_options
 from fedsched.cli.display.progress import took
 from fedsched.cli.display.text import count, size
 
@@ -31,23 +31,19 @@ _assignments_argument = click.argument(
 )
 
 
-def _request_options(command: F) -> F:
-    options = [
-        click.option("-f", "--file", "job", type=PATH, help="A job file, YAML or JSON; - is standard input."),
-        click.option("-d", "--dsl", type=PATH, help="FATE's DSL file, version 2."),
-        click.option("-c", "--conf", type=PATH, help="FATE's conf file. A predict conf needs no DSL."),
-        click.option(
-            "--pipeline", metavar="NAME[@VERSION]", help="A stored job file; by default its newest version."
-        ),
-        click.option("--name", metavar="NAME", help="In place of the job file's name."),
-        click.option("-e", "--experiment", metavar="NAME", help="The group to file the job under."),
-        click.option("--priority", type=int, metavar="N", help="Higher goes first."),
-        click.option("--reuse", metavar="JOB", help="Pass over the steps that are unchanged since that job."),
-        _assignments_argument,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_request_options = stacked(
+    click.option("-f", "--file", "job", type=PATH, help="A job file, YAML or JSON; - is standard input."),
+    click.option("-d", "--dsl", type=PATH, help="FATE's DSL file, version 2."),
+    click.option("-c", "--conf", type=PATH, help="FATE's conf file. A predict conf needs no DSL."),
+    click.option(
+        "--pipeline", metavar="NAME[@VERSION]", help="A stored job file; by default its newest version."
+    ),
+    click.option("--name", metavar="NAME", help="In place of the job file's name."),
+    click.option("-e", "--experiment", metavar="NAME", help="The group to file the job under."),
+    click.option("--priority", type=int, metavar="N", help="Higher goes first."),
+    click.option("--reuse", metavar="JOB", help="Pass over the steps that are unchanged since that job."),
+    _assignments_argument,
+)
 
 
 def _request(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`fedsched key`."""
+"""`fedsched key`: replaces the party's signing key."""
 
 import click
 

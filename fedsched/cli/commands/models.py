@@ -1,4 +1,4 @@
-"""`fedsched model`."""
+"""`fedsched model`: predicts with, exports and imports trained models."""
 
 import click
 

@@ -1,6 +1,7 @@
-"""Making, serving and asking after one party."""
+"""`fedsched init`, `serve` and `status`: make a party, run its server, and show its state."""
 
 import shlex
+from typing import Any
 
 import click
 
@@ -27,29 +28,14 @@ from fedsched.cli.display import output
 @click.option(
     "--cores", type=click.IntRange(1), metavar="N", help="Slots for tasks.  [default: CPUs, at least 8]"
 )
-def init(
-    party_id: str,
-    url: str | None,
-    outbound_only: bool,
-    listen: str | None,
-    database: str | None,
-    cores: int | None,
-) -> None:
+def init(party_id: str, url: str | None, outbound_only: bool, **settings: Any) -> None:
     """Make a party: its folder, settings, key and token."""
     from fedsched import server
 
     if url is None and not outbound_only:
         raise click.UsageError("Missing option '--url'. Only a party with --outbound-only needs none.")
     folder = home()
-    card = server.init(
-        folder,
-        party_id,
-        url or "",
-        outbound_only=outbound_only or None,
-        listen=listen,
-        database=database,
-        cores=cores,
-    )
+    card = server.init(folder, party_id, url or "", outbound_only=outbound_only or None, **settings)
     option = f"--home {shlex.quote(str(folder.root))}"
     output.result(
         card,

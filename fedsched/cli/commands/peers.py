@@ -1,9 +1,9 @@
-"""`fedsched peer`."""
+"""`fedsched peer`: pairs with other parties, and checks the links."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -12,29 +12,15 @@ from fedsched.cli.display import output
 from fedsched.cli.display.text import aligned, printable
 from fedsched.core.errors import Invalid
 
+if TYPE_CHECKING:
+    from fedsched.client import Client
+    from fedsched.server.direct import Offline
+
 T = TypeVar("T")
 
 
-class Pairing(Protocol):
-    """What a party can do both through its server and without it."""
-
-    def card(self) -> dict[str, Any]: ...
-    def peers(self) -> list[dict[str, Any]]: ...
-    def add_peers(
-        self,
-        cards: list[dict[str, Any]],
-        url: str | None = None,
-        *,
-        ca_pem: str | None = None,
-        client_cert: str | None = None,
-        client_key: str | None = None,
-        proxy: str | None = None,
-        allow_plain_http: bool = False,
-    ) -> list[dict[str, Any]]: ...
-
-
-def _served_or_not(action: Callable[[Pairing], T]) -> T:
-    """People pair before they serve."""
+def _served_or_not(action: Callable[["Client | Offline"], T]) -> T:
+    """Acts through the party's server or, if that is not running, on its home."""
     from fedsched.client import Unreachable
     from fedsched.client.party import named_server
 

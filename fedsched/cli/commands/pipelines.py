@@ -1,4 +1,4 @@
-"""`fedsched pipeline` and `fedsched experiment`."""
+"""`fedsched pipeline` and `fedsched experiment`: store job files, and list groups of jobs."""
 
 import json
 

@@ -1,14 +1,14 @@
-"""`fedsched table`."""
+"""`fedsched table`: stores, shows and downloads tables."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedsched.cli.base import PATH, Group, connect, source
+from fedsched.cli.base import PATH, Group, connect, source, stacked
 from fedsched.cli.display import output
 from fedsched.cli.display.text import cell, count
 
@@ -37,19 +37,16 @@ def _with_progress(file: str) -> Iterator["File"]:
         yield bar.wrap_file(stream, Path(file).stat().st_size, description="Uploading")
 
 
-def _storing_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option(
-            "--text-column", "text_columns", metavar="NAME", multiple=True, help="Keep as text; repeatable."
-        ),
-        click.option("--replace", is_flag=True, help="Replace a table of this name."),
-        click.option("--no-id", is_flag=True, help="Number the rows instead."),
-        click.option(
-            "--id-column", metavar="NAME", help="The column that identifies a row.  [default: the first]"
-        ),
-    ):
-        command = option(command)
-    return command
+_storing_options = stacked(
+    click.option(
+        "--id-column", metavar="NAME", help="The column that identifies a row.  [default: the first]"
+    ),
+    click.option("--no-id", is_flag=True, help="Number the rows instead."),
+    click.option("--replace", is_flag=True, help="Replace a table of this name."),
+    click.option(
+        "--text-column", "text_columns", metavar="NAME", multiple=True, help="Keep as text; repeatable."
+    ),
+)
 
 
 def _client_for(options: dict[str, Any]) -> "Client":

@@ -1,4 +1,4 @@
-"""`fedsched token`."""
+"""`fedsched token`: manages users' tokens."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`fedsched trace`, and `fedsched job profile`."""
+"""`fedsched trace` and `fedsched job profile`: show where jobs' time went."""
 
 import math
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedsched.cli.base import Command, Group, connect, source
+from fedsched.cli.base import Command, Group, connect, source, stacked
 from fedsched.cli.display import output
 from fedsched.cli.display.text import aligned, cell, count
 
@@ -30,16 +30,12 @@ def trace() -> None:
     """Export jobs' traces, and query them with SQL."""
 
 
-def _selectors(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option("--job", "jobs", metavar="JOB", multiple=True, help="This job.  [default: every job]"),
-        click.option("--experiment", metavar="E", help="This experiment's jobs."),
-        click.option("--file", "files", metavar="TRACE", multiple=True, help="An export, or a glob of them."),
-        click.option("--keep-going", is_flag=True, help="Pass over traces that fail, with a warning."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_selectors = stacked(
+    click.option("--job", "jobs", metavar="JOB", multiple=True, help="This job.  [default: every job]"),
+    click.option("--experiment", metavar="E", help="This experiment's jobs."),
+    click.option("--file", "files", metavar="TRACE", multiple=True, help="An export, or a glob of them."),
+    click.option("--keep-going", is_flag=True, help="Pass over traces that fail, with a warning."),
+)
 
 
 @trace.command(

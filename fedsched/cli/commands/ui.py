@@ -1,4 +1,4 @@
-"""`fedsched ui`."""
+"""`fedsched ui`: opens the dashboard."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""`fedsched webhook`."""
+"""`fedsched webhook`: manages webhooks."""
 
 import click
 

@@ -2,31 +2,27 @@
 
 import json
 import shlex
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
-from fedsched.cli.base import Exit, given, seconds
+from fedsched.cli.base import Exit, given, seconds, stacked
 from fedsched.cli.display import output
 from fedsched.cli.display.progress import follow, took
 
 if TYPE_CHECKING:
     from fedsched.client import Job
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def watch_options(command: F) -> F:
-    watch = click.option("-w", "--watch", is_flag=True, help="Show progress until the job ends.")
-    timeout = click.option(
+watch_options = stacked(
+    click.option("-w", "--watch", is_flag=True, help="Show progress until the job ends."),
+    click.option(
         "-t",
         "--timeout",
         metavar="DURATION",
         callback=seconds,
         help="Watch at most this long, then exit 124. The job runs on.",
-    )
-    return watch(timeout(command))
+    ),
+)
 
 
 def conclude(

@@ -1,4 +1,4 @@
-"""`fedsched demo`."""
+"""`fedsched demo`: trains a model across three temporary parties."""
 
 import json
 import shlex

@@ -65,10 +65,10 @@ def _pair(new: list[Home], old: list[Home], grants: bool) -> None:
         parties = {home: stack.enter_context(_opened(home)) for home in new + old}
         cards = {home: party.card() for home, party in parties.items()}
         for home, party in parties.items():
-            strangers = [cards[other] for other in (parties if home in new else new) if other != home]
-            if strangers:
-                party.add_peers(strangers)
-            for card in strangers if grants else ():
+            unpaired = [cards[other] for other in (parties if home in new else new) if other != home]
+            if unpaired:
+                party.add_peers(unpaired)
+            for card in unpaired if grants else ():
                 party.grant(card["party_id"], tables=["*"], components=["*"], show=list(SHOWABLE))
 
 

@@ -1,4 +1,4 @@
-"""`fedsched network`."""
+"""`fedsched network`: starts and stops several parties on this machine."""
 
 import re
 import shlex

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,11 +89,9 @@ def stop(homes: Sequence[Home]) -> list[Home]:
     return list(running)
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
+def interruptible() -> AbstractContextManager[None]:
     """Makes SIGTERM and SIGHUP unwind like Ctrl-C, so that whatever was started is ended."""
-    with _handling((signal.SIGTERM, signal.SIGHUP), signal.default_int_handler):
-        yield
+    return _handling((signal.SIGTERM, signal.SIGHUP), signal.default_int_handler)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Importing components. Built-in ones are imported in the warm process, all others only in its children."""
+"""Importing components. Built-in ones are imported in the fork server, all others only in its children."""
 
 import hashlib
 import importlib
@@ -22,6 +22,8 @@ PACKAGE = ENTRY_POINT_GROUP = "fedsched.components"
 
 @dataclass
 class Found:
+    """The components that a source holds, and what failed to load."""
+
     components: dict[str, Component] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)  # The source that the digest covers.
@@ -87,7 +89,7 @@ def _load_entry_point(value: str) -> Found:
 
 
 class _FreshLoader(SourceFileLoader):
-    """Cached bytecode misses an edit that keeps a file's size within one second."""
+    """Loads a file without cached bytecode, which misses an edit of equal size within one second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)

@@ -1,4 +1,4 @@
-"""What the server knows of its components. It learns all of it from forked children, and remembers it."""
+"""Lists and checks components in forked children, so that the server never imports them."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from fedsched.core.errors import Unavailable, suggest
 from fedsched.core.spec.catalog import Catalog, ComponentInfo, ParameterFault
-from fedsched.worker.local.fork_client import Exit, Forks
+from fedsched.worker.local.fork_client import Exit, ForkClient
 from fedsched.worker.local.wire import CheckParameters, Describe, Source
 
 CHECKS_CACHED_MAX = 2048
@@ -26,19 +26,25 @@ _Stamps = dict[Path, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class _Listing:
+    """The catalog, each component's source, and the state of the files that they came from."""
+
     catalog: Catalog = field(default_factory=Catalog)
     sources: dict[str, Source | None] = field(default_factory=dict)
     stamps: _Stamps | None = None
 
 
 class _NoAnswer(Exception):
+    """A child died or timed out before it answered."""
+
     def __init__(self, ending: Exit, limit_s: float) -> None:
         super().__init__(f"it took more than {limit_s:g} s" if ending.timed_out else str(ending))
         self.timed_out = ending.timed_out
 
 
 class Inventory:
-    def __init__(self, folder: Path, forks: Forks, limit_s: float) -> None:
+    """Caches the catalog and parameter checks until a component file changes."""
+
+    def __init__(self, folder: Path, forks: ForkClient, limit_s: float) -> None:
         self._folder = folder
         self._forks = forks
         self._limit_s = limit_s
@@ -169,7 +175,7 @@ class Inventory:
                 listing.sources[info.name] = source
 
     def _ask(self, request: Describe | CheckParameters) -> Any:
-        # A question changes nothing, so one that is lost with the warm process is put to the next.
+        # A question changes nothing, so one that is lost with the fork server is put to the next.
         for _ in range(2):
             try:
                 fork = self._forks.fork(self._limit_s)

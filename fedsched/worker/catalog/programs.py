@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.protocol.encoding import first_problem
@@ -39,11 +39,9 @@ _TYPES: dict[str, Any] = {
 }
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class _Parameter(BaseModel, extra="forbid"):
+    """A parameter, as the TOML file declares it."""
 
-
-class _Parameter(_Strict):
     type: Literal["str", "int", "float", "bool", "list", "dict", "table", "key_length"] = "str"
     choices: list[str | int] = []
     default: JsonValue = None
@@ -54,7 +52,9 @@ class _Parameter(_Strict):
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
-class _Program(_Strict):
+class _Program(BaseModel, extra="forbid"):
+    """The contents of a program's TOML file."""
+
     command: list[str] = Field(min_length=1)
     name: str | None = None
     doc: str = ""
@@ -72,7 +72,9 @@ class _Program(_Strict):
     in_prediction: bool = True
 
 
-class _Measured(_Strict):
+class _WrittenMetric(BaseModel, extra="forbid"):
+    """One entry of the metrics file that a program writes."""
+
     name: str
     value: float
     iteration: int | None = None
@@ -97,12 +99,14 @@ def load(file: Path) -> tuple[Component, list[Path]]:
 
 
 class _Run:
+    """Writes a program's input files, runs it, and reads its results."""
+
     def __init__(self, program: _Program, here: Path, ctx: Context) -> None:
         self._program = program
         self._here = here
         self._ctx = ctx
         # Among the job's leftovers, so that it goes with them even if this task is killed.
-        self._work = ctx._order.mailbox.with_suffix(".work")
+        self._work = ctx._inputs.mailbox.with_suffix(".work")
         self._id_columns: list[str] = []
         self._marks: dict[bytes, str] = {}  # Which columns the inputs call their id and their label.
         self._text_columns: set[str] = set()
@@ -110,7 +114,7 @@ class _Run:
     def perform(self, parameters: dict[str, Any]) -> None:
         self._work.mkdir(parents=True, exist_ok=True)
         try:
-            task = self._lay_out(parameters)
+            task = self._write_inputs(parameters)
             (self._work / "task.json").write_text(json.dumps(task, indent=2))
             status = self._call()
             if status != 0:
@@ -119,27 +123,27 @@ class _Run:
         finally:
             shutil.rmtree(self._work, ignore_errors=True)
 
-    def _lay_out(self, parameters: dict[str, Any]) -> dict[str, Any]:
+    def _write_inputs(self, parameters: dict[str, Any]) -> dict[str, Any]:
         ctx, program = self._ctx, self._program
         tables = [name for name, parameter in program.parameters.items() if parameter.type == "table"]
         about = ("job_id", "step", "role", "party_id", "version", "parties", "cores", "user", "predicting")
         return {
             **{name: getattr(ctx, name) for name in about},
             "parameters": parameters,
-            "inputs": {name: self._hand_over(f"input.{name}", ctx.input(name)) for name in program.inputs},
+            "inputs": {name: self._write_input(f"input.{name}", ctx.input(name)) for name in program.inputs},
             "tables": {
-                name: self._hand_over(f"table.{name}", ctx.table(parameters[name])) for name in tables
+                name: self._write_input(f"table.{name}", ctx.table(parameters[name])) for name in tables
             },
             "id_column": next(iter(self._id_columns), None),
             "label_column": self._marks.get(_LABEL_KEY),
-            "model": self._hand_over("model", ctx.model),
+            "model": self._write_input("model", ctx.model),
             "outputs": {
                 name: str(self._work / f"output.{name}.{program.format}") for name in program.outputs
             },
             **{name: str(self._work / name) for name in ("metrics", "summary", "save_model", "error")},
         }
 
-    def _hand_over(self, name: str, value: Any) -> str | None:
+    def _write_input(self, name: str, value: Any) -> str | None:
         if value is None:
             return None
         if not isinstance(value, pa.Table):
@@ -208,7 +212,7 @@ class _Run:
                     if isinstance(written, dict)
                     else written
                 )
-                for metric in map(_Measured.model_validate, listed):
+                for metric in map(_WrittenMetric.model_validate, listed):
                     ctx.metric(metric.name, metric.value, metric.iteration)
         if (file := Path(task["summary"])).exists():
             with _reading("summary"):

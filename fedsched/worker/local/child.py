@@ -1,4 +1,4 @@
-"""What a forked child of the warm process does: one request, and then it ends."""
+"""Serves one request in a child of the fork server: run a task, describe components or check parameters."""
 
 import os
 import pickle
@@ -20,7 +20,7 @@ from fedsched.core.spec.catalog import ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker.catalog import discovery
 from fedsched.worker.engine import Metric, TaskInputs
-from fedsched.worker.local import memory
+from fedsched.worker.local import memory, processes
 from fedsched.worker.local.wire import CheckParameters, Describe, RunTask, Source, Wire
 from fedsched.worker.task import threads
 from fedsched.worker.task.component import BadParameters, Component
@@ -29,11 +29,11 @@ from fedsched.worker.task.execution import execute, safe_reason
 
 # Only matters if the server stored a message and then failed to say so.
 RECHECK_S = 5.0
-REHEARSALS = 20
+WARM_UP_RUNS = 20
 
 
 class _SocketLink:
-    """The server wakes a task only when asked to, so wakes never pile up at one that is computing."""
+    """A task's `Link` over its socket. It asks for each wake-up, so none pile up while it computes."""
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
@@ -60,20 +60,20 @@ class _SocketLink:
 
 
 class Child:
-    """Made once in the warm process, so that every child inherits the built-in components ready to run."""
+    """Serves a request. It is made before the fork, so every child inherits the built-in components."""
 
     def __init__(self) -> None:
         self._built_in = discovery.built_in()
         self._description = _describe(self._built_in, "built in")
         if noop := self._built_in.components.get("noop"):
-            _rehearse(noop)
+            _warm_up(noop)
 
     def serve(self, connection: socket.socket) -> None:
         pid, wire = os.getpid(), Wire(connection)
         answer: Any
         match wire.read_request():
-            case RunTask(source, order):
-                answer = self._run(source, order, wire)
+            case RunTask(source, inputs):
+                answer = self._run(source, inputs, wire)
             case Describe(None):
                 points = [[source.label, source.entry_point] for source in discovery.entry_points()]
                 answer = {**self._description, "entry_points": points}
@@ -85,9 +85,7 @@ class Child:
                     [asdict(f) for f in _check(found.components[name], role, given)]
                     for name, role, given in uses
                 ]
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
+        processes.flush_output()
         if os.getpid() == pid:  # A component's own fork may return here too.
             wire.send_event("done", answer)
 
@@ -99,25 +97,25 @@ class Child:
         numpy.random.seed()  # The `random` module reseeds itself. Built-in components use no shared generator.
         return discovery.load(source)
 
-    def _run(self, source: Source | None, order: TaskInputs, wire: Wire) -> dict[str, Any]:
+    def _run(self, source: Source | None, inputs: TaskInputs, wire: Wire) -> dict[str, Any]:
         def load() -> Component:
-            if found := self._load(source).components.get(order.component):
+            if found := self._load(source).components.get(inputs.component):
                 return found
-            raise StepError(f"Component {order.component!r} is not installed.")
+            raise StepError(f"Component {inputs.component!r} is not installed.")
 
-        os.environ.update(order.variables)
-        results, reason = Results(), None
+        os.environ.update(inputs.variables)
+        results, reason = Results(inputs), None
         try:
-            order.log.parent.mkdir(parents=True, exist_ok=True)
-            log = os.open(order.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            inputs.log.parent.mkdir(parents=True, exist_ok=True)
+            log = os.open(inputs.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.dup2(log, 1)
             os.dup2(log, 2)
             os.close(log)
-            threads.widen(order.cores)
-            if order.memory_bytes:
-                memory.volunteer()
+            threads.widen(inputs.cores)
+            if inputs.memory_bytes:
+                memory.prefer_for_oom_kill()
                 wire.send_event("watch", os.getpid())
-            execute(order, load, _SocketLink(wire), results)
+            execute(inputs, load, _SocketLink(wire), results)
         except BaseException as error:
             reason = safe_reason(error)
             with suppress(Exception):
@@ -131,22 +129,22 @@ class Child:
         }
 
 
-def _rehearse(noop: Component) -> None:
+def _warm_up(noop: Component) -> None:
     """Python rewrites code and fills caches on first use. Done before the fork, no child copies those pages."""
     key, nowhere = TaskKey("", "", 0, "", ""), Path("/nonexistent")
-    order = TaskInputs(key, "noop", {}, {"": [""]}, 1, None, nowhere, nowhere, nowhere, nowhere)
-    request = pickle.dumps(RunTask(None, order))
+    inputs = TaskInputs(key, "noop", {}, {"": [""]}, 1, None, nowhere, nowhere, nowhere, nowhere)
+    request = pickle.dumps(RunTask(None, inputs))
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        for _ in range(REHEARSALS):
-            wire, results = Wire(ours), Results()
-            execute(pickle.loads(request).order, lambda: noop, _SocketLink(wire), results)
+        for _ in range(WARM_UP_RUNS):
+            wire, results = Wire(ours), Results(inputs)
+            execute(pickle.loads(request).inputs, lambda: noop, _SocketLink(wire), results)
             wire.send_event("done", [vars(span) for span in results.spans.ended])
             theirs.recv(1 << 16)
 
 
 class _PandasHider:
-    """Arrow imports pandas, if installed, to see whether its first list is a Series: half a second a task.
+    """Hides pandas from Arrow, which would import it to see whether a list is a Series: half a second a task.
 
     Users' components are left alone, since they may well hand Arrow a Series.
     """

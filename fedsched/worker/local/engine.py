@@ -14,8 +14,8 @@ from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker import environment
 from fedsched.worker.catalog.inventory import Inventory
-from fedsched.worker.engine import Metric, Outcome, Output, Span, TaskInputs, TaskListener
-from fedsched.worker.local.fork_client import Exit, Fork, Forks
+from fedsched.worker.engine import Metric, Outcome, Output, Span, TaskInputs, TaskListener, TaskThreads
+from fedsched.worker.local.fork_client import Exit, Fork, ForkClient
 from fedsched.worker.local.memory import MemoryWatch
 from fedsched.worker.local.wire import RunTask
 from fedsched.worker.mailbox import outgoing_file
@@ -26,20 +26,20 @@ PROGRESS_INTERVAL_S = 0.25
 
 
 class LocalEngine:
-    """`components` is the folder of users' files. Importing one, or checking parameters, may take `limit_s`.
+    """Runs each task in a process from the fork server.
 
+    `components` is the folder of users' files. Importing one, or checking parameters, may take `limit_s`.
     `variables` names those of this process that tasks get, beyond the usual ones.
-    Each running task has a thread here, so a listener that is slow for one task delays no other.
     """
 
     def __init__(
         self, components: Path, grace_s: float, limit_s: float = 20.0, variables: Sequence[str] = ()
     ) -> None:
-        self._forks = Forks(grace_s, environment.for_tasks(os.environ, variables))
+        self._forks = ForkClient(grace_s, environment.for_tasks(os.environ, variables))
         self._inventory = Inventory(components.absolute(), self._forks, limit_s)
         self._lock = threading.Lock()
         self._tasks: dict[TaskKey, _Task] = {}
-        self._threads: set[threading.Thread] = set()
+        self._threads = TaskThreads()
 
     def catalog(self) -> Catalog:
         return self._inventory.catalog()
@@ -47,14 +47,12 @@ class LocalEngine:
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         return self._inventory.check(uses)
 
-    def start(self, order: TaskInputs, listener: TaskListener) -> None:
-        task = _Task(order, listener)
-        thread = threading.Thread(target=self._run, args=(task,), name=f"task-{order.key.step}", daemon=True)
+    def start(self, inputs: TaskInputs, listener: TaskListener) -> None:
+        task = _Task(inputs, listener)
         with self._lock:
-            assert order.key not in self._tasks, f"{order.key} is running already"
-            thread.start()
-            self._tasks[order.key] = task
-            self._threads.add(thread)
+            assert inputs.key not in self._tasks, f"{inputs.key} is running already"
+            self._threads.start(inputs.key, lambda: self._run(task), listener)
+            self._tasks[inputs.key] = task
 
     def stop(self, key: TaskKey) -> None:
         if task := self._find(key):
@@ -69,17 +67,14 @@ class LocalEngine:
 
     def close(self) -> None:
         self._forks.close()
-        with self._lock:
-            threads = self._threads - {threading.current_thread()}
-        for thread in threads:
-            thread.join()
+        self._threads.join()
 
     def _find(self, key: TaskKey) -> "_Task | None":
         with self._lock:
             return self._tasks.get(key)
 
-    def _run(self, task: "_Task") -> None:
-        key = task.order.key
+    def _run(self, task: "_Task") -> Outcome:
+        key = task.inputs.key
         try:
             outcome = task.run(self._forks, self._inventory)
         except Exception as error:
@@ -89,17 +84,14 @@ class LocalEngine:
             outcome = Outcome(str(Exit(None)), lost=True)
         with self._lock:
             del self._tasks[key]
-        try:
-            task.listener.on_exit(key, outcome)
-        except Exception:
-            log.exception("The end of %s could not be recorded.", key)
-        with self._lock:
-            self._threads.remove(threading.current_thread())
+        return outcome
 
 
 class _Task:
-    def __init__(self, order: TaskInputs, listener: TaskListener) -> None:
-        self.order = order
+    """Starts one task's process, passes on its events, and builds its outcome."""
+
+    def __init__(self, inputs: TaskInputs, listener: TaskListener) -> None:
+        self.inputs = inputs
         self.listener = listener
         # What other threads may change.
         self._lock = threading.Lock()
@@ -132,15 +124,15 @@ class _Task:
             self._waiting = self._woken = False
             self._fork.wire.send_request(self._ended)
 
-    def run(self, forks: Forks, inventory: Inventory) -> Outcome:
-        source = inventory.source(self.order.component)
+    def run(self, forks: ForkClient, inventory: Inventory) -> Outcome:
+        source = inventory.source(self.inputs.component)
         with self._lock:
             if self._stopped:
                 return Outcome("it was stopped before it began")
             fork = self._fork = forks.fork()
         with closing(fork.wire):
             try:
-                fork.wire.send_request(RunTask(source, self.order))
+                fork.wire.send_request(RunTask(source, self.inputs))
                 self._listen(fork)
             except Exception:
                 fork.stop()  # Its partners would wait for ever for a message that was dropped.
@@ -149,8 +141,8 @@ class _Task:
                 ending = fork.exit.result()
                 excess = self._watch.end() if self._watch else None
         with suppress(OSError):
-            if not self.order.log.stat().st_size:
-                self.order.log.unlink()
+            if not self.inputs.log.stat().st_size:
+                self.inputs.log.unlink()
         if excess:
             return Outcome(excess, metrics=self._metrics)
         if self._answer is None:
@@ -178,8 +170,8 @@ class _Task:
     def _handle(self, event: list[Any]) -> None:
         match event:
             case ["send", to, name, number, int(serial)]:
-                file = outgoing_file(self.order.mailbox, serial)
-                self.listener.on_send(self.order.key, Seat(*to), name, number, file)
+                file = outgoing_file(self.inputs.mailbox, serial)
+                self.listener.on_send(self.inputs.key, Seat(*to), name, number, file)
             case ["wait"]:
                 with self._lock:
                     self._waiting = True
@@ -190,8 +182,8 @@ class _Task:
             case ["metric", name, value, iteration]:
                 self._metrics.append(Metric(name, value, iteration))
                 self._report_soon()
-            case ["watch", int(pid)] if self.order.memory_bytes and not self._watch:
-                self._watch = MemoryWatch(pid, self.order.memory_bytes)
+            case ["watch", int(pid)] if self.inputs.memory_bytes and not self._watch:
+                self._watch = MemoryWatch(pid, self.inputs.memory_bytes)
             case ["done", answer]:
                 self._answer = answer
 
@@ -202,10 +194,10 @@ class _Task:
     def _report(self) -> None:
         self._report_at_s = None
         try:
-            self.listener.on_progress(self.order.key, self._fraction, self._metrics)
+            self.listener.on_progress(self.inputs.key, self._fraction, self._metrics)
         except Unavailable as error:
-            log.warning("The progress of %s waits to be recorded: %s", self.order.key, error)
+            log.warning("The progress of %s waits to be recorded: %s", self.inputs.key, error)
         except Exception:
-            log.exception("The progress of %s could not be recorded. Its metrics are kept.", self.order.key)
+            log.exception("The progress of %s could not be recorded. Its metrics are kept.", self.inputs.key)
         else:
             self._metrics = []

@@ -1,12 +1,10 @@
-"""The server's end of the warm process: it asks for children, hears how they ended, and restarts it."""
+"""Starts the fork server, asks it for children, and reports how they ended."""
 
 import itertools
 import json
 import logging
 import signal
 import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,21 +13,21 @@ from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
 
+from fedsched.worker.local import processes
 from fedsched.worker.local.wire import Wire
 from fedsched.worker.task import threads
 
 log = logging.getLogger(__name__)
 
 # Without these, NumPy and Arrow start threads on import, and a process with threads cannot fork safely.
-_NO_THREADS = (
-    *threads.variables(1).items(),
-    ("JE_ARROW_MALLOC_CONF", "background_thread:false"),
-)
+_NO_THREADS = threads.variables(1) | {"JE_ARROW_MALLOC_CONF": "background_thread:false"}
 
 
 @dataclass(frozen=True)
 class Exit:
-    code: int | None  # Negative for a signal. None if the child was lost with the warm process.
+    """How a child ended."""
+
+    code: int | None  # Negative for a signal. None if the child was lost with the fork server.
     timed_out: bool = False
 
     def __str__(self) -> str:
@@ -43,14 +41,18 @@ class Exit:
 
 @dataclass(frozen=True)
 class Fork:
+    """One child of the fork server."""
+
     wire: Wire
     exit: Future[Exit]  # Set once none of its processes is left.
     stop: Callable[[], None]
 
 
-class _WarmProcess:
+class _ForkServer:
+    """The connection to one fork server process."""
+
     def __init__(
-        self, grace_s: float, environment: dict[str, str], on_end: Callable[["_WarmProcess"], None]
+        self, grace_s: float, environment: dict[str, str], on_end: Callable[["_ForkServer"], None]
     ) -> None:
         self.was_ready = False
         self._on_end = on_end
@@ -58,25 +60,11 @@ class _WarmProcess:
         self._forks: dict[int, Fork] = {}
         self._commands: SimpleQueue[tuple[list[object], socket.socket | None] | None] = SimpleQueue()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            self._keeper = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "fedsched.worker.local.fork_server",
-                    str(theirs.fileno()),
-                    str(grace_s),
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=environment | dict(_NO_THREADS),
-                start_new_session=True,
-            )
-        self._writer = threading.Thread(target=self._write, name="warm-writer", daemon=True)
-        self._reader = threading.Thread(target=self._read, name="warm-reader", daemon=True)
+        self._supervisor = processes.start_module(
+            "fedsched.worker.local.fork_server", theirs, str(grace_s), env=environment | _NO_THREADS
+        )
+        self._writer = threading.Thread(target=self._write, name="fork-writer", daemon=True)
+        self._reader = threading.Thread(target=self._read, name="fork-reader", daemon=True)
         self._writer.start()
         self._reader.start()
 
@@ -94,7 +82,7 @@ class _WarmProcess:
         self._reader.join()
 
     def _write(self) -> None:
-        """A thread of its own, since the socket fills up while the warm process is importing."""
+        """A thread of its own, since the socket fills up while the fork server is importing."""
         while item := self._commands.get():
             command, link = item
             try:
@@ -118,7 +106,7 @@ class _WarmProcess:
                         log.error("The worker process failed:\n%s", text)
                     case ["exit", serial, code, timed_out]:
                         self._settle(serial, Exit(code, timed_out))
-        self._keeper.wait()
+        self._supervisor.wait()
         self._on_end(self)  # No fork is asked of this process from here on.
         self._commands.put(None)
         self._writer.join()
@@ -132,37 +120,37 @@ class _WarmProcess:
         fork.exit.set_result(ending)
 
 
-class Forks:
-    """Only `close` blocks."""
+class ForkClient:
+    """Gets children from a fork server, and replaces that server if it dies. Only `close` blocks."""
 
     def __init__(self, grace_s: float, environment: dict[str, str]) -> None:
-        self._start = partial(_WarmProcess, grace_s, environment, self._replace)
+        self._start = partial(_ForkServer, grace_s, environment, self._replace)
         self._lock = threading.Lock()
         self._closed = False
-        self._warm: _WarmProcess | None = None
+        self._server: _ForkServer | None = None
         with self._lock:
-            self._warm = self._start()
+            self._server = self._start()
 
     def fork(self, limit_s: float | None = None) -> Fork:
         """A child that waits for its request. Raises OSError if none can be had."""
         with self._lock:
             if self._closed:
                 raise ConnectionAbortedError("the server is shutting down")
-            self._warm = self._warm or self._start()
-            return self._warm.fork(limit_s)
+            self._server = self._server or self._start()
+            return self._server.fork(limit_s)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            warm = self._warm
-        if warm:
-            warm.close()
+            server = self._server
+        if server:
+            server.close()
 
-    def _replace(self, ended: _WarmProcess) -> None:
+    def _replace(self, ended: _ForkServer) -> None:
         with self._lock:
-            self._warm = None
+            self._server = None
             # One that never became ready is tried again on demand, not in a loop.
             if ended.was_ready and not self._closed:
                 log.warning("The worker process has ended, and its tasks are lost. Starting another.")
                 with suppress(OSError):
-                    self._warm = self._start()
+                    self._server = self._start()

@@ -1,8 +1,8 @@
-"""The program that forks tasks and ends their process trees. `worker.forks` is its other end.
+"""Forks tasks and ends their process trees. `fork_client` is its other end.
 
-    server -- keeper -- warm process -- task -- the task's descendants
+    server -- supervisor -- fork server -- task -- the task's descendants
 
-The warm process has the heavy imports loaded, and never computes or starts a thread. The keeper only waits.
+The fork server has the heavy imports loaded, and never computes or starts a thread. The supervisor only waits.
 When the server or either of these two dies, whichever is left kills all below it. Both hold the control
 socket, so the server reads its end only when no process is left.
 """
@@ -39,20 +39,22 @@ class _Tree:
 
 
 class _Forker:
+    """The fork server's loop: forks on command, reaps children, and ends their trees."""
+
     def __init__(
         self,
         control: socket.socket,
-        keeper: socket.socket,
+        supervisor: socket.socket,
         grace_s: float,
         serve: Callable[[socket.socket], None],
     ) -> None:
         self._control = control
-        self._keeper = keeper
+        self._supervisor = supervisor
         self._grace_s = grace_s
         self._serve = serve
         self._trees: dict[int, _Tree] = {}
         self._signals, self._signals_in = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        # A child that leaves no descendant writes its pid here, which spares a search of /proc.
+        # A child that leaves no descendant writes its pid here, which spares a scan of all processes.
         self._tidy, self._tidy_in = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._tidy_pids: set[int] = set()
 
@@ -60,7 +62,7 @@ class _Forker:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._signals_in, warn_on_full_buffer=False)
         poll = select.poll()
-        for source in (self._control, self._keeper, self._signals):
+        for source in (self._control, self._supervisor, self._signals):
             poll.register(source, select.POLLIN)
         _tell(self._control, "ready")
         while True:
@@ -68,16 +70,16 @@ class _Forker:
             due_s = min((tree.kill_at_s for tree in self._trees.values()), default=math.inf)
             # The floor keeps a killed process that is slow to die from causing a spin.
             ready = dict(poll.poll(None if due_s == math.inf else max(due_s - now_s, 0.05) * 1000))
-            if self._keeper.fileno() in ready:
+            if self._supervisor.fileno() in ready:
                 return
             if self._signals in ready:
                 os.read(self._signals, 4096)
                 self._reap()
-            if self._control.fileno() in ready and not self._obey():
+            if self._control.fileno() in ready and not self._handle_command():
                 return
             self._end_trees()
 
-    def _obey(self) -> bool:
+    def _handle_command(self) -> bool:
         message, descriptors, _, _ = socket.recv_fds(self._control, 1024, 1)
         if not message:
             return False
@@ -102,7 +104,7 @@ class _Forker:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._control.close()
-            self._keeper.close()
+            self._supervisor.close()
             for descriptor in (self._signals, self._signals_in, self._tidy):
                 os.close(descriptor)
             os.setsid()
@@ -150,7 +152,7 @@ class _Forker:
         ]
         if not due:
             return
-        snapshot = processes.Snapshot()
+        snapshot = processes.Snapshot(os.getpid())
         for tree, pids in [(tree, self._members(tree, snapshot)) for tree in due]:
             if not pids:
                 self._report(tree)
@@ -184,14 +186,14 @@ def _tell(control: socket.socket, *event: object) -> None:
     control.send(json.dumps(event).encode())
 
 
-def _warm(control: socket.socket, keeper: socket.socket, grace_s: float) -> NoReturn:
+def _serve_forks(control: socket.socket, supervisor: socket.socket, grace_s: float) -> NoReturn:
     try:
         processes.become_subreaper()
         from fedsched.worker.local.child import Child
 
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
-        forker = _Forker(control, keeper, grace_s, Child().serve)
+        forker = _Forker(control, supervisor, grace_s, Child().serve)
         gc.collect()
         gc.freeze()  # A child's collector would otherwise touch, and so copy, every page of the heap.
         forker.run()
@@ -209,14 +211,14 @@ def main(control_descriptor: int, grace_s: float) -> None:
         signal.signal(number, signal.SIG_DFL)
     processes.become_subreaper()
     control = socket.socket(fileno=control_descriptor)
-    to_warm, to_keeper = socket.socketpair()
+    to_fork_server, to_supervisor = socket.socketpair()
     if os.fork() == 0:
-        to_warm.close()
-        _warm(control, to_keeper, grace_s)
-    to_keeper.close()
+        to_fork_server.close()
+        _serve_forks(control, to_supervisor, grace_s)
+    to_supervisor.close()
     poll = select.poll()
     poll.register(control, select.POLLRDHUP)
-    poll.register(to_warm, select.POLLIN)
+    poll.register(to_fork_server, select.POLLIN)
     poll.poll()
     processes.kill_descendants()
     os._exit(0)

@@ -1,10 +1,9 @@
-"""Holding a task to its step's `memory`, by measuring it from outside.
+"""Enforces a step's `memory` limit, by measuring the task from outside.
 
 A resource limit would count each process alone, and address space that is never used. A control group
 needs rights that a server seldom has.
 """
 
-import os
 import signal
 import threading
 import time
@@ -13,15 +12,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from fedsched.core.units import format_size
 from fedsched.worker.local import processes
 
 INTERVAL_S = 0.05
-# Finding the task's processes reads all of /proc, so it is done less often.
+# Finding the task's processes scans every process, so it is done less often.
 SEARCH_INTERVAL_S = 0.25
 
 
-def volunteer() -> None:
+def prefer_for_oom_kill() -> None:
     """Should the machine run out between two measurements, the kernel kills this process's tree first."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -51,7 +52,7 @@ class MemoryWatch:
         pids, search_at_s, pause_s = [self._pid], time.monotonic() + SEARCH_INTERVAL_S, INTERVAL_S
         while not self._over.wait(pause_s):
             began_s = time.thread_time()
-            with suppress(OSError):
+            with suppress(OSError, psutil.Error):
                 if time.monotonic() >= search_at_s:
                     pids, search_at_s = self._tree(), time.monotonic() + SEARCH_INTERVAL_S
                 if _exceeds(pids, self._limit_bytes):
@@ -62,13 +63,14 @@ class MemoryWatch:
             pause_s = max(INTERVAL_S, 9 * (time.thread_time() - began_s))
 
     def _tree(self) -> list[int]:
-        snapshot = processes.Snapshot()
-        return snapshot.trees([self._pid]) if self._pid in snapshot.sessions else []
+        return processes.Snapshot(self._pid).trees([self._pid])
 
 
 def _exceeds(pids: Sequence[int], limit_bytes: int) -> bool:
     """Mapped files do not count, since the kernel can drop their pages. Shared pages count once."""
-    objects_bytes = _objects_bytes(pids)
+    # An object that no process has read is in no process's figures.
+    blocks = {file.st_ino: file.st_blocks for pid in pids for file in processes.memory_files(pid)}
+    objects_bytes = 512 * sum(blocks.values())
 
     def total(private: int, shared: int) -> int:
         return private + max(shared, objects_bytes)  # The mapped part of an object is in both.
@@ -83,6 +85,7 @@ def _exceeds(pids: Sequence[int], limit_bytes: int) -> bool:
 
 
 def _figures(pids: Sequence[int], file: str) -> Counter[str]:
+    """psutil does not tell shared memory from mapped files, and has no Pss_Anon, Pss_Shmem or SwapPss."""
     sums: Counter[str] = Counter()
     for pid in pids:
         with suppress(OSError):
@@ -91,16 +94,3 @@ def _figures(pids: Sequence[int], file: str) -> Counter[str]:
                     case [name, size, "kB"] if size.isdecimal():
                         sums[name.removesuffix(":")] += int(size) << 10
     return sums
-
-
-def _objects_bytes(pids: Sequence[int]) -> int:
-    """An object that no process has read is in no process's figures."""
-    sizes = {}
-    for pid in pids:
-        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    if os.readlink(entry).startswith("/memfd:"):  # noqa: PTH115
-                        status = entry.stat()
-                        sizes[status.st_ino] = status.st_blocks * 512
-    return sum(sizes.values())

@@ -19,33 +19,57 @@ from fedsched.worker.engine import TaskInputs
 
 @dataclass(frozen=True)
 class Source:
-    """Where a user's components are: a file, or else the name and target of an entry point."""
+    """Where a user's components are: a file, or else the name and target of an entry point. None means built in."""
 
     label: str
     file: Path | None = None
     entry_point: str = ""
 
 
-# In each request, a source of None stands for the built-in components.
 @dataclass(frozen=True)
 class RunTask:
+    """Asks a child to run a task."""
+
     source: Source | None
-    order: TaskInputs
+    inputs: TaskInputs
 
 
 @dataclass(frozen=True)
 class Describe:
+    """Asks a child which components a source has."""
+
     source: Source | None
 
 
 @dataclass(frozen=True)
 class CheckParameters:
+    """Asks a child what is wrong with each component's parameters in a role."""
+
     source: Source | None
     uses: list[tuple[str, str, dict[str, Any]]]
 
 
+def send_pickled(connection: socket.socket, value: object) -> None:
+    data = pickle.dumps(value)
+    connection.sendall(len(data).to_bytes(8, "little") + data, socket.MSG_NOSIGNAL)
+
+
+def read_pickled(connection: socket.socket) -> Any:
+    """Raises EOFError if the other end is gone."""
+    return pickle.loads(_read(connection, int.from_bytes(_read(connection, 8), "little")))
+
+
+def _read(connection: socket.socket, size: int) -> bytearray:
+    rest = memoryview(data := bytearray(size))
+    while rest:
+        if not (count := connection.recv_into(rest)):
+            raise EOFError
+        rest = rest[count:]
+    return data
+
+
 class Wire:
-    """Any thread may write. One thread at a time reads."""
+    """One end of the socket. Any thread may write, and one at a time may read."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
@@ -56,16 +80,11 @@ class Wire:
 
     def send_request(self, request: object) -> None:
         """If the child has gone, its exit says why."""
-        data = pickle.dumps(request)
         with self._writing, suppress(OSError):
-            self._socket.sendall(len(data).to_bytes(8, "little") + data)
+            send_pickled(self._socket, request)
 
     def read_request(self) -> Any:
-        size = int.from_bytes(self._socket.recv(8, socket.MSG_WAITALL), "little")
-        data = bytearray()
-        while len(data) < size and (chunk := self._socket.recv(size - len(data))):
-            data += chunk
-        return pickle.loads(data)
+        return read_pickled(self._socket)
 
     def send_event(self, *event: Any) -> None:
         line = json.dumps(event).encode() + b"\n"

@@ -19,13 +19,15 @@ from fedsched.worker.on_ray.joining import join
 
 if TYPE_CHECKING:
     from fedsched.worker.on_ray.nodes import Nodes
-    from fedsched.worker.on_ray.remote_task import Trip
+    from fedsched.worker.on_ray.remote_task import RemoteTask
 
-SURVEY_INTERVAL_S = 1.0
+REFRESH_INTERVAL_S = 1.0
 PROBE_WAIT_S = 5.0
 
 
 class _Driver:
+    """Runs the server's commands on the cluster, and sends back each task's events."""
+
     def __init__(self, server: Connection, address: str, components: Path, grace_s: float) -> None:
         self._server = server
         self._address = address
@@ -34,19 +36,19 @@ class _Driver:
         self._telling = threading.Lock()
         self._serials = itertools.count()
         self._nodes: Nodes | None = None
-        self._trips: dict[TaskKey, Trip] = {}
+        self._tasks: dict[TaskKey, RemoteTask] = {}
 
     def run(self) -> None:
         self._spawn(self._watch)
         with suppress(EOFError, OSError):
             while True:
                 match self._server.recv():
-                    case ("start", order):
-                        self._start(order)
-                    case ("stop", key) if trip := self._trips.get(key):
-                        trip.stop()
-                    case ("wake", key, ended) if trip := self._trips.get(key):
-                        trip.wake(ended)
+                    case ("start", inputs):
+                        self._start(inputs)
+                    case ("stop", key) if task := self._tasks.get(key):
+                        task.stop()
+                    case ("wake", key, ended) if task := self._tasks.get(key):
+                        task.wake(ended)
         if self._nodes is not None:
             self._nodes.close()
 
@@ -73,22 +75,24 @@ class _Driver:
 
         self._nodes = Nodes(self._grace_s)
         while True:
-            self._tell("cpus", None, self._nodes.survey())
-            time.sleep(SURVEY_INTERVAL_S)
+            self._tell("cpus", None, self._nodes.refresh())
+            time.sleep(REFRESH_INTERVAL_S)
 
-    def _start(self, order: TaskInputs) -> None:
-        from fedsched.worker.on_ray.remote_task import Trip
+    def _start(self, inputs: TaskInputs) -> None:
+        from fedsched.worker.on_ray.remote_task import RemoteTask
 
         def tell(kind: str, *details: Any) -> None:
-            self._tell(kind, order.key, *details)
+            self._tell(kind, inputs.key, *details)
 
         assert self._nodes is not None
-        trip = self._trips[order.key] = Trip(next(self._serials), order, self._nodes, self._components, tell)
-        self._spawn(partial(self._conduct, order.key, trip))
+        task = self._tasks[inputs.key] = RemoteTask(
+            next(self._serials), inputs, self._nodes, self._components, tell
+        )
+        self._spawn(partial(self._run_task, inputs.key, task))
 
-    def _conduct(self, key: TaskKey, trip: "Trip") -> None:
-        outcome = trip.run()
-        del self._trips[key]
+    def _run_task(self, key: TaskKey, task: "RemoteTask") -> None:
+        outcome = task.run()
+        del self._tasks[key]
         self._tell("exit", key, outcome)
 
 

@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +21,8 @@ from fedsched.core.errors import Invalid, Unavailable
 from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker import environment
-from fedsched.worker.engine import Metric, Outcome, TaskInputs, TaskListener
+from fedsched.worker.engine import Metric, Outcome, TaskInputs, TaskListener, TaskThreads
+from fedsched.worker.local import processes
 from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray.joining import ray_variables
 
@@ -37,8 +37,9 @@ _LOST = Outcome("it was lost with the party's Ray cluster", lost=True)
 
 
 class RayEngine:
-    """Raises if the cluster at `address` cannot be reached now. If it goes later, the engine waits for it.
+    """Runs each task on a Ray cluster, through a driver process.
 
+    Raises if the cluster at `address` cannot be reached now. If it goes later, the engine waits for it.
     The other arguments are those of the local engine, which still lists and checks the components.
     """
 
@@ -67,13 +68,13 @@ class RayEngine:
         self._cpus = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._driver: _Driver | None = None
+        self._driver: _DriverProcess | None = None
         self._joined = False
         self._tasks: dict[TaskKey, _Task] = {}
-        self._threads: set[threading.Thread] = set()
+        self._threads = TaskThreads()
         self._first_join: Future[None] = Future()
-        self._keeper = threading.Thread(target=self._stay_joined, name="ray-driver", daemon=True)
-        self._keeper.start()
+        self._joiner = threading.Thread(target=self._stay_joined, name="ray-driver", daemon=True)
+        self._joiner.start()
         try:
             self._first_join.result()
         except BaseException:
@@ -90,14 +91,12 @@ class RayEngine:
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         return self._local.check(uses)
 
-    def start(self, order: TaskInputs, listener: TaskListener) -> None:
-        task = _Task(replace(order, variables=self._variables | order.variables), listener)
-        thread = threading.Thread(target=self._run, args=(task,), name=f"task-{order.key.step}", daemon=True)
+    def start(self, inputs: TaskInputs, listener: TaskListener) -> None:
+        task = _Task(replace(inputs, variables=self._variables | inputs.variables), listener)
         with self._lock:
-            assert order.key not in self._tasks, f"{order.key} is running already"
-            thread.start()
-            self._tasks[order.key] = task
-            self._threads.add(thread)
+            assert inputs.key not in self._tasks, f"{inputs.key} is running already"
+            self._threads.start(inputs.key, lambda: self._run(task), listener)
+            self._tasks[inputs.key] = task
             if self._closed.is_set():
                 task.events.put(("exit", _LOST))
             elif self._joined:
@@ -123,38 +122,30 @@ class RayEngine:
             self._closed.set()
             if self._driver:
                 self._driver.hang_up()
-        self._keeper.join()
+        self._joiner.join()
         self._local.close()
-        with self._lock:
-            threads = self._threads - {threading.current_thread()}
-        for thread in threads:
-            thread.join()
+        self._threads.join()
 
     def _hand_over(self, task: "_Task") -> None:
         assert self._driver is not None
         task.driver = self._driver
-        task.driver.send("start", task.order)
+        task.driver.send("start", task.inputs)
         if task.ended:
-            task.driver.send("wake", task.order.key, list(task.ended))
+            task.driver.send("wake", task.inputs.key, list(task.ended))
 
     def _stop(self, task: "_Task") -> None:
         if task.driver:
-            task.driver.send("stop", task.order.key)
+            task.driver.send("stop", task.inputs.key)
         else:
             task.withdrawn = True
             task.events.put(("exit", Outcome("it was stopped before it began")))
 
-    def _run(self, task: "_Task") -> None:
-        key = task.order.key
+    def _run(self, task: "_Task") -> Outcome:
+        key = task.inputs.key
         outcome = task.listen(lambda: self.stop(key))
         with self._lock:
             del self._tasks[key]
-        try:
-            task.listener.on_exit(key, outcome)
-        except Exception:
-            log.exception("The end of %s could not be recorded.", key)
-        with self._lock:
-            self._threads.remove(threading.current_thread())
+        return outcome
 
     def _stay_joined(self) -> None:
         """A task that starts while the cluster is away waits for it, or an outage would use up its tries."""
@@ -187,7 +178,7 @@ class RayEngine:
 
     def _drive(self) -> str:
         """Returns why the driver ended."""
-        driver = _Driver(self._arguments)
+        driver = _DriverProcess(self._arguments)
         try:
             with self._lock:
                 self._driver = driver
@@ -223,27 +214,16 @@ class RayEngine:
                 self._first_join.set_result(None)
 
 
-class _Driver:
+class _DriverProcess:
+    """Starts the driver process, and queues commands for it."""
+
     def __init__(self, arguments: Sequence[str]) -> None:
         self._socket, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "fedsched.worker.on_ray.driver",
-                    str(theirs.fileno()),
-                    *arguments,
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=environment.for_tasks(os.environ) | ray_variables(),
-                cwd="/",  # Ray puts it on its workers' import path.
-                start_new_session=True,
-            )
+        variables = environment.for_tasks(os.environ) | ray_variables()
+        # Ray puts the working directory on its workers' import path.
+        self._process = processes.start_module(
+            "fedsched.worker.on_ray.driver", theirs, *arguments, env=variables, cwd="/"
+        )
         self.connection = Connection(os.dup(self._socket.fileno()))
         self._commands: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="ray-writer", daemon=True)
@@ -274,20 +254,20 @@ class _Driver:
 
 
 class _Task:
-    """Has a thread of its own, so a listener that is slow for one task delays no other."""
+    """Passes one task's events from the driver to its listener."""
 
-    def __init__(self, order: TaskInputs, listener: TaskListener) -> None:
-        self.order = order
+    def __init__(self, inputs: TaskInputs, listener: TaskListener) -> None:
+        self.inputs = inputs
         self.listener = listener
         self.began_s = time.monotonic()
         self.events: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         # Under the engine's lock.
-        self.driver: _Driver | None = None
+        self.driver: _DriverProcess | None = None
         self.withdrawn = False
         self.ended: set[Seat] = set()
 
     def listen(self, stop: Callable[[], None]) -> Outcome:
-        key, dropped = self.order.key, False
+        key, dropped = self.inputs.key, False
         metrics: list[Metric] = []
         while True:
             match self.events.get():

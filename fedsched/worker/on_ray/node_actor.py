@@ -23,11 +23,11 @@ from fedsched.worker.on_ray.pool import NODE_LOST
 LOOK_INTERVAL_S = 0.2
 
 # Outlives the actor, however that ends, and waits a moment for its tasks to be killed.
-_JANITOR = 'exec 3<&0; (cat <&3; sleep 1; rm -rf -- "$0") &'
+_CLEAN_UP = 'exec 3<&0; (cat <&3; sleep 1; rm -rf -- "$0") &'
 
 
 @dataclass
-class News:
+class TaskUpdate:
     """What has happened to a task since the driver last asked."""
 
     events: list[tuple[Any, ...]]
@@ -39,10 +39,10 @@ class News:
 
 
 @dataclass
-class _Guest:
-    """One task, and its listener."""
+class _Task:
+    """Listens to one task, and keeps its events until the driver polls."""
 
-    order: TaskInputs
+    inputs: TaskInputs
     loop: asyncio.AbstractEventLoop
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     events: list[tuple[Any, ...]] = field(default_factory=list)
@@ -66,22 +66,22 @@ class _Guest:
         self.changed.set()
 
 
-class Host:
-    """Its methods share one event loop, so whatever may block goes to a thread."""
+class NodeActor:
+    """Runs tasks on one node. Its methods share one event loop, so whatever may block goes to a thread."""
 
     def __init__(self, grace_s: float) -> None:
         self._root = Path(tempfile.mkdtemp(prefix="fedsched-"))
-        self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, self._root],
+        self._cleaner = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEAN_UP, self._root],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._janitor.wait()
+        self._cleaner.wait()
         self._raylet_pid = os.getppid()
         self._engine = LocalEngine(self._root / "components", grace_s)
-        self._guests: dict[TaskKey, _Guest] = {}
+        self._tasks: dict[TaskKey, _Task] = {}
 
     async def describe(self) -> tuple[str, Path, dict[str, str]]:
         return RELEASE, self._root, ray_variables()
@@ -110,7 +110,7 @@ class Host:
 
         return await asyncio.to_thread(read)
 
-    async def twin(self, file: Path, candidates: Sequence[Path]) -> Path | None:
+    async def same_file(self, file: Path, candidates: Sequence[Path]) -> Path | None:
         return next((one for one in candidates if one.exists() and one.samefile(file)), None)
 
     async def remove(self, paths: Sequence[Path]) -> None:
@@ -120,35 +120,35 @@ class Host:
             else:
                 path.unlink(missing_ok=True)
 
-    async def start(self, order: TaskInputs) -> None:
-        guest = self._guests[order.key] = _Guest(order, asyncio.get_running_loop())
-        self._engine.start(order, guest)
+    async def start(self, inputs: TaskInputs) -> None:
+        task = self._tasks[inputs.key] = _Task(inputs, asyncio.get_running_loop())
+        self._engine.start(inputs, task)
 
     async def stop(self, key: TaskKey) -> None:
         self._engine.stop(key)
 
     async def wake(self, key: TaskKey, ended: Sequence[Seat], messages: dict[Path, bytes]) -> None:
-        if key not in self._guests:
+        if key not in self._tasks:
             return
         for file, content in messages.items():
             with replacing(file, mkdir=True) as draft:
                 draft.write_bytes(content)
         self._engine.partners_ended(key, ended)
 
-    async def news(self, key: TaskKey, log_offset: int) -> News:
-        guest = self._guests[key]
+    async def poll(self, key: TaskKey, log_offset: int) -> TaskUpdate:
+        task = self._tasks[key]
         with suppress(TimeoutError):
-            await asyncio.wait_for(guest.changed.wait(), LOOK_INTERVAL_S)
-        guest.changed.clear()
-        order, outcome, events, log = guest.order, guest.outcome, guest.events, b""
-        guest.events = []
+            await asyncio.wait_for(task.changed.wait(), LOOK_INTERVAL_S)
+        task.changed.clear()
+        inputs, outcome, events, log = task.inputs, task.outcome, task.events, b""
+        task.events = []
         with suppress(FileNotFoundError):
-            log = files.read_chunk(order.log, log_offset)
+            log = files.read_chunk(inputs.log, log_offset)
         if len(log) == files.CHUNK_BYTES:
             outcome = None
-            guest.changed.set()
+            task.changed.set()
         if outcome is not None:
-            del self._guests[key]
+            del self._tasks[key]
             if outcome.error and (outcome.error == NODE_LOST or os.getppid() != self._raylet_pid):
                 outcome = replace(outcome, error=NODE_LOST, lost=True)
         messages, room = {}, files.INLINE_BYTES_MAX
@@ -156,18 +156,18 @@ class Host:
             if (size := file.stat().st_size) <= room:
                 messages[file], room = file.read_bytes(), room - size
                 file.unlink()
-        return News(
-            events, messages, log, files.stamps(order.checkpoints), files.names(order.mailbox), outcome
+        return TaskUpdate(
+            events, messages, log, files.stamps(inputs.checkpoints), files.names(inputs.mailbox), outcome
         )
 
     async def abandon(self, key: TaskKey) -> None:
         """Returns when the task's processes are gone."""
-        if guest := self._guests.get(key):
+        if task := self._tasks.get(key):
             self._engine.stop(key)
-            while guest.outcome is None:
-                await guest.changed.wait()
-                guest.changed.clear()
-            self._guests.pop(key, None)
+            while task.outcome is None:
+                await task.changed.wait()
+                task.changed.clear()
+            self._tasks.pop(key, None)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._engine.close)

@@ -1,4 +1,4 @@
-"""The driver's view of the cluster: which nodes are alive, and the host on each."""
+"""Tracks the cluster's live nodes for the driver, and copies files to and from them."""
 
 import threading
 from collections.abc import Callable
@@ -13,8 +13,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from fedsched.core.versions import RELEASE
 from fedsched.files import replacing
 from fedsched.worker.on_ray import files
-from fedsched.worker.on_ray.node_actor import Host
-from fedsched.worker.on_ray.pool import Place
+from fedsched.worker.on_ray.node_actor import NodeActor
+from fedsched.worker.on_ray.pool import NodeSetup
 
 CHECK_INTERVAL_S = 0.25
 ANSWER_WAIT_S = 120.0
@@ -24,21 +24,23 @@ CLOSE_WAIT_S = 3.0
 Check = Callable[[], None]
 
 
-class Trouble(Exception):
+class ClusterError(Exception):
     """The cluster failed a task. The text is for this party's logs."""
 
 
 class Node:
+    """Calls one node's actor, and copies files to and from it."""
+
     def __init__(self, node_id: str, ip: str, grace_s: float) -> None:
         self.id = node_id
         self.ip = ip
         self.broken = False
         options = {"scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft=False)}
-        self.host: Any = (
-            ray.remote(Host).options(num_cpus=0, max_concurrency=10_000, **options).remote(grace_s)
+        self.actor: Any = (
+            ray.remote(NodeActor).options(num_cpus=0, max_concurrency=10_000, **options).remote(grace_s)
         )
-        self._description = self.host.describe.remote()
-        self._furnishing = threading.Lock()
+        self._description = self.actor.describe.remote()
+        self._syncing = threading.Lock()
         self._components: dict[str, files.Stamp] = {}
 
     def get(self, reference: Any, check: Check, wait_s: float = ANSWER_WAIT_S) -> Any:
@@ -49,44 +51,44 @@ class Node:
             except GetTimeoutError:
                 continue
             except ray.exceptions.RayTaskError as error:
-                raise Trouble(f"Node {self.ip} failed: {error.cause!r}") from None
+                raise ClusterError(f"Node {self.ip} failed: {error.cause!r}") from None
             except RayError as error:
                 self.give_up()
-                raise Trouble(f"Node {self.ip} is gone, or cannot run fedsched: {error}") from None
+                raise ClusterError(f"Node {self.ip} is gone, or cannot run fedsched: {error}") from None
         self.give_up()
-        raise Trouble(f"Node {self.ip} has not answered for {wait_s:g} s.")
+        raise ClusterError(f"Node {self.ip} has not answered for {wait_s:g} s.")
 
     def give_up(self) -> None:
-        """A host that is only out of reach must not go on with tasks that count as lost."""
+        """An actor that is only out of reach must not go on with tasks that count as lost."""
         self.broken = True
         with suppress(Exception):
-            ray.kill(self.host)
+            ray.kill(self.actor)
 
-    def furnish(self, components: Path, check: Check) -> Place:
+    def sync_components(self, components: Path, check: Check) -> NodeSetup:
         """Brings its copy of the components' folder up to date."""
         release, root, variables = self.get(self._description, check)
         if release != RELEASE:
             self.give_up()
-            raise Trouble(
+            raise ClusterError(
                 f"Node {self.ip} has fedsched {release}. Install {RELEASE} there, as on the server."
             )
-        with self._furnishing:
+        with self._syncing:
             wanted = files.stamps(components)
             if gone := [root / "components" / name for name in self._components.keys() - wanted.keys()]:
-                self.get(self.host.remove.remote(gone), check)
+                self.get(self.actor.remove.remote(gone), check)
             for name, stamp in wanted.items():
                 if self._components.get(name) != stamp:
                     with suppress(FileNotFoundError):
                         self.upload(components / name, root / "components" / name, check)
             self._components = wanted
-        return Place(self.ip, root, variables)
+        return NodeSetup(self.ip, root, variables)
 
     def upload(self, file: Path, there: Path, check: Check) -> None:
         with file.open("rb") as source:
             mode = file.stat().st_mode & 0o700 | 0o600
             while True:
                 offset, chunk = source.tell(), source.read(files.CHUNK_BYTES)
-                self.get(self.host.write.remote(there, offset, chunk, mode), check)
+                self.get(self.actor.write.remote(there, offset, chunk, mode), check)
                 if len(chunk) < files.CHUNK_BYTES:
                     return
 
@@ -95,7 +97,7 @@ class Node:
         with replacing(file, mkdir=True, durable=durable) as draft, draft.open("wb") as sink:
             first = None
             while True:
-                chunk, stamp = self.get(self.host.read.remote(there, sink.tell(), once), check)
+                chunk, stamp = self.get(self.actor.read.remote(there, sink.tell(), once), check)
                 if sink.tell() and not once and stamp != first:
                     sink.truncate(sink.seek(0))
                     continue
@@ -106,13 +108,15 @@ class Node:
 
 
 class Nodes:
+    """Keeps one actor on each live node that a task has needed."""
+
     def __init__(self, grace_s: float) -> None:
         self.dead: frozenset[str] = frozenset()
         self.grace_s = grace_s
         self._lock = threading.Lock()
         self._nodes: dict[str, Node] = {}
 
-    def survey(self) -> int:
+    def refresh(self) -> int:
         """Gives the CPUs of the living nodes."""
         nodes = ray.nodes()
         self.dead = frozenset(node["NodeID"] for node in nodes if not node["Alive"])
@@ -128,5 +132,5 @@ class Nodes:
             return self._nodes[node_id]
 
     def close(self) -> None:
-        if closings := [node.host.close.remote() for node in list(self._nodes.values())]:
+        if closings := [node.actor.close.remote() for node in list(self._nodes.values())]:
             ray.wait(closings, num_returns=len(closings), timeout=CLOSE_WAIT_S)

@@ -22,6 +22,7 @@ from typing import IO, Any
 from fedsched.core.errors import StepError
 from fedsched.worker.catalog import discovery
 from fedsched.worker.engine import Span
+from fedsched.worker.local import processes
 from fedsched.worker.on_ray.joining import join
 from fedsched.worker.pool.interface import Pool, Reference, span_name
 
@@ -33,8 +34,8 @@ REPORT_INTERVAL_S = 0.2
 
 
 @dataclass(frozen=True)
-class Place:
-    """A node, with its host's folder and its settings for Ray."""
+class NodeSetup:
+    """A node's address, its actor's folder and its settings for Ray."""
 
     ip: str
     root: Path
@@ -43,9 +44,11 @@ class Place:
 
 @dataclass(frozen=True)
 class Reservation:
+    """The placement group that is reserved for a task, and its nodes."""
+
     address: str
     group_id: str
-    places: dict[str, Place]  # By node id. The task itself is at the first.
+    places: dict[str, NodeSetup]  # By node id. The task itself is at the first.
     log: Path  # The task's, on its node.
     environment: dict[str, str] = field(repr=False)  # The task's own variables, which its calls get too.
 
@@ -58,6 +61,8 @@ def make_pool(reservation: Reservation, cores: int, on_span: Callable[[Span], No
 
 
 class _RayPool:
+    """A `Pool` whose calls are Ray tasks and whose objects are Ray's."""
+
     def __init__(self, reservation: Reservation, on_span: Callable[[Span], None]) -> None:
         import cloudpickle
         import ray
@@ -175,7 +180,7 @@ def _set_up(roots: dict[str, str], environment: dict[str, str], log: str) -> Pat
 
 
 class _RemoteTraceback(Exception):
-    pass
+    """Shows a call's traceback as the cause of its exception."""
 
 
 class _Failure:
@@ -232,9 +237,7 @@ def _printing_to(file: IO[bytes]) -> Iterator[None]:
     try:
         yield
     finally:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
+        processes.flush_output()
         for number, copy in before.items():
             os.dup2(copy, number)
             os.close(copy)

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from fedsched.worker.engine import Span
-
 Reference = Any  # Each pool has its own kind, and a component can only pass it on.
 
 
 class Pool(Protocol):
-    """Every method may be called from any of the task's threads. An object lives as long as its references."""
+    """Runs a task's calls and keeps its objects, each as long as it has references. It is thread-safe."""
 
     def put(self, value: Any) -> Reference:
         """Later changes to `value` do not reach the object."""
@@ -33,10 +31,6 @@ class Pool(Protocol):
 
     def close(self) -> None:
         """Ends the calls that still run, and frees every object."""
-
-
-# Called when a task first needs its pool, with the task's cores and where to report the span of each call.
-MakePool = Callable[[int, Callable[[Span], None]], Pool]
 
 
 def span_name(function: Callable[..., Any]) -> str:

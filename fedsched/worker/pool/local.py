@@ -50,6 +50,8 @@ class Reference:
 
 @dataclass
 class _Call:
+    """A remote call that has not finished."""
+
     name: str
     stored: Stored  # The function and its other arguments.
     given: dict[int | str, Reference]  # By the argument's position or name.
@@ -58,6 +60,8 @@ class _Call:
 
 
 class LocalPool:
+    """A `Pool` of processes on this machine, which runs each call once its arguments are ready."""
+
     def __init__(self, cores: int, on_span: Callable[[Span], None]) -> None:
         self._cores = cores
         self._on_span = on_span

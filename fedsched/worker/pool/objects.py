@@ -19,6 +19,8 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
+from fedsched.worker.local.wire import read_pickled, send_pickled
+
 SHARED_BYTES_MIN = 1 << 18
 _ALIGNMENT_BYTES = 64
 _SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
@@ -70,8 +72,7 @@ class Stored:
 
 def send(connection: socket.socket, header: Any, objects: Sequence[Stored]) -> None:
     described = [(one.content if isinstance(one.content, bytes) else None, one.extents) for one in objects]
-    frame = pickle.dumps((header, described))
-    connection.sendall(len(frame).to_bytes(8, "little") + frame, socket.MSG_NOSIGNAL)
+    send_pickled(connection, (header, described))
     for one in objects:
         if isinstance(one.content, int):
             socket.send_fds(connection, [b"."], [one.content])
@@ -79,20 +80,11 @@ def send(connection: socket.socket, header: Any, objects: Sequence[Stored]) -> N
 
 def receive(connection: socket.socket) -> tuple[Any, list[Stored]]:
     """Raises EOFError if the other end is gone."""
-    header, described = pickle.loads(_read(connection, int.from_bytes(_read(connection, 8), "little")))
+    header, described = read_pickled(connection)
     return header, [
         Stored(_read_descriptor(connection) if content is None else content, extents)
         for content, extents in described
     ]
-
-
-def _read(connection: socket.socket, size: int) -> bytearray:
-    rest = memoryview(data := bytearray(size))
-    while rest:
-        if not (count := connection.recv_into(rest)):
-            raise EOFError
-        rest = rest[count:]
-    return data
 
 
 def _read_descriptor(connection: socket.socket) -> int:
@@ -120,16 +112,17 @@ def _write(pieces: Sequence[Any], file: BinaryIO) -> list[_Extent]:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Left to themselves, Arrow pickles all that a slice was cut from, and NumPy copies some arrays on load."""
+    """Keeps arrays out of the pickle: Arrow would pickle all of a slice's parent, and NumPy copy some on load."""
 
-    _tables: dict[pickle.PickleBuffer, pa.Table]  # By the empty buffer that stands for each in the pickle.
+    def __init__(self, file: BinaryIO, **options: Any) -> None:
+        super().__init__(file, **options)
+        self._tables: dict[pickle.PickleBuffer, pa.Table] = {}  # By the empty buffer that stands for each.
 
     @classmethod
     def pieces(cls, value: Any) -> list[Any]:
         """The buffers and tables in the value, and then its pickle."""
         buffers: list[pickle.PickleBuffer] = []
         pickler = cls(outline := io.BytesIO(), protocol=5, buffer_callback=buffers.append)
-        pickler._tables = {}
         pickler.dump(value)
         return [*(pickler._tables.get(one, one.raw()) for one in buffers), outline.getbuffer()]
 

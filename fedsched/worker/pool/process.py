@@ -1,4 +1,4 @@
-"""What a process of a task's pool does: one call after another. `worker.local_pool` is its other end."""
+"""What a process of a task's pool does: one call after another. `pool.local` is its other end."""
 
 import os
 import socket
@@ -36,9 +36,7 @@ def _serve(connection: socket.socket) -> None:
         failed, results = False, [Stored.of(value) for value in _call(call, places, given, num_returns)]
     except Exception as error:
         failed, results = True, [_portable(error)]
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
+    processes.flush_output()
     objects.send(connection, (failed, start_ns, time.monotonic_ns() - clock_ns), results)
 
 

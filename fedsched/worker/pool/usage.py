@@ -1,6 +1,5 @@
 """The shared objects of this machine's running tasks, found from outside, so that tasks pay nothing for it."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import TypeVar
 
 import psutil
 
-Owner = TypeVar("Owner")
+from fedsched.worker.local import processes
 
-_OBJECT = "/memfd:fedsched-object"
+Owner = TypeVar("Owner")
 
 
 def shared_objects(logs: Mapping[Path, Owner]) -> list[tuple[Owner, int, int]]:
@@ -18,13 +17,8 @@ def shared_objects(logs: Mapping[Path, Owner]) -> list[tuple[Owner, int, int]]:
     owners = {str(log.resolve()): owner for log, owner in logs.items()}
     found = {}
     for process in psutil.Process().children(recursive=True) if owners else ():
-        descriptors = Path(f"/proc/{process.pid}/fd")
         with suppress(OSError):
-            if (owner := owners.get(str((descriptors / "1").readlink()))) is None:
-                continue
-            for descriptor in descriptors.iterdir():
-                with suppress(OSError):
-                    if os.fspath(descriptor.readlink()).startswith(_OBJECT):
-                        status = descriptor.stat()
-                        found[status.st_ino] = (owner, status.st_ino, status.st_size)
+            if (owner := owners.get(str(Path(f"/proc/{process.pid}/fd/1").readlink()))) is not None:
+                for file in processes.memory_files(process.pid, "fedsched-object"):
+                    found[file.st_ino] = (owner, file.st_ino, file.st_size)
     return list(found.values())

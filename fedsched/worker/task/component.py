@@ -19,14 +19,7 @@ from fedsched.core.names import NAME_PATTERN
 from fedsched.core.spec.catalog import ComponentInfo, ParameterFault, ParameterInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
 
-
-@dataclass(frozen=True)
-class _Meaning:
-    name: str
-
-
-_TABLE = _Meaning("table")
-_KEY_LENGTH = _Meaning("key length")
+_TABLE, _KEY_LENGTH = object(), object()
 
 # Names a stored table, which the task may then read with `ctx.table`.
 TableName = Annotated[str, _TABLE]
@@ -38,6 +31,8 @@ Checks = Check | Mapping[str, Check] | None
 
 
 class BadParameters(StepError):
+    """A component's parameters are wrong in the ways that `faults` lists."""
+
     def __init__(self, faults: list[ParameterFault]) -> None:
         super().__init__(" ".join(f"{fault.message} {fault.hint}".strip() for fault in faults))
         self.faults = faults
@@ -45,6 +40,8 @@ class BadParameters(StepError):
 
 @dataclass(frozen=True)
 class _Parameter:
+    """One parameter's type, default and validator."""
+
     annotation: Any
     field: FieldInfo
     adapter: TypeAdapter[Any]
@@ -100,8 +97,8 @@ class Component:
                 _type_name(parameter.annotation),
                 required=(required := parameter.field.is_required()),
                 default=None if required else json.loads(to_json(parameter.default(), fallback=repr)),
-                is_table=_means(parameter.annotation, _TABLE),
-                is_key_length=_means(parameter.annotation, _KEY_LENGTH),
+                is_table=_is_marked(parameter.annotation, _TABLE),
+                is_key_length=_is_marked(parameter.annotation, _KEY_LENGTH),
             )
             for name, parameter in self._parameters.items()
         )
@@ -196,9 +193,9 @@ def _names(what: str, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _means(annotation: Any, meaning: _Meaning) -> bool:
+def _is_marked(annotation: Any, mark: object) -> bool:
     if get_origin(annotation) in (Annotated, Union, UnionType):
-        return any(part is meaning or _means(part, meaning) for part in get_args(annotation))
+        return any(part is mark or _is_marked(part, mark) for part in get_args(annotation))
     return False
 
 

@@ -9,7 +9,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,19 +34,20 @@ SUMMARY_BYTES_MAX = 4 << 20
 Address = str | tuple[str, str]
 
 
-@dataclass
 class Results:
     """What a task has made so far."""
 
-    outputs: dict[str, Output] = field(default_factory=dict)
-    summary: dict[str, Any] | None = None
-    spans: Spans = field(default_factory=Spans)
+    def __init__(self, inputs: TaskInputs) -> None:
+        self.outputs: dict[str, Output] = {}
+        self.summary: dict[str, Any] | None = None
+        self.spans = Spans(inputs.mailbox / "spans")
+        self._folder = inputs.folder
 
-    def sync(self, folder: Path) -> None:
+    def sync(self) -> None:
         if self.outputs:
             # The task may have made the job's folder too, so that one's entry is synced as well.
-            files = [folder / output.file for output in self.outputs.values()]
-            sync(*files, folder, folder.parent, folder.parent.parent)
+            files = [self._folder / output.file for output in self.outputs.values()]
+            sync(*files, self._folder, *self._folder.parents[:2])
 
 
 class Context:
@@ -55,29 +55,29 @@ class Context:
 
     def __init__(
         self,
-        order: TaskInputs,
+        inputs: TaskInputs,
         declared: ComponentInfo,
         link: Link,
         results: Results,
         pool: Callable[[], Pool],
     ) -> None:
-        self.job_id = order.key.job_id
-        self.step = order.key.step
-        self.role = order.key.role
-        self.party_id = order.key.party_id
-        self.version = order.key.version
-        self.parties = {role: list(ids) for role, ids in order.parties.items()}
-        self.cores = order.cores
-        self.user = order.user
-        self.predicting = order.predicting
-        self._order = order
+        self.job_id = inputs.key.job_id
+        self.step = inputs.key.step
+        self.role = inputs.key.role
+        self.party_id = inputs.key.party_id
+        self.version = inputs.key.version
+        self.parties = {role: list(ids) for role, ids in inputs.parties.items()}
+        self.cores = inputs.cores
+        self.user = inputs.user
+        self.predicting = inputs.predicting
+        self._inputs = inputs
         self._declared = declared
         self._link = link
         self._results = results
         self._pool = pool
         self._tables: dict[Path, pa.Table] = {}
         self._fraction: float | None = None
-        self._mailbox = Mailbox(order.mailbox)
+        self._mailbox = Mailbox(inputs.mailbox)
         self._serials = itertools.count()
         self._sent: Counter[tuple[Seat, str]] = Counter()
         self._received: Counter[tuple[Seat, str]] = Counter()
@@ -88,7 +88,7 @@ class Context:
     @cached_property
     def model(self) -> Any:
         """In a prediction, what this step saved in training. Otherwise None."""
-        return codec.load(self._order.model) if self._order.model else None
+        return codec.load(self._inputs.model) if self._inputs.model else None
 
     def input(self, name: str) -> Any:
         """The input's first table or saved model. None if it is not wired, or this role made none."""
@@ -101,11 +101,11 @@ class Context:
 
     def table(self, name: str) -> pa.Table:
         """The stored table that a parameter of type `TableName` names."""
-        if name not in self._order.tables:
+        if name not in self._inputs.tables:
             raise StepError(
                 f"The step may not read table {name!r}. Name it in a parameter of type TableName."
             )
-        return self._table(self._order.tables[name])
+        return self._table(self._inputs.tables[name])
 
     def output(self, name: str, table: pa.Table) -> None:
         if name not in self._declared.outputs:
@@ -114,7 +114,7 @@ class Context:
         if not isinstance(table, pa.Table):
             raise StepError(f"Output {name!r} must be a pyarrow.Table, not {type(table).__name__}.")
         file = f"{name}.arrow"
-        with replacing(self._order.folder / file, mkdir=True) as draft:
+        with replacing(self._inputs.folder / file, mkdir=True) as draft:
             if source := next((path for path, read in self._tables.items() if read is table), None):
                 link_or_copy(source, draft)
             else:
@@ -124,7 +124,7 @@ class Context:
 
     def save_model(self, value: Any) -> None:
         file = f"{MODEL_OUTPUT}.value"
-        with replacing(self._order.folder / file, mkdir=True) as draft:
+        with replacing(self._inputs.folder / file, mkdir=True) as draft:
             codec.dump(value, draft)
         self._results.outputs[MODEL_OUTPUT] = Output(file)
 
@@ -158,14 +158,14 @@ class Context:
         """Saves a value that outlives retries and restarts."""
         if operator.index(n) < 0:
             raise StepError("A checkpoint's number must be 0 or more.")
-        with replacing(self._order.checkpoints / str(int(n)), mkdir=True, durable=True) as draft:
+        with replacing(self._inputs.checkpoints / str(int(n)), mkdir=True, durable=True) as draft:
             codec.dump(value, draft)
-        sync(self._order.checkpoints.parent)
+        sync(self._inputs.checkpoints.parent)
 
     def resume(self) -> tuple[int, Any] | None:
         """The highest checkpoint that all the step's tasks saved, as (n, value)."""
-        n = self._order.resume_at
-        return None if n is None else (n, codec.load(self._order.checkpoints / str(n)))
+        n = self._inputs.resume_at
+        return None if n is None else (n, codec.load(self._inputs.checkpoints / str(n)))
 
     def put(self, value: Any) -> Reference:
         """Stores an immutable copy of the value, for this task's calls to share."""
@@ -206,7 +206,7 @@ class Context:
         """To every party in a role, or to one (role, party_id). It never waits for the receiver."""
         _name("message", name)
         files = [(seat, next(self._serials)) for seat in self._seats(to)]
-        first, *copies = (outgoing_file(self._order.mailbox, serial) for _, serial in files)
+        first, *copies = (outgoing_file(self._inputs.mailbox, serial) for _, serial in files)
         first.parent.mkdir(parents=True, exist_ok=True)
         try:
             messages = [(*seat, self._sent[seat, name], name) for seat, _ in files]
@@ -258,7 +258,7 @@ class Context:
         self._ended = ended
 
     def _seats(self, address: Address) -> list[Seat]:
-        parties = self._order.parties
+        parties = self._inputs.parties
         if not isinstance(address, str) and not (isinstance(address, tuple | list) and len(address) == 2):
             raise StepError("A message's sender or receiver must be a role, or a (role, party_id) pair.")
         role = address if isinstance(address, str) else address[0]
@@ -276,7 +276,7 @@ class Context:
         if name not in self._declared.inputs:
             hint = suggest(name, self._declared.inputs, "declared inputs")
             raise StepError(f"Component {self._declared.name!r} declares no input {name!r}. {hint}")
-        return self._order.inputs.get(name, {})
+        return self._inputs.inputs.get(name, {})
 
     def _read(self, source: str, path: Path) -> Any:
         return codec.load(path) if source.endswith(f".{MODEL_OUTPUT}") else self._table(path)

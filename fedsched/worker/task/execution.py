@@ -7,7 +7,7 @@ from contextlib import closing
 
 from fedsched.core.errors import StepError
 from fedsched.worker.engine import Span, TaskInputs
-from fedsched.worker.pool.interface import MakePool, Pool
+from fedsched.worker.pool.interface import Pool
 from fedsched.worker.task.component import Component
 from fedsched.worker.task.context import Context, Results
 from fedsched.worker.task.server_link import Link
@@ -15,40 +15,25 @@ from fedsched.worker.task.server_link import Link
 REASON_LENGTH_MAX = 1000
 
 
-def _local_pool(cores: int, on_span: Callable[[Span], None]) -> Pool:
-    from fedsched.worker.pool.local import LocalPool  # Most tasks never need it.
+def _make_pool(inputs: TaskInputs, component: Component, on_span: Callable[[Span], None]) -> Pool:
+    import cloudpickle  # Most tasks need neither of these.
 
-    return LocalPool(cores, on_span)
+    from fedsched.worker.pool.local import LocalPool
 
-
-def _pass_by_value(component: Component) -> None:
-    """A user's file may have changed since the task began, or have a name that no other process can import."""
-    import cloudpickle
-
+    # A user's file may have changed since the task began, or have a name that no other process can import.
     name = component.function.__module__
     if name in sys.modules and not name.startswith("fedsched."):
         cloudpickle.register_pickle_by_value(sys.modules[name])
+    return (inputs.make_pool or LocalPool)(inputs.cores, on_span)
 
 
-def execute(
-    order: TaskInputs,
-    load: Callable[[], Component],
-    link: Link,
-    results: Results,
-    make_pool: MakePool = _local_pool,
-) -> None:
+def execute(inputs: TaskInputs, load: Callable[[], Component], link: Link, results: Results) -> None:
     """Raises what the component raises. `results` then holds the spans so far."""
-
-    def first_use() -> Pool:
-        _pass_by_value(component)
-        return (order.make_pool or make_pool)(order.cores, results.spans.add)
-
-    pool = _LazyPool(first_use)
-    results.spans.journal = order.mailbox / "spans"
+    pool = _LazyPool(lambda: _make_pool(inputs, component, results.spans.add))
     with results.spans.timing("get_arguments", "phase"):
         component = load()
-        arguments = component.bind(order.parameters, order.key.role)
-        context = Context(order, component.declared, link, results, pool)
+        arguments = component.bind(inputs.parameters, inputs.key.role)
+        context = Context(inputs, component.declared, link, results, pool)
     with results.spans.timing("execute", "phase"), closing(pool):
         try:
             component.function(context, **arguments)
@@ -56,11 +41,11 @@ def execute(
             if ending.code not in (None, 0):
                 raise
     with results.spans.timing("store_outputs", "phase"):
-        results.sync(order.folder)
+        results.sync()
 
 
 class _LazyPool:
-    """A task that never asks for its pool pays nothing for it."""
+    """Makes a task's pool on first use, so that other tasks pay nothing for it."""
 
     def __init__(self, make: Callable[[], Pool]) -> None:
         self._make = make

@@ -8,8 +8,10 @@ from fedsched.worker.engine import Metric
 
 
 class Link(Protocol):
+    """Carries a task's messages, progress and metrics to its server."""
+
     def send(self, to: Seat, name: str, number: int, serial: int) -> None:
-        """Hands over the file `mailbox.outgoing_file(order.mailbox, serial)`."""
+        """Hands over the file `mailbox.outgoing_file(inputs.mailbox, serial)`."""
 
     def progress(self, fraction: float) -> None: ...
 

@@ -13,15 +13,17 @@ SPANS_MAX = 10_000
 
 
 class Spans:
-    """The spans go to the server with the task's end. So that they can be seen before that, and outlive a kill,
+    """Collects a task's spans.
+
+    They go to the server with the task's end. So that they can be seen before that, and outlive a kill,
     a task that waits for a message or marks a span of its own also appends them to a journal.
 
     A line of the journal holds those that have ended since the line before, and all that are open.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, journal: Path) -> None:
         self.ended: list[Span] = []
-        self.journal: Path | None = None
+        self._journal = journal
         self._open: dict[object, Span] = {}
         self._written = 0
         self._lock = threading.Lock()
@@ -41,7 +43,7 @@ class Spans:
         token, start_ns = object(), time.time_ns()
         self._open[token] = Span(name, start_ns, None, kind, None, messages)
         if live:
-            self._note()
+            self._append_to_journal()
         try:
             yield
         except BaseException:
@@ -51,16 +53,14 @@ class Spans:
             self.ended.append(Span(name, start_ns, max(0, time.time_ns() - start_ns), kind, None, messages))
             del self._open[token]
             if live:
-                self._note()
+                self._append_to_journal()
 
-    def _note(self) -> None:
-        if self.journal is None:
-            return
+    def _append_to_journal(self) -> None:
         with self._lock, suppress(OSError):
             if not self._written:
-                self.journal.parent.mkdir(parents=True, exist_ok=True)
+                self._journal.parent.mkdir(parents=True, exist_ok=True)
             news, still_open = self.ended[self._written :], list(self._open.values())
             line = json.dumps([[span.row() for span in news], [span.row() for span in still_open]])
-            with self.journal.open("ab", buffering=0) as file:
+            with self._journal.open("ab", buffering=0) as file:
                 file.write(f"{line}\n".encode())
             self._written += len(news)

@@ -1,4 +1,4 @@
-"""The size of numeric libraries' thread pools. A task inherits one thread each from the warm process."""
+"""The size of numeric libraries' thread pools. A task inherits one thread each from the fork server."""
 
 import os
 
