@@ -108,7 +108,7 @@ def codes(replies):
 
 def test_every_route_lets_in_just_those_that_the_table_names(callers, scene):
     just_settings = SimpleNamespace(store=SimpleNamespace(settings=load_settings(scene.net[10000].home)))
-    rules = create_app(SimpleNamespace(party=just_settings)).url_map.iter_rules()
+    rules = create_app(SimpleNamespace(services=just_settings)).url_map.iter_rules()
     served = {f"{method} {rule.rule}" for rule in rules for method in rule.methods - {"HEAD", "OPTIONS"}}
     assert served == {*ROUTES, *(f"POST {flask_rule(kind.route)}" for kind in COMMANDS)}
     assert set(COMMANDS) == {*c.COMMANDS, c.Message}
