@@ -1,6 +1,5 @@
 """Stores a stream of typed record batches as a table, whatever it came from."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid, suggest
+from fedsched.files import sync
 from fedsched.table_files.ids import RepeatFinder
 from fedsched.table_files.options import ID_KEY, MAX_BYTES, ReadOptions, ReadResult
 from fedsched.table_files.wording import counted, listed, shown, too_large
@@ -94,8 +94,7 @@ def store_batches(
             raise Invalid(
                 "The table has column names but no rows.", "If its only line is data, use --no-header."
             )
-        with target.open("rb") as file:
-            os.fsync(file.fileno())
+        sync(target)
     except BaseException:
         target.unlink(missing_ok=True)
         raise

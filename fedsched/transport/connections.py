@@ -78,7 +78,7 @@ class PeerConnections:
     def opened(
         self, peer: Peer, request: SignedRequest, timeout_s: float
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        proxy = "" if peer.proxy == NO_PROXY else peer.proxy or self._proxy
+        proxy = "" if (named := peer.proxy or self._proxy) == NO_PROXY else named
         url = f"{peer.url}{request.path}?{request.query}".removesuffix("?")
         headers = {**request.headers, "Content-Length": str(request.size)}
         content = request.body

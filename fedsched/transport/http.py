@@ -18,7 +18,6 @@ from fedsched.db.models import Peer
 from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.store import Store
-from fedsched.settings import NO_PROXY
 from fedsched.transport.connections import Answer, PeerConnections, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError
 from fedsched.transport.outbound_only import INLINE_BYTES_MAX, RequestQueues
@@ -37,9 +36,7 @@ class HttpTransport:
         self._identity = keyring.identity
         self._peers = peers
         self._timeout_s = store.settings.request_timeout
-        self._connections = PeerConnections(
-            store.party_id, "" if store.settings.proxy == NO_PROXY else store.settings.proxy
-        )
+        self._connections = PeerConnections(store.party_id, store.settings.proxy)
 
     def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
         body = Batch(commands=list(requests)).model_dump_json().encode()

@@ -1,6 +1,5 @@
 """Restores a party from a backup, into a new home and an empty database."""
 
-import os
 import shutil
 import zipfile
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 from fedsched.core.errors import Conflict, Invalid, Unavailable
 from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import dump, schema
-from fedsched.files import sync
+from fedsched.files import replacing, sync
 from fedsched.home import Home
 from fedsched.operation.access import audit
 from fedsched.operation.backup import archive, unfinished
@@ -64,10 +63,8 @@ def restore(
             _unpack(packed, manifest, {archive.HOME: home.root, archive.DATA: store.data.root})
             home.components.mkdir(exist_ok=True)
             # Last, since this file is what makes the folder a party.
-            with open(home.settings_file, "x", encoding="utf-8", opener=_private) as written:
-                written.write(settings_text(values))
-            sync(home.settings_file)
-            sync(home.root)
+            with replacing(home.settings_file, private=True, durable=True) as draft:
+                draft.write_text(settings_text(values), encoding="utf-8")
             undo.pop_all()
     except OSError as error:
         raise Invalid(
@@ -123,10 +120,6 @@ def _erase(store: Store) -> None:
         dump.erase(store.db.target)
 
 
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
 def _unpack(packed: zipfile.ZipFile, manifest: Manifest, roots: dict[str, Path]) -> None:
     unpacked: dict[str, Path] = {}
     folders: set[Path] = set()
@@ -138,9 +131,9 @@ def _unpack(packed: zipfile.ZipFile, manifest: Manifest, roots: dict[str, Path])
             share(unpacked[member], file, durable=False)
             continue
         file.parent.mkdir(parents=True, exist_ok=True)
-        with packed.open(member) as source, open(file, "xb", opener=_private) as target:
+        file.touch(0o600, exist_ok=False)
+        with packed.open(member) as source, file.open("wb") as target:
             shutil.copyfileobj(source, target)
         sync(file)
         unpacked[member] = file
-    for folder in folders:
-        sync(folder)
+    sync(*folders)

@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from fedsched.core.errors import Conflict, NotFound, Unavailable
 from fedsched.core.protocol.reports import Consent
 from fedsched.core.spec.plan import Plan
-from fedsched.core.units import rfc3339
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
 from fedsched.operation.access import audit
@@ -21,6 +20,7 @@ from fedsched.operation.data.table_refs import job_named
 from fedsched.operation.data.tables import Tables, TableView
 from fedsched.operation.files import measure
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 log = logging.getLogger(__name__)
@@ -147,13 +147,13 @@ class Deletion:
         store = self._store
         with store.db.read():
             reused = [plan.spec.reuse for _, plan in self._live() if plan.spec.reuse]
-            old = Job.select(Job.job_id, Job.name, Job.ended_ms).where(
+            old = Job.select(Job.job_id, Job.ended_ms).where(
                 Job.ended_ms < store.now_ms() - int(older_than_s * 1000), Job.job_id.not_in(reused)
             )
             jobs = tuples(old.order_by(Job.ended_ms))
         expired: list[Expired] = []
         stuck = []
-        for job_id, name, ended_ms in jobs:
+        for job_id, ended_ms in jobs:
             if len(expired) == most:
                 break
             try:
@@ -170,9 +170,7 @@ class Deletion:
                 log.warning("%s", error)
                 stuck.append(error)
             else:
-                expired.append(
-                    Expired(job_id=job_id, name=name, ended_at=rfc3339(ended_ms), bytes=size_bytes)
-                )
+                expired.append(from_row(Expired, job, bytes=size_bytes))
         if stuck and most is None:
             message = f"Of the old jobs, {len(expired)} went and {len(stuck)} did not. {stuck[0].message}"
             raise Unavailable(message, stuck[0].hint, code=stuck[0].code)

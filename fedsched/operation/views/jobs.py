@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -114,6 +114,21 @@ class Why(BaseModel):
     remedy: str
 
 
+def poll(
+    store: Store, topic: str, timeout_s: float, pause_s: float = 0, only_ending: bool = False
+) -> Iterator[None]:
+    """Yields at once, and then whenever `topic` may have changed, until the timeout or a shutdown."""
+    deadline = time.monotonic() + timeout_s
+    with store.signals.watching(topic, only_ending) as changed:
+        while True:
+            changed.clear()
+            yield
+            if (left_s := deadline - time.monotonic()) <= 0 or store.signals.closed:
+                return
+            time.sleep(pause_s)
+            changed.wait(min(left_s, POLL_INTERVAL_S))
+
+
 class JobViews:
     """Lists, shows and explains jobs, and waits for them to change."""
 
@@ -212,16 +227,11 @@ class JobViews:
     def wait(
         self, job_id: str, until: Callable[[Job], bool], timeout_s: float, only_ending: bool = False
     ) -> bool:
-        deadline = time.monotonic() + timeout_s
-        with self._store.signals.watching(job_id, only_ending) as changed:
-            while True:
-                changed.clear()
-                with self._store.db.read():
-                    if until(self._jobs.find(job_id)):
-                        return True
-                if (left_s := deadline - time.monotonic()) <= 0 or self._store.signals.closed:
-                    return False
-                changed.wait(min(left_s, POLL_INTERVAL_S))
+        for _ in poll(self._store, job_id, timeout_s, only_ending=only_ending):
+            with self._store.db.read():
+                if until(self._jobs.find(job_id)):
+                    return True
+        return False
 
     def _owed(self, job: Job) -> dict[str, str | None]:
         return {} if job.ended_ms is None else outbox.undelivered([job.job_id]).get(job.job_id, {})

@@ -1,6 +1,5 @@
 """The dashboard's overview of nodes, cores, approvals and outboxes. Each query uses an index, so old jobs cost nothing."""
 
-import time
 from collections import Counter
 
 from peewee import fn
@@ -15,7 +14,7 @@ from fedsched.operation.rows import from_row
 from fedsched.operation.signals import EVERY_JOB
 from fedsched.operation.store import Store
 from fedsched.operation.views.job_events import ENDING_SEEN_WITHIN_MS, POLL_PAUSE_S
-from fedsched.operation.views.jobs import POLL_INTERVAL_S
+from fedsched.operation.views.jobs import poll
 
 LISTED_MAX = 100
 
@@ -72,15 +71,10 @@ def _stamp(store: Store) -> str:
 
 def next_stamp(store: Store, seen: str, wait_s: float) -> str:
     """A text that changes with any job and any audited act, on any node. Waits for one other than `seen`."""
-    deadline = time.monotonic() + wait_s
-    with store.signals.watching(EVERY_JOB) as changed:
-        while True:
-            changed.clear()
-            stamp, left_s = _stamp(store), deadline - time.monotonic()
-            if stamp != seen or left_s <= 0 or store.signals.closed:
-                return stamp
-            time.sleep(POLL_PAUSE_S)
-            changed.wait(min(left_s, POLL_INTERVAL_S))
+    for _ in poll(store, EVERY_JOB, wait_s, POLL_PAUSE_S):
+        if (stamp := _stamp(store)) != seen:
+            return stamp
+    return seen
 
 
 def awaiting_approval(store: Store) -> list[str]:
