@@ -14,6 +14,7 @@ from fedsched.core.errors import (
     Unauthenticated,
     Unavailable,
 )
+from fedsched.core.terms import Reveal, Terms
 from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
@@ -33,8 +34,10 @@ __all__ = [
     "JobFailed",
     "KeyLength",
     "NotFound",
+    "Reveal",
     "StepError",
     "TableName",
+    "Terms",
     "TooLarge",
     "Unauthenticated",
     "Unavailable",

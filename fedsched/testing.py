@@ -1,6 +1,7 @@
 """Runs one step of a component for several parties inside a unit test, with no server."""
 
 import copy
+import hashlib
 import tempfile
 import threading
 import time
@@ -12,9 +13,11 @@ from typing import Any
 import pyarrow as pa
 
 from fedsched.core.errors import StepError
+from fedsched.core.protocol.task_requests import SERVER, TASK_REQUEST, Answer, SeedRequest, over_budget
 from fedsched.core.spec.parameters import merge
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat, TaskKey
+from fedsched.core.terms import UNRESTRICTED, Terms
 from fedsched.home import DataFolder
 from fedsched.worker import codec
 from fedsched.worker.engine import Metric, TaskInputs
@@ -29,6 +32,7 @@ __all__ = ["Result", "run"]
 # After a failure, the time for which the other tasks may go on computing before they are left behind.
 _GRACE_S = 2.0
 
+_Spent = dict[tuple[str, str], dict[str, float]]
 _Observer = Callable[[Seat, Seat, str, Any], object]
 
 
@@ -53,6 +57,8 @@ def run(
     tables: Mapping[Any, Any] | None = None,
     on_message: _Observer | None = None,
     cores: int = 1,
+    terms: Terms | Mapping[Any, Terms] = UNRESTRICTED,
+    spent: _Spent | None = None,
 ) -> dict[tuple[str, str], Result]:
     """Runs a thread for each role at each party, and raises the first failure.
 
@@ -60,6 +66,10 @@ def run(
     later of these wins. An input is a table, a saved model, or several as {"STEP.OUTPUT": value}. `tables`
     may also be {name: table} for all. Giving `models` makes the run a prediction. `on_message(sender,
     receiver, name, value)` sees each message as its receiver decodes it. `cores` is the size of each task's pool.
+
+    `terms` are every party's with its partners, or are keyed as `inputs` are; `Terms()` is a plain grant's. Noise
+    is the same in every run with the same inputs. Give several runs one `spent` to have them share their budgets:
+    for each party and partner, it gets the share of the budget that each new set of noisy sums took.
     """
     roles = {role: list(map(str, ids)) for role, ids in (parties or {"guest": ["9999"]}).items()}
     seats = [Seat(role, party_id) for role, ids in roles.items() for party_id in ids]
@@ -76,6 +86,7 @@ def run(
             wired = {name: value for named in _for(seat, inputs) for name, value in named.items()}
             stored = {name: table for named in (shared, *_for(seat, placed)) for name, table in named.items()}
             model = [None, *_for(seat, models)][-1]
+            own_terms = terms if isinstance(terms, Terms) else [UNRESTRICTED, *_for(seat, terms)][-1]
             tasks[seat] = TaskInputs(
                 key=key,
                 component=component.declared.name,
@@ -89,10 +100,11 @@ def run(
                 checkpoints=data.checkpoints(key),
                 inputs={name: _wire(value, root) for name, value in wired.items()},
                 tables={name: _file(table, root) for name, table in stored.items()},
+                terms={other.party_id: own_terms for other in seats if other.party_id != seat.party_id},
                 predicting=models is not None,
                 model=None if model is None else _file(model, root, as_model=True),
             )
-        return _Servers(tasks, on_message).run(component)
+        return _Servers(tasks, on_message, {} if spent is None else spent).run(component)
 
 
 def _for(seat: Seat, by_place: Mapping[Any, Any] | None) -> list[Any]:
@@ -117,8 +129,14 @@ def _file(value: Any, root: str, *, as_model: bool = False) -> Path:
 class _Servers:
     """Stands in for the parties' servers."""
 
-    def __init__(self, tasks: dict[Seat, TaskInputs], on_message: _Observer | None) -> None:
+    def __init__(
+        self,
+        tasks: dict[Seat, TaskInputs],
+        on_message: _Observer | None,
+        spent: dict[tuple[str, str], dict[str, float]],
+    ) -> None:
         self.tasks = tasks
+        self.spent = spent
         self.on_message = on_message
         self.changed = threading.Condition()
         self.results = {seat: Result() for seat in tasks}
@@ -144,6 +162,17 @@ class _Servers:
         if self.failures:
             raise self.failures[0]
         return dict(self.results.items())
+
+    def answer(self, party: str, text: bytes) -> Answer:
+        if not isinstance(request := TASK_REQUEST.validate_json(text), SeedRequest):
+            return Answer()
+        seed = hashlib.sha256(f"{party} {request.digest}".encode()).hexdigest()
+        for partner in request.partners:
+            if seed not in (charges := self.spent.setdefault((party, partner), {})):
+                if refusal := over_budget(party, partner, request, sum(charges.values())):
+                    return Answer(refusal=refusal)
+                charges[seed] = request.share
+        return Answer(seed=seed)
 
     def is_deadlocked(self) -> bool:
         """A thread that a component started may yet send, so then it cannot be told."""
@@ -181,6 +210,10 @@ class _ThreadLink:
         servers = self.servers
         file = outgoing_file(servers.tasks[self.seat].mailbox, serial)
         with servers.changed:
+            if to == SERVER:
+                answer = servers.answer(self.seat.party_id, file.read_bytes())
+                Mailbox(servers.tasks[self.seat].mailbox).answer(name, number, answer)
+                return
             if servers.on_message:
                 servers.on_message(self.seat, to, name, codec.load(file))
             Mailbox(servers.tasks[to].mailbox).move_in(self.seat, name, number, file)

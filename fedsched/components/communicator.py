@@ -22,6 +22,7 @@ class Communicator:
         self.is_guest = self.rank == GUEST
         self.hosts = list(range(1, len(self.seats)))
         self.others = [rank for rank in range(len(self.seats)) if rank != self.rank]
+        self.terms = ctx.terms.toward("guest", "host")  # An arbiter gets nothing that is about the data.
         self.neighbours = self.hosts if self.is_guest else [GUEST]
 
     def send(self, name: str, value: Any, to: int) -> None:

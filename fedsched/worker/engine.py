@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
+from fedsched.core.terms import Terms
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,9 @@ class TaskInputs:
     # Input name to STEP.OUTPUT to its file; None if this role made no such output.
     inputs: dict[str, dict[str, Path | None]] = field(default_factory=dict)
     tables: dict[str, Path] = field(default_factory=dict)  # The stored tables that its parameters name.
+    # For each of those whose columns are limited, lists of globs. A column must match one of every list.
+    columns: dict[str, list[list[str]]] = field(default_factory=dict)
+    terms: dict[str, Terms] = field(default_factory=dict)  # With each other party in the job.
     predicting: bool = False
     model: Path | None = None
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.

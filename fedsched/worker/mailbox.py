@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fedsched.core.protocol.task_requests import SERVER, Answer
 from fedsched.core.tasks import Seat
 from fedsched.files import replacing
 
@@ -37,6 +38,10 @@ class Mailbox:
         """The message appears whole, or not at all if `chunks` raises."""
         with replacing(self.path(sender, name, number), mkdir=True) as draft, draft.open("xb") as file:
             file.writelines(chunks)
+
+    def answer(self, name: str, number: int, answer: Answer) -> None:
+        """Stores the server's answer to one of the task's requests."""
+        self.store(SERVER, name, number, [answer.model_dump_json().encode()])
 
     def move_in(self, sender: Seat, name: str, number: int, file: Path) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from fedsched.core.terms import Reveal
+
 
 @dataclass(frozen=True)
 class ParameterInfo:
@@ -38,6 +40,12 @@ class ComponentInfo:
     in_prediction: bool = True
     # Roles whose values are revealed only as their sum, which hides nothing between two parties.
     sums_over: tuple[str, ...] = ()
+    # By role, or `*` for any, what it learns from the other parties. None: not declared.
+    reveals: dict[str, tuple[Reveal, ...]] | None = None
+    # Parameters that say how a table is parsed. A partner may set them only where `rows` is allowed.
+    owner_sets: tuple[str, ...] = ()
+    # Globs of the summary's keys and the metrics' names that `--show` gives under any terms. None: all.
+    shows: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError
 
 from fedsched.core.errors import FedschedError, StepError
 from fedsched.core.protocol.encoding import first_problem
+from fedsched.core.terms import Kind
 from fedsched.worker.task.component import Component, KeyLength, TableName, component
 from fedsched.worker.task.context import Context
 from fedsched.worker.task.files import read_table, write_table
@@ -70,6 +71,7 @@ class _Program(BaseModel, extra="forbid"):
     agree: list[str] = []
     talks: list[tuple[str, str]] | None = None
     in_prediction: bool = True
+    reveals: dict[str, Kind | list[Kind]] | None = None
 
 
 class _WrittenMetric(BaseModel, extra="forbid"):
@@ -130,6 +132,7 @@ class _Run:
         return {
             **{name: getattr(ctx, name) for name in about},
             "parameters": parameters,
+            "terms": {name: getattr(ctx.terms, name) for name in ("rows", "exact", "min_rows")},
             "inputs": {name: self._write_input(f"input.{name}", ctx.input(name)) for name in program.inputs},
             "tables": {
                 name: self._write_input(f"table.{name}", ctx.table(parameters[name])) for name in tables

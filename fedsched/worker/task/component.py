@@ -18,6 +18,7 @@ from fedsched.core.errors import StepError, suggest
 from fedsched.core.names import NAME_PATTERN
 from fedsched.core.spec.catalog import ComponentInfo, ParameterFault, ParameterInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.terms import Kind, Reveal
 
 _TABLE, _KEY_LENGTH = object(), object()
 
@@ -150,6 +151,9 @@ def component(
     talks: Sequence[Sequence[str]] | None = None,
     in_prediction: bool = True,
     sums_over: Sequence[str] = (),
+    reveals: Mapping[str, Kind | Reveal | Sequence[Kind | Reveal]] | None = None,
+    owner_sets: Sequence[str] = (),
+    shows: Sequence[str] | None = None,
     check: Checks = None,
 ) -> Callable[[Callable[..., Any]], Component]:
     """Makes a function a component. It takes a Context, and its keyword arguments are its parameters.
@@ -157,6 +161,10 @@ def component(
     `roles` are those it serves (default: any). `agree` lists the parameters that must have one value in all
     of a step's tasks, and `talks` the pairs of roles that exchange messages. `check` is given the validated
     parameters, and raises ValueError for a combination that is not allowed. It may be a mapping by role.
+
+    `reveals` says what each role learns from the other parties; without it, no wildcard in a grant covers the
+    component. `owner_sets` lists the parameters that only a table's owner may set, and `shows` the summary's keys
+    and the metrics that a partner may be shown without `rows` and `exact` (default: all).
     """
     if not isinstance(name, str):
         raise TypeError('A component needs a name: write @component("name").')
@@ -172,12 +180,22 @@ def component(
         required_roles=_names("required_roles", required_roles),
         in_prediction=in_prediction,
         sums_over=_names("sums_over", sums_over),
+        reveals=None if reveals is None else {role: _reveals(given) for role, given in reveals.items()},
+        owner_sets=tuple(_listed("owner_sets", owner_sets)),
+        shows=None if shows is None else tuple(_listed("shows", shows)),
     )
     if MODEL_OUTPUT in declared.outputs:
         raise ValueError(f"Component {name!r} need not declare the output 'model': ctx.save_model makes it.")
     if unknown := set(declared.required_inputs) - set(declared.inputs):
         raise ValueError(f"Component {name!r} requires {min(unknown)!r}, which is not among its inputs.")
+    if declared.roles is not None and (unknown := set(declared.reveals or ()) - {"*", *declared.roles}):
+        raise ValueError(f"Component {name!r} reveals to {min(unknown)!r}, which is not among its roles.")
     return lambda function: Component(function, declared, check)
+
+
+def _reveals(given: Kind | Reveal | Sequence[Kind | Reveal]) -> tuple[Reveal, ...]:
+    several = [given] if isinstance(given, str | Reveal) else given
+    return tuple(one if isinstance(one, Reveal) else Reveal(one) for one in several)
 
 
 def _listed(what: str, names: Sequence[str]) -> Sequence[str]:

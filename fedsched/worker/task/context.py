@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from fedsched.core.errors import StepError, suggest
+from fedsched.core.protocol.task_requests import SERVER, Answer, TaskRequest
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat
@@ -28,6 +30,7 @@ from fedsched.worker.pool.interface import Pool, Reference
 from fedsched.worker.task.files import read_table, write_table
 from fedsched.worker.task.server_link import Link
 from fedsched.worker.task.spans import Spans
+from fedsched.worker.task.terms import TaskTerms
 
 SUMMARY_BYTES_MAX = 4 << 20
 
@@ -70,6 +73,7 @@ class Context:
         self.cores = inputs.cores
         self.user = inputs.user
         self.predicting = inputs.predicting
+        self.terms = TaskTerms(self.party_id, inputs.terms, self.parties, self._ask_server)
         self._inputs = inputs
         self._declared = declared
         self._link = link
@@ -100,12 +104,22 @@ class Context:
         return {source: path and self._read(source, path) for source, path in self._wired(name).items()}
 
     def table(self, name: str) -> pa.Table:
-        """The stored table that a parameter of type `TableName` names."""
+        """The stored table that a parameter of type `TableName` names: its id, and the columns that are granted."""
         if name not in self._inputs.tables:
             raise StepError(
                 f"The step may not read table {name!r}. Name it in a parameter of type TableName."
             )
-        return self._table(self._inputs.tables[name])
+        table = self._table(self._inputs.tables[name])
+        if not (limits := self._inputs.columns.get(name)):
+            return table
+        id_column = (table.schema.metadata or {}).get(b"fedsched.id", b"").decode() or table.column_names[0]
+        return table.select(
+            [
+                column
+                for column in table.column_names
+                if column == id_column or all(any(fnmatchcase(column, g) for g in globs) for globs in limits)
+            ]
+        )
 
     def output(self, name: str, table: pa.Table) -> None:
         if name not in self._declared.outputs:
@@ -238,6 +252,17 @@ class Context:
             files = {seat: self._next(seat, name) for seat in seats}
             self._received.update((seat, name) for seat in seats)
         return {seat.party_id: _open_message(seat, name, file) for seat, file in files.items()}
+
+    def _ask_server(self, request: TaskRequest) -> Answer:
+        serial = next(self._serials)
+        with replacing(outgoing_file(self._inputs.mailbox, serial), mkdir=True) as draft:
+            draft.write_text(request.model_dump_json())
+        answer = self._mailbox.path(SERVER, request.kind, serial)
+        with self._mail:
+            self._link.send(SERVER, request.kind, serial, serial)
+            while not answer.exists():
+                self._await_mail()
+        return Answer.model_validate_json(answer.read_bytes())
 
     def _next(self, sender: Seat, name: str) -> Path:
         return self._mailbox.path(sender, name, self._received[sender, name])

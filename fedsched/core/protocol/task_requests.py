@@ -1,0 +1,62 @@
+"""Defines what a running task asks of its own server. Requests and answers travel as messages, in JSON."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from fedsched.core.names import Id
+from fedsched.core.tasks import Seat
+from fedsched.core.terms import ROWS_PER_SUM, how_to_agree
+
+# The address of a task's own server. No role can have this name.
+SERVER = Seat("(server)", "")
+
+
+class SeedRequest(BaseModel):
+    """Asks for a secret that depends only on `digest` and on how the task's inputs were made."""
+
+    kind: Literal["seed"] = "seed"
+    digest: str = Field(max_length=100)
+    # To charge: the partners that will get noisy sums, how many sums, and over how many rows.
+    partners: list[Id] = []
+    sums: int = Field(default=0, ge=0)
+    rows: int = Field(default=1, ge=1)
+
+    @property
+    def share(self) -> float:
+        """The part of a table's budget that these sums take."""
+        return self.sums * ROWS_PER_SUM / self.rows
+
+
+class MatchRecord(BaseModel):
+    """Says, for the audit record, how many ids a partner tested here, and how many matched if that is known."""
+
+    kind: Literal["match"] = "match"
+    partner: Id
+    tested: int = Field(ge=0)
+    matched: int | None = Field(ge=0)
+
+
+class Answer(BaseModel):
+    """The server's answer. With a `refusal`, the task fails for that reason."""
+
+    seed: str = ""
+    refusal: str | None = None
+
+
+TaskRequest = SeedRequest | MatchRecord
+TASK_REQUEST: TypeAdapter[TaskRequest] = TypeAdapter(Annotated[TaskRequest, Field(discriminator="kind")])
+
+
+def over_budget(owner: str, partner: str, request: SeedRequest, spent: float) -> str | None:
+    """Why the request must be refused, if `spent` of a budget is gone. It does not say how many rows there are."""
+    if spent + request.share <= 1 + 1e-9:
+        return None
+    if request.share > 1:
+        cause, remedy = "is too small for them", "Use fewer columns, classes, batches or folds, or more rows."
+    else:
+        cause, remedy = "is spent", "A job with the same inputs as an earlier one costs nothing."
+    return (
+        f"Party {partner} would get {request.sums:,} noisy sums about a table of party {owner}, whose budget "
+        f"of one sum for every {ROWS_PER_SUM} rows {cause}. {remedy} {how_to_agree(owner, partner, '--allow exact')}"
+    )

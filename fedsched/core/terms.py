@@ -1,0 +1,72 @@
+"""Defines the terms on which a party computes with a partner, and what a component says it reveals."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Kind = Literal["aggregates", "ids", "rows", "unknown"]
+Allowance = Literal["rows", "exact"]
+
+MIN_ROWS = 100
+CLASSES_MAX = 10
+# A table's budget with a partner is one noisy sum for this many of the rows that the sums are over.
+ROWS_PER_SUM = 10
+# The standard deviation of the noise on a sum of values that are standardised and clipped to ±CLIP.
+NOISE = CLIP = 4.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a party lets one partner learn of its data. The defaults are those of a plain grant or approval."""
+
+    rows: bool = False  # Values about single rows.
+    exact: bool = False  # Sums without noise, and as many as the partner likes.
+    min_rows: int = MIN_ROWS  # The fewest rows behind anything that is sent or shown.
+
+    @property
+    def min_cell(self) -> int:
+        """The fewest rows in a bin, cell or class, and outside it."""
+        return -(-self.min_rows // 10)
+
+    @property
+    def max_classes(self) -> int | None:
+        return CLASSES_MAX if self.min_rows else None
+
+
+UNRESTRICTED = Terms(rows=True, exact=True, min_rows=0)
+
+
+def strictest(several: Iterable[Terms]) -> Terms:
+    """The terms that satisfy them all. With no partner, nothing is restricted."""
+    each = [UNRESTRICTED, *several]
+    return Terms(all(t.rows for t in each), all(t.exact for t in each), max(t.min_rows for t in each))
+
+
+def how_to_agree(owner: str, partner: str, options: str) -> str:
+    return (
+        f"Party {owner} can agree with `{options}`, on `fedsched grant add {partner}`, on `job approve`, "
+        "or when it submits or reruns the job itself."
+    )
+
+
+@dataclass(frozen=True)
+class Reveal:
+    """One thing that a role learns from the other parties in a step.
+
+    `text` completes "Party X would learn ...", and is read by the party whose data it is.
+    """
+
+    kind: Kind
+    text: str = ""
+    of: tuple[str, ...] | None = None  # The roles whose data it is about. None: all.
+    when: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # Only if a task has these values of its parameters.
+    predicting: bool | None = None  # True: only in a prediction. False: never in one.
+    if_allowed: bool = False  # The component does without it for a party that does not allow `rows`.
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ValueError(f"A component cannot reveal {self.kind!r}: say 'aggregates', 'ids' or 'rows'.")
+        if isinstance(self.of, str):
+            raise TypeError(f"`of` must be a list of roles: write of=[{self.of!r}].")
