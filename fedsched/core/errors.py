@@ -88,4 +88,5 @@ def suggest(word: str, known: Iterable[str], noun: str = "choices", *, otherwise
 
 def problem_text(problem: Mapping[str, Any]) -> str:
     """What one of pydantic's errors says, in our own validator's words if it came from one."""
-    return str(problem["ctx"]["error"] if problem["type"] == "value_error" else problem["msg"])
+    own = problem.get("ctx", {}).get("error") if problem["type"] == "value_error" else None
+    return str(problem["msg"] if own is None else own)

@@ -43,10 +43,9 @@ def check_columns(names: list[str], options: ReadOptions) -> None:
     wanted = [("--id-column", options.id_column), *(("--text-column", n) for n in options.text_columns)]
     for flag, name in wanted:
         if name is not None and name not in names:
-            hint = suggest(name, names)
             raise Invalid(
                 f"{flag} names {shown(name)}, but the columns are {listed(names, 30)}.",
-                hint if hint.endswith("?") else "Name one of those.",
+                suggest(name, names, otherwise="Name one of those."),
             )
 
 

@@ -116,11 +116,14 @@ class DelimitedFile:
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with the line that it starts on."""
         first = line = self._layout.lines_before_data + 1
+        row_length = 0
 
         def lines(text: io.TextIOWrapper) -> Iterator[str]:
+            nonlocal row_length
             while content := text.readline(LINE_BYTES_MAX):
                 if len(content) >= LINE_BYTES_MAX:
                     raise line_too_long(line)
+                row_length += len(content)
                 yield content
 
         with self._path.open("rb") as file:
@@ -135,9 +138,9 @@ class DelimitedFile:
             try:
                 for cells in reader:
                     yield line, cells
-                    line = first + reader.line_num
-            except csv.Error as error:
-                if "limit" in str(error):
+                    line, row_length = first + reader.line_num, 0
+            except csv.Error:
+                if row_length >= LINE_BYTES_MAX:
                     raise line_too_long(line) from None
                 raise Invalid(
                     f"A quote in the row on line {line} is never closed, or has text after it.",

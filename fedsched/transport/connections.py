@@ -101,7 +101,7 @@ class PeerConnections:
                 response.close()  # A connection whose reply was read to its end has gone back already.
                 response.release_conn()
         except exceptions.HTTPError as error:
-            raise self._explain(peer, proxy, error, timeout_s) from None
+            raise self._explain(peer, error, timeout_s) from None
 
     def _pool(self, peer: Peer, proxy: str) -> urllib3.PoolManager:
         recipe = (peer.url, proxy, peer.ca_pem, _version(peer.client_cert), _version(peer.client_key))
@@ -127,13 +127,16 @@ class PeerConnections:
         headers = urllib3.make_headers(proxy_basic_auth=login or None, proxy_basic_auth_encoding="utf-8")
         return urllib3.ProxyManager(without_login(proxy), proxy_headers=headers, **options)  # type: ignore[arg-type]
 
-    def _explain(self, peer: Peer, proxy: str, error: Exception, timeout_s: float) -> LinkError:
+    def _explain(self, peer: Peer, error: Exception, timeout_s: float) -> LinkError:
         """The text may reach other parties, so it does not name the proxy."""
         me, party = self._me, peer.party_id
         remedy = f"Ask party {party} whether its server is up, and check the address and any firewall."
-        tunnel = re.search(r"Tunnel connection failed: (\d{3})", str(error))
-        if proxy and (tunnel or isinstance(error, exceptions.ProxyError)) and not _cause(error, ssl.SSLError):
-            how = f"answers HTTP {tunnel[1]} when asked for {peer.url}" if tunnel else "cannot be reached"
+        if isinstance(error, exceptions.ProxyError) and not _cause(error, ssl.SSLError):
+            how, cause = "cannot be reached", error.original_error
+            if type(cause) is OSError and cause.errno is None:
+                # http.client's error for a refused tunnel. Only the status is quoted, not the proxy's words.
+                status = "".join(re.findall(r"\b\d{3}\b", str(cause))[:1])
+                how = f"answers HTTP {status} when asked for {peer.url}"
             return LinkError(
                 f"the outbound proxy of party {me} {how}",
                 f"Party {me} must check its setting `proxy` or `peer add --proxy`, and what that proxy allows.",

@@ -90,6 +90,12 @@ def test_two_plausible_encodings_are_both_shown(upload):
     assert upload(content, encoding="gbk")["x"].to_pylist() == ["A型"]
 
 
+def test_a_quoted_row_that_is_too_long_is_told_from_a_broken_quote_in_a_long_file(upload):
+    rows = "".join(f"{number},{'v' * 1000}\n" for number in range(1200))
+    assert "line 1202 is longer than 1 MB" in upload.refused(f'id,x\n{rows}a,"u\n{rows}')
+    assert "line 1202 is never closed" in upload.refused(f'id,x\n{rows}a,"Big" Joe\n')
+
+
 def test_quoted_separators_and_line_breaks(upload):
     table = upload('id,"a\nb"\n1,"x,y"\n2,"l1\r\n\r\nl2 ""q"""\n3,5" disk\n')
     assert table["a\nb"].to_pylist() == ["x,y", 'l1\r\n\r\nl2 "q"', '5" disk']

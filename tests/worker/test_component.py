@@ -1,7 +1,8 @@
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
+from pydantic_core import PydanticCustomError
 
 from fedsched import KeyLength, TableName, component
 from fedsched.worker.task.component import BadParameters
@@ -73,3 +74,15 @@ def test_kwargs_take_any_parameter():
 def test_a_wrong_declaration_is_refused(options):
     with pytest.raises((TypeError, ValueError), match="omponent"):
         component("wrong", **options)
+
+
+@pytest.mark.parametrize("error", [ValueError("odd"), PydanticCustomError("value_error", "odd")])
+def test_a_validator_is_quoted_in_its_own_words(error):
+    def refuse(value):
+        raise error
+
+    @component("halve")
+    def halve(ctx, n: Annotated[int, AfterValidator(refuse)]): ...
+
+    with pytest.raises(BadParameters, match=r"^Parameter 'n' is not valid: odd\.$"):
+        halve.bind({"n": 3})

@@ -14,7 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, to_json
 
-from fedsched.core.errors import StepError, suggest
+from fedsched.core.errors import StepError, problem_text, suggest
 from fedsched.core.names import NAME_PATTERN
 from fedsched.core.spec.catalog import ComponentInfo, ParameterFault, ParameterInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
@@ -243,7 +243,7 @@ def _faults(name: str, value: Any, annotation: Any, errors: list[ErrorDetails]) 
             message = f"There is no parameter {dotted!r}."
             hint = suggest(str(path[-1]), _keys(annotation, path[1:-1]), "parameters")
         else:
-            reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            reason = problem_text(error).replace("Input should", "it should")
             message = f"Parameter {dotted!r} is not valid: {reason.rstrip('.')}."
         faults.setdefault(path, ParameterFault(path, message, hint))
     return list(faults.values())
