@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -46,73 +47,65 @@ class Expired(BaseModel):
     bytes: int
 
 
+@dataclass(frozen=True)
 class Deletion:
     """Deletes a job, table or model after checking that no live job needs it."""
 
-    def __init__(
-        self,
-        store: Store,
-        jobs: JobSaver,
-        tables: Tables,
-        models: Models,
-        quotas: Quotas,
-        footprints: Footprints,
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._tables = tables
-        self._models = models
-        self._quotas = quotas
-        self._footprints = footprints
+    store: Store
+    jobs: JobSaver
+    tables: Tables
+    models: Models
+    quotas: Quotas
+    footprints: Footprints
 
     def _live(self) -> Iterator[tuple[Job, Plan]]:
         """The live jobs that this party has accepted. Any other must not block a deletion."""
-        for job in self._jobs.select(Job.wake_ms >= 0):
+        for job in self.jobs.select(Job.wake_ms >= 0):
             if job.consent == Consent.ACCEPTED:
-                yield job, self._jobs.plan(job)
+                yield job, self.jobs.plan(job)
 
     def _needed_by(self, what: str, job: Job) -> Conflict:
         return Conflict(
-            f"{what} is needed by job {job.job_id}, which is {job.status} at party {self._store.party_id}.",
+            f"{what} is needed by job {job.job_id}, which is {job.status} at party {self.store.party_id}.",
             f"Wait for that job, or run `fedsched job stop {job.job_id}`.",
         )
 
     def delete_table(self, name: str) -> TableView:
-        with self._store.db.write():
+        with self.store.db.write():
             for job, plan in self._live():
-                if name in self._footprints.tables_named(plan):
+                if name in self.footprints.tables_named(plan):
                     raise self._needed_by(f"Table {name}", job)
-            return self._tables.delete(name)
+            return self.tables.delete(name)
 
     def delete_model(self, reference: str) -> ModelView:
-        with self._store.db.write():
-            model = self._models.find(reference)
+        with self.store.db.write():
+            model = self.models.find(reference)
             for job, plan in self._live():
                 if plan.spec.model is not None and plan.spec.model.version == model.version:
                     raise self._needed_by(f"Model {model.version}", job)
-            self._models.delete(model)
-            return self._models.view(model)
+            self.models.delete(model)
+            return self.models.view(model)
 
     def _check_unneeded(self, job: Job) -> None:
-        if job.ended_ms is None or self._jobs.live_tasks(job):
+        if job.ended_ms is None or self.jobs.live_tasks(job):
             hint = f"Run `fedsched job stop {job.job_id}` and wait for its tasks to end."
-            raise Conflict(f"Job {job.job_id} is not over at party {self._store.party_id}.", hint)
+            raise Conflict(f"Job {job.job_id} is not over at party {self.store.party_id}.", hint)
         for other, plan in self._live():
-            if job.job_id in (plan.spec.reuse, *map(job_named, self._footprints.tables_named(plan))):
+            if job.job_id in (plan.spec.reuse, *map(job_named, self.footprints.tables_named(plan))):
                 raise self._needed_by(f"Job {job.job_id}", other)
 
     def delete_job(self, reference: str) -> Removed:
         """Its model stays. The records go last, so a job whose files remain can be deleted again."""
-        store = self._store
+        store = self.store
         with store.db.read():
-            job_id = self._jobs.find(reference).job_id
+            job_id = self.jobs.find(reference).job_id
         folder = store.data.job(job_id)
         # Set aside first, so that a rerun that begins meanwhile loses none of its own files.
         set_aside = folder.with_name(f"{job_id}~deleting")
         try:
             earlier_files, earlier_bytes = _remove(set_aside)
             with store.db.write():
-                self._check_unneeded(self._jobs.find(job_id))
+                self._check_unneeded(self.jobs.find(job_id))
                 if folder.exists():
                     folder.rename(set_aside)
             files, size_bytes = _remove(set_aside)
@@ -124,11 +117,11 @@ class Deletion:
                 code="partly_deleted",
             ) from None
         with store.db.write():
-            job = self._jobs.find(job_id)
+            job = self.jobs.find(job_id)
             self._check_unneeded(job)
-            self._quotas.charge(job, -job.size_bytes)
+            self.quotas.charge(job, -job.size_bytes)
             audit.record(store, "job.delete", job_id)
-            tasks, metrics = self._jobs.mark_deleted(job)
+            tasks, metrics = self.jobs.mark_deleted(job)
         return Removed(
             job_id=job_id,
             party_id=store.party_id,
@@ -144,7 +137,7 @@ class Deletion:
         A job whose files cannot be removed holds up no other. It is logged, and raised at the end unless
         `most` marks this as one of the server's own rounds.
         """
-        store = self._store
+        store = self.store
         with store.db.read():
             reused = [plan.spec.reuse for _, plan in self._live() if plan.spec.reuse]
             old = Job.select(Job.job_id, Job.ended_ms).where(
@@ -158,8 +151,8 @@ class Deletion:
                 break
             try:
                 with store.db.read():
-                    job = self._jobs.find(job_id)
-                    if job.ended_ms != ended_ms or self._jobs.live_tasks(job):
+                    job = self.jobs.find(job_id)
+                    if job.ended_ms != ended_ms or self.jobs.live_tasks(job):
                         continue
                 size_bytes = measure(store.data.job(job_id))[1] if dry_run else self.delete_job(job_id).bytes
             except (Conflict, NotFound):
