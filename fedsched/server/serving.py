@@ -104,6 +104,8 @@ def _listen(settings: Settings, setting: str, bind: str) -> socket.socket:
 
 
 class _Worker(ThreadWorker):
+    """Serves requests on threads, and shuts down without waiting for idle ones."""
+
     def notify(self) -> None:
         """Nobody watches for a sign of life, since `timeout` is off, and each would cost a system call."""
 
@@ -117,12 +119,16 @@ class _Worker(ThreadWorker):
 
 
 class _GunicornLog(Logger):
+    """Sends gunicorn's records to the server's log."""
+
     def setup(self, cfg: Any) -> None:
         """Its records go the way of all others, and not to handlers of its own."""
         self.error_log.propagate = True
 
 
 class _Gunicorn(BaseApplication):
+    """Runs one node in one gunicorn worker, on sockets that are already bound."""
+
     def __init__(self, home: Home, settings: Settings, listeners: list[socket.socket]) -> None:
         self._home = home
         self._settings = settings
