@@ -10,7 +10,7 @@ from functools import cached_property, update_wrapper
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, to_json
 
@@ -24,8 +24,8 @@ _TABLE, _KEY_LENGTH = object(), object()
 
 # Names a stored table, which the task may then read with `ctx.table`.
 TableName = Annotated[str, _TABLE]
-# A key's length in bits, which each party raises to its own minimum.
-KeyLength = Annotated[int, _KEY_LENGTH]
+# A key's length in bits, which each party raises to its own minimum. A longer key would hold a core for hours.
+KeyLength = Annotated[int, _KEY_LENGTH, Field(le=16384)]
 
 Check = Callable[[dict[str, Any]], object]
 Checks = Check | Mapping[str, Check] | None

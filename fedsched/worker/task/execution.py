@@ -10,9 +10,11 @@ from fedsched.worker.engine import Span, TaskInputs
 from fedsched.worker.pool.interface import Pool
 from fedsched.worker.task.component import Component
 from fedsched.worker.task.context import Context, Results
+from fedsched.worker.task.reasons import quoting_only
 from fedsched.worker.task.server_link import Link
 
 REASON_LENGTH_MAX = 1000
+BUILT_IN = "fedsched.components."
 
 
 def _make_pool(inputs: TaskInputs, component: Component, on_span: Callable[[Span], None]) -> Pool:
@@ -28,7 +30,10 @@ def _make_pool(inputs: TaskInputs, component: Component, on_span: Callable[[Span
 
 
 def execute(inputs: TaskInputs, load: Callable[[], Component], link: Link, results: Results) -> None:
-    """Raises what the component raises. `results` then holds the spans so far."""
+    """Raises what the component raises. `results` then holds the spans so far.
+
+    Unless all partners are allowed `rows`, a built-in component's reason quotes only strings from the job's spec.
+    """
     pool = _LazyPool(lambda: _make_pool(inputs, component, results.spans.add))
     with results.spans.timing("get_arguments", "phase"):
         component = load()
@@ -40,6 +45,15 @@ def execute(inputs: TaskInputs, load: Callable[[], Component], link: Link, resul
         except SystemExit as ending:
             if ending.code not in (None, 0):
                 raise
+        except StepError as error:
+            if context.terms.rows or not component.function.__module__.startswith(BUILT_IN):
+                raise
+            declared = component.declared
+            spec = [inputs.parameters, inputs.key.step, declared.name, declared.inputs, declared.outputs]
+            if (reason := quoting_only(spec, str(error))) == str(error):
+                raise
+            print(f"The reason in full, which partners are not told: {error}")
+            raise StepError(reason) from None
     with results.spans.timing("store_outputs", "phase"):
         results.sync()
 
