@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fedsched.client import Client, Job, JobBuilder, JobFailed, Unreachable
     from fedsched.worker.task.component import KeyLength, TableName, component
     from fedsched.worker.task.context import Context
+    from fedsched.worker.task.terms import TaskTerms
 
 __all__ = [
     "Client",
@@ -37,6 +38,7 @@ __all__ = [
     "Reveal",
     "StepError",
     "TableName",
+    "TaskTerms",
     "Terms",
     "TooLarge",
     "Unauthenticated",
@@ -52,6 +54,7 @@ _MODULES = {
     "Context": "fedsched.worker.task.context",
     "KeyLength": "fedsched.worker.task.component",
     "TableName": "fedsched.worker.task.component",
+    "TaskTerms": "fedsched.worker.task.terms",
     "component": "fedsched.worker.task.component",
 }
 

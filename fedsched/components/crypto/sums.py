@@ -64,6 +64,13 @@ def by_bin(
     return spread(add, columns)
 
 
+def add_plain(n: int, sums: Sequence[int], values: NDArray[np.int64], layout: Layout) -> list[int]:
+    """Adds a row of numbers to each sum. They stay secret only once the sums are sealed."""
+    square = mpz(n) ** 2
+    plaintexts = (paillier.pack_plain(n, row, layout.field_bits)[0] for row in values.tolist())
+    return [int(each * (1 + mpz(plain) * n) % square) for each, plain in zip(sums, plaintexts, strict=True)]
+
+
 def seal(n: int, sums: Sequence[int], layout: Layout, spread: Spread) -> list[int]:
     """Packs the sums and re-randomizes them. Otherwise the key's owner could tell which rows were added."""
     slots = paillier.slots_in(n, layout.bits)

@@ -6,19 +6,21 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, FiniteFloat, NonNegativeInt
 
-from fedsched import Context, KeyLength, StepError, component
+from fedsched import Context, KeyLength, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
 from fedsched.components.communicator import Communicator
 from fedsched.components.features import positions
 from fedsched.components.features.binning import counting, cuts, evidence
 from fedsched.components.features.binning.cuts import Floats
+from fedsched.components.features.binning.noise import Noise
 from fedsched.components.features.binning.optimal import Optimal
 from fedsched.components.features.positions import Column
-from fedsched.components.learn import inputs, labels
+from fedsched.components.learn import inputs
 
 NAME = "hetero_feature_binning"
 Model = dict[str, Any]
+_COUNTING = {"skip_iv": False, "local_only": False}
 
 
 def _check(parameters: dict[str, Any]) -> None:
@@ -49,6 +51,24 @@ def _check_at_host(parameters: dict[str, Any]) -> None:
     agree=["local_only", "skip_iv"],
     talks=[("guest", "host")],
     check={"guest": _check, "host": _check_at_host},
+    reveals={
+        "guest": Reveal(
+            "aggregates",
+            "how many rows of each of its classes are in each bin of your columns, without names or cuts",
+            of=("host",),
+            when=_COUNTING,
+            predicting=False,
+        ),
+        "host": Reveal(
+            "aggregates",
+            "how many classes your label has, the size of the smallest, and with optimal binning, "
+            "where along its own columns the mix of your labels changes",
+            of=("guest",),
+            when=_COUNTING,
+            predicting=False,
+        ),
+    },
+    shows=(),  # Every key of the summary holds columns' names, and the guest's holds its labels' mix by bin.
 )
 def hetero_feature_binning(
     ctx: Context,
@@ -75,6 +95,21 @@ def hetero_feature_binning(
         if not table.num_rows:
             raise StepError("There are no rows to bin. After an intersection, check that the ids match.")
 
+        federated = bool(comm.hosts) and not (skip_iv or local_only)
+        if federated or (comm.is_guest and not skip_iv):
+            comm.terms.require_rows(table.num_rows, "The table to bin")
+        if federated:
+            require_aligned(comm, table, "'data'")
+        classes = counting.Classes.of(ctx, comm, table) if comm.is_guest and not skip_iv else None
+        counter = None
+        if federated and not comm.is_guest:
+            shape = [method, bin_num, optimal, columns, category_columns, cuts_by_name, cuts_by_position]
+            counter = counting.HostCounter(ctx, comm, table, [*shape, transform_columns, skip_absent])
+        else:
+            lists = (columns, category_columns, cuts_by_name, cuts_by_position, transform_columns)
+            asked = [column for each in lists for column in each or ()]
+            positions.charge_for_asking(ctx.terms, table, asked, skip_absent)
+
         fixed = {
             name: cuts.categories(tables.numbers(table, name))
             for name in positions.named(table, category_columns, skip_absent)
@@ -87,23 +122,26 @@ def hetero_feature_binning(
         first, count = (
             (optimal.init_method, optimal.init_bin_num) if method == "optimal" else (method, bin_num)
         )
-        cut = cuts.quantile if first == "quantile" else cuts.bucket
-        edges = {n: fixed[n] if n in fixed else cut(tables.numbers(table, n), count) for n in names}
+        noise = counter.noise if counter else Noise()
+        edges = {
+            n: fixed[n] if n in fixed else _cut(tables.numbers(table, n), first, count, noise) for n in names
+        }
         chosen = positions.named(table, transform_columns, skip_absent) if transform else []
 
         model = {"learner": NAME, "version": 1, "transform": transform}
         model["transformed"] = [name for name in chosen if name in edges]
-        if not skip_iv:
-            join = [name for name in names if name not in fixed and method == "optimal"]
-            joining = counting.Joining(bin_num, optimal, adjustment_factor)
-            if comm.hosts and not local_only:
-                require_aligned(comm, table, "'data'")
-            if comm.is_guest:
-                model |= _measure_at_guest(
-                    ctx, comm, table, edges, join, joining, None if local_only else key_length
-                )
-            elif not local_only:
-                model |= _measure_at_host(ctx, comm, table, edges, join, joining)
+        join = [name for name in names if name not in fixed and method == "optimal"]
+        joining = counting.Joining(bin_num, optimal, adjustment_factor)
+        if classes:
+            model |= _measure_own(table, classes, edges, join, joining)
+            if federated:
+                model |= _measure_hosts(ctx, comm, classes, key_length, adjustment_factor)
+        elif counter:
+            aliases = positions.aliases(table, ctx.role, ctx.party_id)
+            offered = {aliases[name]: (tables.numbers(table, name), points) for name, points in edges.items()}
+            left = counter.count(offered, [aliases[name] for name in join], joining)
+            edges = {name: left[aliases[name]] for name in edges}
+            model["aliases"] = {name: aliases[name] for name in edges}
         model["cuts"] = {name: points.tolist() for name, points in edges.items()}
         ctx.summary(_summary(model))
     ctx.output("data", _transformed(table, model))
@@ -111,47 +149,42 @@ def hetero_feature_binning(
         ctx.save_model(model)
 
 
-def _measure_at_guest(
-    ctx: Context,
-    comm: Communicator,
+def _cut(values: Floats, method: str, bins: int, noise: Noise) -> Floats:
+    """With noise, no single row decides where a cut lies: neither an extreme value, nor the last of a tie."""
+    if method == "quantile":
+        return cuts.quantile(values, bins, noise.draw(bins - 1))
+    return cuts.bucket(values, bins, int(noise.deviation + abs(noise.draw(1)[0])))
+
+
+def _measure_own(
     table: pa.Table,
+    classes: counting.Classes,
     edges: dict[str, Floats],
     join: list[str],
     joining: counting.Joining,
-    key_length: int | None,
 ) -> Model:
-    """Drops from `edges` the cuts that joining removes. Without a key's length, hosts are left out."""
-    classes = labels.classes_of(table)
-    codes, own, by_host = labels.codes(table, classes), {}, {}
-    if comm.hosts and key_length:
-        by_host = counting.at_guest(ctx, comm, codes, len(classes), key_length, joining.adjustment)
+    """Drops from `edges` the cuts that joining removes."""
+    own = {}
     for name in edges:
-        counts = counting.in_the_clear(tables.numbers(table, name), edges[name], codes, len(classes))
+        values = tables.numbers(table, name)
+        counts = counting.in_the_clear(values, edges[name], classes.codes, len(classes.values))
         if name in join:
-            kept, counts = joining.apply(counts)
-            edges[name] = edges[name][kept]
+            kept = joining.kept_cuts(counts)
+            edges[name], counts = edges[name][kept], counting.joined(counts, kept)
         own[name] = evidence.describe(counts, joining.adjustment)
+    fitted = {"rows": table.num_rows, "adjustment": joining.adjustment}
+    return {"classes": classes.values, "columns": own, "hosts": {}} | fitted
+
+
+def _measure_hosts(
+    ctx: Context, comm: Communicator, classes: counting.Classes, key_length: int, adjustment: float
+) -> Model:
+    by_host, fingerprints = counting.at_guest(ctx, comm, classes, key_length, adjustment)
     hosts = {
-        host: {alias: evidence.describe(counts, joining.adjustment) for alias, counts in columns.items()}
+        host: {alias: evidence.describe(counts, adjustment) for alias, counts in columns.items()}
         for host, columns in by_host.items()
     }
-    return {"classes": classes, "columns": own, "hosts": hosts}
-
-
-def _measure_at_host(
-    ctx: Context,
-    comm: Communicator,
-    table: pa.Table,
-    edges: dict[str, Floats],
-    join: list[str],
-    joining: counting.Joining,
-) -> Model:
-    aliases = positions.aliases(table, ctx.role, ctx.party_id)
-    columns = {aliases[name]: (tables.numbers(table, name), points) for name, points in edges.items()}
-    kept = counting.at_host(ctx, comm, columns, [aliases[name] for name in join], joining)
-    for name in join:
-        edges[name] = edges[name][kept[aliases[name]]]
-    return {"aliases": {name: aliases[name] for name in edges}}
+    return {"hosts": hosts, "fingerprints": fingerprints}
 
 
 def _summary(model: Model) -> dict[str, Any]:

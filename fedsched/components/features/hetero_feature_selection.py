@@ -2,16 +2,18 @@
 
 import json
 import math
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fedsched import Context, StepError, component
+from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.features import positions
+from fedsched.components.features.binning.noise import Noise
 from fedsched.components.features.positions import Column
 from fedsched.components.features.selection.filters import FEDERATED_METRICS, Filter
 from fedsched.components.features.selection.measures import Measures
@@ -28,6 +30,21 @@ NAME = "hetero_feature_selection"
     required_inputs=["data"],
     required_roles=["guest"],
     talks=[("guest", "host")],
+    reveals={
+        "guest": Reveal(
+            "aggregates",
+            "which of your columns pass the filters, by position",
+            of=("host",),
+            predicting=False,
+        ),
+        "host": Reveal(
+            "aggregates",
+            "which of its own columns say enough about your label to pass the filters",
+            of=("guest",),
+            predicting=False,
+        ),
+    },
+    shows=(),  # Every key of the summary holds columns' names.
 )
 def hetero_feature_selection(
     ctx: Context,
@@ -57,7 +74,9 @@ class _Selection:
     def __init__(self, ctx: Context, table: pa.Table, skip_absent: bool) -> None:
         self._comm, self._table, self._skip_absent = Communicator(ctx), table, skip_absent
         self._aliases = positions.aliases(table, ctx.role, ctx.party_id)
-        self._measures = Measures(ctx.inputs("isometric_model").values())
+        # Later steps show how many columns are left, also to partners that do not run this one.
+        self._terms = ctx.terms
+        self._measures = Measures(ctx.inputs("isometric_model").values(), ctx.terms, table.num_rows)
 
     def run(self, filters: list[Filter], columns: list[Column] | None) -> dict[str, Any]:
         shared = [rule.metric for rule in filters if rule.federated]
@@ -66,6 +85,7 @@ class _Selection:
                 f"The guest filters all parties by {at_guest}, but this host by {shared}. "
                 "Give both the same filters on iv and feature_importance."
             )
+        self._terms.require_rows(self._table.num_rows, "The table to select from")
         left = candidates = self._named(columns)
         reports = []
         for rule in filters:
@@ -82,6 +102,7 @@ class _Selection:
         }
 
     def _named(self, columns: list[Column] | None) -> list[str]:
+        positions.charge_for_asking(self._terms, self._table, columns or [], self._skip_absent)
         real: dict[Column, Column] = {a: name for name, a in self._aliases.items() if a not in self._aliases}
         meant = None if columns is None else [real.get(column, column) for column in columns]
         return positions.named(self._table, meant, self._skip_absent)
@@ -117,5 +138,11 @@ class _Selection:
         return list(compress(names, passed[0])), report
 
     def _commonest(self, name: str) -> int:
-        """How many rows share the column's commonest value, where missing counts as a value."""
-        return int(np.unique(tables.numbers(self._table, name), return_counts=True)[1].max(initial=0))
+        """How many rows share the column's commonest value, where missing counts as a value. With noise."""
+        added = self._noise_by_column[name]
+        return added + int(np.unique(tables.numbers(self._table, name), return_counts=True)[1].max(initial=0))
+
+    @cached_property
+    def _noise_by_column(self) -> dict[str, int]:
+        noise = Noise.charge(self._terms, "max_share", self._table, sums=1, rows=self._table.num_rows)
+        return dict(zip(self._aliases, noise.draw(len(self._aliases)).tolist(), strict=True))

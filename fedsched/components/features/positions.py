@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pydantic import NonNegativeInt
 
+from fedsched import TaskTerms
 from fedsched.components import tables
+from fedsched.components.features.binning.noise import Noise
 
 # A feature's name, or its position among the features, from 0.
 Column = str | NonNegativeInt
@@ -21,6 +23,14 @@ def named(table: pa.Table, columns: Sequence[Column] | None, skip_absent: bool) 
     names = [column for column in columns if isinstance(column, str)]
     indexes = [column for column in columns if isinstance(column, int)]
     return tables.chosen_features(table, names, indexes, skip_absent)
+
+
+def charge_for_asking(
+    terms: TaskTerms, table: pa.Table, columns: Sequence[Column], skip_absent: bool
+) -> None:
+    """In a table of tags, whether a column exists depends on the cells. So a look-up costs a sum of the budget."""
+    if columns:
+        Noise.charge(terms, "columns", table, columns, skip_absent, sums=1, rows=table.num_rows)
 
 
 def first_positions(table: pa.Table) -> dict[str, int]:

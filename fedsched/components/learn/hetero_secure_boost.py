@@ -5,15 +5,19 @@ from typing import Annotated, Any, Literal
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from fedsched import Context, KeyLength, component
+from fedsched import Context, KeyLength, Reveal, component
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
+from fedsched.components.features.binning.noise import Noise
 from fedsched.components.learn import inputs, scores
 from fedsched.components.learn.boosting import objectives, training
 from fedsched.components.learn.boosting.growing import Limits
 from fedsched.components.learn.folds import CrossValidation, cross_validate
 from fedsched.components.learn.validation import Validation
 from fedsched.components.parameters import Fraction, NotNegative, Positive
+
+_SIDES = "which side of each split on your columns each row is on"
+_NODES = "which rows share a node of a tree, and so are alike in your columns or labels"
 
 
 def _check(parameters: dict[str, Any]) -> None:
@@ -33,6 +37,19 @@ def _check(parameters: dict[str, Any]) -> None:
     agree=["num_trees", "max_depth", "complete_secure", "importance", "validation", "cv"],
     talks=[("guest", "host")],
     check=_check,
+    reveals={
+        "guest": [
+            Reveal("rows", _SIDES, of=("host",)),
+            Reveal(
+                "rows",
+                "exact sums that can give the rows' order in each of your columns",
+                of=("host",),
+                predicting=False,
+            ),
+        ],
+        "host": Reveal("rows", _NODES),
+    },
+    shows=(),  # The loss and the metrics are exact, and the importances hold columns' names.
 )
 def hetero_secure_boost(
     ctx: Context,
@@ -62,10 +79,16 @@ def hetero_secure_boost(
 ) -> None:
     """Trains boosted trees for classes or a number, on columns that stay with their parties, and scores rows."""
     comm = Communicator(ctx)
+    comm.terms.require("rows", _NODES if comm.is_guest else _SIDES)
     model = inputs.given_model(ctx, training.NAME)
     training.require_one_model(comm, model)
     data = inputs.aligned_tables(ctx, comm, has_model=model is not None)
     if "train" in data:
+        rows = data["train"].num_rows
+        comm.terms.require_rows(rows, "The table to train on")
+        if not (comm.hosts or ctx.terms.rows):
+            # A partner that does not run this step still sees whether it fails on the rows that it chose.
+            Noise.charge(ctx.terms, data["train"], sums=1, rows=rows)
         trainer = training.Trainer(
             ctx,
             comm,

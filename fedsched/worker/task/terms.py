@@ -21,6 +21,7 @@ class TaskTerms:
     """
 
     clip = CLIP
+    deviation = NOISE  # Of what `noise` adds.
 
     def __init__(
         self,

@@ -1,19 +1,25 @@
 """Counts the labels in hosts' bins. Labels reach a host only encrypted, and bins reach the guest only as counts."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fedsched import Context, StepError
+from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import paillier, sums
 from fedsched.components.crypto.spreading import over_cores
-from fedsched.components.features.binning import optimal
+from fedsched.components.features.binning import noise, optimal
 from fedsched.components.features.binning.cuts import Floats, Integers, assign
+from fedsched.components.features.binning.noise import Noise
+from fedsched.components.learn import labels
 
 # The cuts that are kept lie where the labels change, so enough of them would give a host every label.
 ROWS_PER_KEPT_CUT = 10
+_SMALLEST_CLASS = "The smallest class, as counted with any noise,"
 
 
 @dataclass(frozen=True)
@@ -24,14 +30,41 @@ class Joining:
     settings: optimal.Optimal
     adjustment: float
 
-    def apply(self, counts: Integers) -> tuple[list[int], Integers]:
-        """The cuts that are kept, and the counts between them. Missing values stay apart."""
+    def kept_cuts(self, counts: Integers) -> list[int]:
         if counts.shape[1] != 2:
             raise StepError(
                 "Optimal binning needs a label with two values. Use the method quantile or bucket."
             )
-        kept = optimal.kept_cuts(counts[:-1], self.bin_num, self.settings, self.adjustment)
-        return kept, np.add.reduceat(counts, [0, *(cut + 1 for cut in kept), len(counts) - 1])
+        return optimal.kept_cuts(np.maximum(counts[:-1], 0), self.bin_num, self.settings, self.adjustment)
+
+
+def joined(by_bin: Any, kept: list[int]) -> Any:
+    """The sums between the cuts that are kept. Missing values stay apart."""
+    return np.add.reduceat(by_bin, [0, *(cut + 1 for cut in kept), len(by_bin) - 1])
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The guest's classes, once they have passed its floors."""
+
+    values: list[labels.Label]
+    codes: Integers
+    smallest: int  # The rows in the smallest class, with the guest's noise.
+    table: pa.Table  # The ids and the label.
+
+    @classmethod
+    def of(cls, ctx: Context, comm: Communicator, table: pa.Table) -> "Classes":
+        """A partner may have chosen the rows, and sees a refusal. So it is charged, and the floor is judged with noise."""
+        read = table.select(
+            [name for name in (tables.id_name(table), tables.marked(table, tables.LABEL)) if name]
+        )
+        secret = Noise.charge(ctx.terms, "classes", read, sums=1, rows=table.num_rows)
+        sizes = table[labels.name_of(table)].value_counts().field("counts").to_numpy()
+        smallest = max(0, int(min(sizes.min(), table.num_rows - sizes.max()) + secret.draw(1)[0]))
+        comm.terms.require_cells([smallest], _SMALLEST_CLASS)
+        comm.terms.require_classes(len(sizes))
+        values = labels.classes_of(table)
+        return cls(values, labels.codes(table, values), smallest, read)
 
 
 def in_the_clear(values: Floats, cuts: Floats, codes: Integers, classes: int) -> Integers:
@@ -39,67 +72,119 @@ def in_the_clear(values: Floats, cuts: Floats, codes: Integers, classes: int) ->
     return np.bincount(cells, minlength=(len(cuts) + 2) * classes).reshape(-1, classes)
 
 
+def _layout(classes: int, rows: int) -> sums.Layout:
+    """The first class needs no field: it has the rest of a bin's rows."""
+    return sums.Layout.of(classes - 1, 1, rows + noise.LARGEST)
+
+
 def at_guest(
-    ctx: Context, comm: Communicator, codes: Integers, classes: int, key_length: int, adjustment: float
-) -> dict[str, dict[str, Integers]]:
-    """For each host, and each of its columns by alias, the counts by bin and class."""
-    # The first class needs no field: it has the rest of a bin's rows.
-    layout, spread = sums.Layout.of(classes - 1, 1, len(codes)), over_cores(ctx)
+    ctx: Context, comm: Communicator, classes: Classes, key_length: int, adjustment: float
+) -> tuple[dict[str, dict[str, Integers]], dict[str, str]]:
+    """For each host, its columns' counts by alias, bin and class; and for each host, the fingerprint of its bins."""
+    width, rows = len(classes.values), len(classes.codes)
+    layout, spread = _layout(width, rows), over_cores(ctx)
     if layout.bits > key_length - 2:
         raise StepError(
             f"The label has too many values for a key of {key_length} bits. "
             f"Put the values into groups, or raise `key_length` above {layout.bits + 2}."
         )
+    own = noise.fingerprint(comm, classes.table, comm.terms.min_cell)
+    about = {"count": width, "smallest": classes.smallest, "fingerprint": own}
+    comm.broadcast("classes", about | {"min_cell": comm.terms.min_cell})
     key = paillier.PrivateKey.generate(key_length)
-    rows = sums.encrypt_rows(key, np.eye(classes, dtype=np.int64)[codes, 1:], layout, spread)
-    comm.broadcast("encrypted_labels", {"n": key.n, "fields": layout.fields, "rows": rows})
-    by_host = {}
+    encrypted = sums.encrypt_rows(key, np.eye(width, dtype=np.int64)[classes.codes, 1:], layout, spread)
+    comm.broadcast("encrypted_labels", {"n": key.n, "rows": encrypted})
+    by_host, fingerprints = {}, {}
     for host in comm.hosts:
-        reply = comm.recv("label_sums", host)
-        counts, kept = {}, {}
-        filled = sum(np.count_nonzero(sizes) for sizes in reply["sizes"].values())
-        opened = sums.unseal(key, reply["sums"], layout, int(filled), spread)
-        for alias, sizes in reply["sizes"].items():
-            counts[alias] = table = np.zeros((len(sizes), classes), np.int64)
-            table[sizes > 0, 1:], opened = np.split(opened, [np.count_nonzero(sizes)])
-            table[:, 0] = sizes - table.sum(axis=1)
-        for alias in reply["join"]:
+        reply, party_id = comm.recv("label_sums", host), comm.seats[host][1]
+        counts, variances = {}, {}
+        total = sum(int(filled.sum()) for filled in reply["filled"].values())
+        opened = sums.unseal(key, reply["sums"], layout, total, spread)
+        for alias, filled in reply["filled"].items():
+            counts[alias] = table = np.zeros((len(filled), width), np.int64)
+            table[filled, 1:], opened = np.split(opened, [filled.sum()])
+            table[:, 0] = reply["sizes"][alias] - table.sum(axis=1)
+            variances[alias] = filled * reply["deviation"] ** 2
+        if reply["join"]:
+            terms, seen = comm.terms.toward(comm.seats[host]), [own, reply["fingerprint"]]
+            secret = Noise.charge(terms, "kept cuts", seen, sums=len(reply["join"]), rows=rows)
             joining = Joining(reply["bin_num"], optimal.Optimal(**reply["optimal"]), adjustment)
-            kept[alias], counts[alias] = joining.apply(counts[alias])
-            if len(kept[alias]) * ROWS_PER_KEPT_CUT > len(codes):
-                raise StepError(
-                    f"Optimal binning would leave {alias} more than one cut for every {ROWS_PER_KEPT_CUT} rows, "
-                    "which would show that host the labels. For it, lower `bin_num`, raise "
-                    "`optimal.max_bin_pct`, or use the method quantile."
+            kept = {}
+            for alias in reply["join"]:
+                kept[alias] = joining.kept_cuts(counts[alias] + secret.draw(*counts[alias].shape))
+                _require_few(alias, len(kept[alias]), rows)
+                counts[alias], variances[alias] = (
+                    joined(each[alias], kept[alias]) for each in (counts, variances)
                 )
-        if kept:
             comm.send("kept_cuts", kept, host)
-        by_host[comm.seats[host][1]] = counts
-    return by_host
+        by_host[party_id] = {alias: noise.estimate(counts[alias], variances[alias]) for alias in counts}
+        fingerprints[party_id] = own + reply["fingerprint"]
+    return by_host, fingerprints
 
 
-def at_host(
-    ctx: Context,
-    comm: Communicator,
-    columns: dict[str, tuple[Floats, Floats]],
-    join: list[str],
-    joining: Joining,
-) -> dict[str, list[int]]:
-    """`columns` has values and cuts by alias. Returns the cuts to keep of those in `join`."""
-    binned = [(assign(values, cuts), len(cuts) + 2) for values, cuts in columns.values()]
-    sizes = [np.bincount(bins, minlength=size) for bins, size in binned]
-    labels, spread = comm.broadcast("encrypted_labels"), over_cores(ctx)
-    histograms = sums.by_bin(labels["n"], labels["rows"], binned, spread)
-    filled = [
-        sums_[bin_] for sums_, rows in zip(histograms, sizes, strict=True) for bin_ in np.flatnonzero(rows)
-    ]
-    layout = sums.Layout.of(labels["fields"], 1, len(labels["rows"]))
-    reply: dict[str, Any] = {
-        "sizes": dict(zip(columns, sizes, strict=True)),
-        "sums": sums.seal(labels["n"], filled, layout, spread),
-        "join": join,
-        "bin_num": joining.bin_num,
-        "optimal": joining.settings.model_dump(),
-    }
-    comm.send("label_sums", reply, GUEST)
-    return comm.recv("kept_cuts", GUEST) if join else {}
+def _require_few(alias: str, cuts: int, rows: int) -> None:
+    if cuts * ROWS_PER_KEPT_CUT > rows:
+        raise StepError(
+            f"Optimal binning would leave {alias} more than one cut for every {ROWS_PER_KEPT_CUT} rows, "
+            "which would show that host the labels. For it, lower `bin_num`, raise "
+            "`optimal.max_bin_pct`, or use the method quantile."
+        )
+
+
+class HostCounter:
+    """A host's side of the counting. It is charged when it is made, before any column or cell is looked at."""
+
+    def __init__(self, ctx: Context, comm: Communicator, table: pa.Table, parameters: Any) -> None:
+        """`parameters` are all that shape the bins, as the job gave them."""
+        self._comm, self._spread, terms = comm, over_cores(ctx), comm.terms
+        self._fingerprint = noise.fingerprint(comm, table, parameters, terms.min_cell, terms.exact)
+        classes = comm.broadcast("classes")
+        terms.require_cells([classes["smallest"]], _SMALLEST_CLASS)
+        terms.require_classes(classes["count"])
+        self._width = classes["count"]
+        # The guest's labels are at risk in a small bin too.
+        self.floor: int = max(terms.min_cell, classes["min_cell"])
+        inputs = [self._fingerprint, classes["fingerprint"]]
+        # A sum for each class, and one for the sizes by which bins are merged.
+        self.noise = Noise.charge(terms, inputs, sums=self._width + 1, rows=table.num_rows)
+
+    def count(
+        self, columns: dict[str, tuple[Floats, Floats]], join: list[str], joining: Joining
+    ) -> dict[str, Floats]:
+        """`columns` has values and cuts by alias. Returns the cuts that are left after merging and joining."""
+        comm, edges, binned = self._comm, {}, []
+        for alias, (values, cuts) in columns.items():
+            edges[alias], bins = self._merged(values, cuts)
+            binned.append((bins, len(edges[alias]) + 2))
+        encrypted = comm.broadcast("encrypted_labels")
+        n, layout = encrypted["n"], _layout(self._width, len(encrypted["rows"]))
+        histograms = sums.by_bin(n, encrypted["rows"], binned, self._spread)
+        sizes, filled, noisy = {}, {}, []
+        for alias, (bins, size), histogram in zip(columns, binned, histograms, strict=True):
+            sizes[alias] = np.bincount(bins, minlength=size)
+            filled[alias] = sizes[alias] > 0
+            added = self.noise.draw(int(filled[alias].sum()), self._width)
+            sizes[alias][filled[alias]] += added.sum(axis=1)
+            noisy += sums.add_plain(n, list(compress(histogram, filled[alias])), added[:, 1:], layout)
+        reply: dict[str, Any] = {
+            "sizes": sizes,
+            "filled": filled,
+            "sums": sums.seal(n, noisy, layout, self._spread),
+            "deviation": self.noise.deviation,
+            "fingerprint": self._fingerprint,
+            "join": join,
+            "bin_num": joining.bin_num,
+            "optimal": joining.settings.model_dump(),
+        }
+        comm.send("label_sums", reply, GUEST)
+        kept = comm.recv("kept_cuts", GUEST) if join else {}
+        return edges | {alias: edges[alias][kept[alias]] for alias in join}
+
+    def _merged(self, values: Floats, cuts: Floats) -> tuple[Floats, Integers]:
+        """The cuts between bins that are large enough, and each row's bin. A few missing values count in the last."""
+        # An empty bin would show through the noise, so with noise there is a floor in any case.
+        if not (floor := max(self.floor, int(self.noise.deviation > 0))):
+            return cuts, assign(values, cuts)
+        sizes = np.bincount(assign(values, cuts), minlength=len(cuts) + 2)
+        kept, apart = noise.large_bins(sizes, floor, self.noise)
+        return cuts[kept], np.minimum(assign(values, cuts[kept]), len(kept) + apart)

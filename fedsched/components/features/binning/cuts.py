@@ -7,19 +7,25 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-def quantile(values: Floats, bins: int) -> Floats:
-    """Exact quantiles, each a value of the column. Repeated values make for fewer bins, never empty ones."""
+def quantile(values: Floats, bins: int, shifts: Integers | int = 0) -> Floats:
+    """Exact quantiles, each a value of the column. Repeated values make for fewer bins, never empty ones.
+
+    `shifts` moves each cut by so many rows.
+    """
     known = np.sort(values[~np.isnan(values)])
     if not len(known):
         return known
     bins = min(bins, len(known))
-    cuts = np.unique(known[(np.arange(1, bins) * len(known) - 1) // bins])
+    ranks = (np.arange(1, bins) * len(known) - 1) // bins + np.resize(shifts, bins - 1)
+    cuts = np.unique(known[ranks.clip(0, len(known) - 1)])
     return np.asarray(cuts[cuts < known[-1]])
 
 
-def bucket(values: Floats, bins: int) -> Floats:
-    """Bins of equal width."""
+def bucket(values: Floats, bins: int, outliers: int = 0) -> Floats:
+    """Bins of equal width, over a range that leaves out so many values at each end."""
     known = values[~np.isnan(values)]
+    if outliers:
+        known = np.sort(known)[outliers:-outliers]
     if not len(known) or known.min() == known.max():
         return known[:0]
     return np.linspace(known.min(), known.max(), bins + 1, dtype=np.float64)[1:-1]

@@ -5,24 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from fedsched import StepError
+from fedsched import StepError, TaskTerms
+from fedsched.components.features.binning import evidence, noise
 from fedsched.components.features.binning.cuts import Floats
+from fedsched.components.features.binning.noise import Noise
 from fedsched.components.features.selection.filters import Filter
 
 _MAKERS = (("iv", "hetero_feature_binning"), ("feature_importance", "hetero_secure_boost"))
 
 
 class Measures:
-    """Looks up a filter's metric for each feature, in the models wired to `isometric_model`."""
+    """Looks up a filter's metric for each feature, in the models wired to `isometric_model`.
 
-    def __init__(self, models: Iterable[Any]) -> None:
+    A partner sees how many columns pass, and can bisect a threshold over many jobs. So a metric is either noisy,
+    with the same noise whatever the filter, or needs this party's consent as if it were sent.
+    """
+
+    def __init__(self, models: Iterable[Any], terms: TaskTerms, rows: int) -> None:
+        self._terms, self._rows = terms, rows
         self._models = [model for model in models if isinstance(model, dict)]
 
     def own(self, rule: Filter, names: list[str]) -> Floats:
         if rule.metric == "iv":
-            return _ivs(rule, self._model("iv").get("columns", {}), names)
+            return self._ivs(rule, self._terms, self._model("iv").get("columns", {}), names, sums=1)
         if rule.metric == "feature_importance":
+            self._terms.require("rows", "how much trees rely on each column, from a filter on that")
             return _look_up(rule, self._model(rule.metric)[rule.metric], names)
+        self._terms.require("exact", f"each column's {rule.metric}, by trying thresholds in a filter on it")
+        if rule.metric in ("min", "max", "median") or str(rule.metric).endswith("%"):
+            self._terms.require("rows", f"one row's value, by trying thresholds in a filter on {rule.metric}")
         found = {
             name: values[rule.metric]
             for model in self._models
@@ -42,7 +53,25 @@ class Measures:
     def offered(self, rule: Filter, host: str, offer: dict[str, float | None]) -> Floats:
         if rule.metric != "iv":
             return np.array(list(offer.values()), float)
-        return _ivs(rule, self._model("iv").get("hosts", {}).get(host, {}), list(offer))
+        columns = self._model("iv").get("hosts", {}).get(host, {})
+        return self._ivs(rule, self._terms.toward(("host", host)), columns, list(offer), sums=len(columns))
+
+    def _ivs(
+        self, rule: Filter, terms: TaskTerms, columns: Mapping[str, Any], names: list[str], sums: int
+    ) -> Floats:
+        """The guest's counts are about its labels, so it adds noise of its own: a host knows what it added."""
+        model, ivs = self._model("iv"), {name: column["iv"] for name, column in columns.items()}
+        rows = model.get("rows", self._rows)
+        terms.require_rows(rows, "The table that was binned")
+        if columns and not terms.exact:
+            secret = Noise.charge(terms, "iv", columns, model.get("fingerprints"), sums=sums, rows=rows)
+            for name, column in columns.items():
+                counts = np.array(column["counts"])
+                variances = np.full(len(counts), secret.deviation**2)
+                likely = noise.estimate(counts + secret.draw(*counts.shape), variances)
+                ivs[name] = evidence.describe(likely, model.get("adjustment", 0.5))["iv"]
+        merge: Any = {"average": np.mean, "min": np.min, "max": np.max}[rule.merge_classes]
+        return _look_up(rule, {name: merge(each) for name, each in ivs.items()}, names)
 
     def _model(self, metric: str) -> dict[str, Any]:
         maker = dict(_MAKERS)[metric]
@@ -52,11 +81,6 @@ class Measures:
                 "Wire one to the input 'isometric_model'."
             )
         return found[0]
-
-
-def _ivs(rule: Filter, columns: Mapping[str, Any], names: list[str]) -> Floats:
-    merge: Any = {"average": np.mean, "min": np.min, "max": np.max}[rule.merge_classes]
-    return _look_up(rule, {name: merge(column["iv"]) for name, column in columns.items()}, names)
 
 
 def _look_up(rule: Filter, values: Mapping[str, Any], names: list[str]) -> Floats:
