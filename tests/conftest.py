@@ -81,6 +81,33 @@ def net(_shared_network):
     _shared_network.reset()
 
 
+@pytest.fixture(scope="session")
+def _wary_network(tmp_path_factory, database):
+    network = Network(
+        tmp_path_factory.mktemp("wary"),
+        grants=False,
+        database=database,
+        at={"10000": {"min_key_length": 1536, "peer_jobs": 3, "peer_storage_mb": 2}},
+    )
+    try:
+        network.start()
+        for table in ("demo/a", "demo/b"):
+            network[10000].upload(table, "id,x\na,1\nb,2\n")
+        yield network
+    finally:
+        network.close()
+
+
+@pytest.fixture
+def wary(_wary_network):
+    """Like `net`, but nobody has granted anything. Party 10000 has the tables demo/a and demo/b."""
+    yield _wary_network
+    _wary_network.reset()
+    for party in _wary_network:
+        for grant in party.get("/grants"):
+            party.api("DELETE", f"/grants/{grant['id']}")
+
+
 @pytest.fixture
 def make_network(tmp_path, database):
     """For a test that needs other settings. Starting a party costs most of a second."""

@@ -19,8 +19,9 @@ from fedsched.core.errors import FedschedError, Forbidden, Invalid, TooLarge, Un
 from fedsched.core.protocol.encoding import check_value_count, first_problem
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.values import TOO_DEEP
+from fedsched.core.terms import Options
 from fedsched.operation.access import tokens
-from fedsched.trust.roles import HOME_USER, User
+from fedsched.trust.roles import HOME_USER, Role, User
 
 PREFIX = "/api/v1"
 BODY_BYTES_MAX = 16 * 2**20
@@ -71,15 +72,27 @@ def admit() -> None:
     g.user, g.role = caller
     store.actor.set(caller.name)
     # Without an endpoint, the reply is that there is no such route.
-    if request.endpoint is not None and not caller.role.includes(needed := role_needed(request.endpoint)):
-        raise Forbidden(
-            f"This needs the role {needed} at party {store.party_id}, and {caller.name} has the role {caller.role}.",
-            f"An admin there can give it with `fedsched token create NAME --role {needed}`.",
-            code="role",
-        )
+    if request.endpoint is not None:
+        _require(role_needed(request.endpoint), "This")
     # flask-openapi would parse a JSON string once more, past these checks.
     if request.is_json and request.method == "POST" and isinstance(json_body(), str):
         raise Invalid("The request's body must be a JSON object.")
+
+
+def _require(role: Role, what: str) -> None:
+    if not g.role.includes(role):
+        raise Forbidden(
+            f"{what} needs the role {role} at party {node().identity.party_id}, and {g.user} has the role {g.role}.",
+            f"An admin there can give it with `fedsched token create NAME --role {role}`.",
+            code="role",
+        )
+
+
+def options_of(body: Options) -> Options:
+    """The terms in a request, which only an admin may give."""
+    if body.given:
+        _require(Role.ADMIN, "Giving --allow or --min-rows")
+    return Options(allow=body.allow, min_rows=body.min_rows)
 
 
 def token_holder(token: str) -> User:

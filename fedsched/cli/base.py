@@ -112,6 +112,33 @@ def stacked(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
+def word_list(*choices: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], list[str]]:
+    """A repeatable option's callback that reads words with commas between them."""
+
+    def read(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+        words = [word.strip() for value in values for word in value.split(",")]
+        return [click.Choice(choices).convert(word, option, context) for word in dict.fromkeys(words) if word]
+
+    return read
+
+
+terms_options = stacked(
+    click.option(
+        "--allow",
+        metavar="rows,exact",
+        multiple=True,
+        callback=word_list("rows", "exact"),
+        help="Let partners learn values about single rows of this party's data, or sums without noise.",
+    ),
+    click.option(
+        "--min-rows",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The fewest of this party's rows behind anything that partners get.  [default: 100]",
+    ),
+)
+
+
 def seconds(_context: click.Context, _option: click.Parameter, value: str | None) -> float | None:
     """An option's callback that reads a duration."""
     try:

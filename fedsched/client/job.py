@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from fedsched.client.areas.base import listed
 from fedsched.client.connection import Connection, route
 from fedsched.client.display import as_html, as_line
 from fedsched.client.files import File, table_format, writing
@@ -128,12 +129,18 @@ class Job:
         from_step: str | None = None,
         params: Mapping[str, Any] | None = None,
         assignments: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        min_rows: int | None = None,
     ) -> Self:
-        """Runs the job again under the same id, from the step that failed unless one is named."""
-        return self._post("rerun", from_step=from_step, params=params, assignments=list(assignments))
+        """Runs the job again under the same id, from the first step that failed or whose inputs changed."""
+        changes = {"from_step": from_step, "params": params, "assignments": list(assignments)}
+        return self._post("rerun", **changes, allow=listed(allow), min_rows=min_rows)
 
-    def approve(self, digest: str | None = None) -> Self:
-        return self._post("approve", digest=digest)
+    def approve(
+        self, digest: str | None = None, *, allow: Sequence[str] = (), min_rows: int | None = None
+    ) -> Self:
+        """Allows one run. It is refused if the job needs more than `allow` gives."""
+        return self._post("approve", digest=digest, allow=listed(allow), min_rows=min_rows)
 
     def reject(self, reason: str | None = None) -> Self:
         return self._post("reject", reason=reason)

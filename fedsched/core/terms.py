@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from pydantic import BaseModel, Field
+
 Kind = Literal["aggregates", "ids", "rows", "unknown"]
 Allowance = Literal["rows", "exact"]
 
@@ -34,6 +36,25 @@ class Terms:
 
 
 UNRESTRICTED = Terms(rows=True, exact=True, min_rows=0)
+
+
+class Options(BaseModel):
+    """The terms that an admin gives with a command, about this party's own data."""
+
+    allow: list[Allowance] = Field(
+        default=[], description="`rows`: values about single rows. `exact`: sums without noise or budget."
+    )
+    min_rows: int | None = Field(
+        default=None, ge=0, le=10**9, description="The fewest rows behind anything that a partner gets."
+    )
+
+    @property
+    def given(self) -> bool:
+        return bool(self.allow) or self.min_rows is not None
+
+    def over(self, base: Terms) -> Terms:
+        min_rows = base.min_rows if self.min_rows is None else self.min_rows
+        return Terms(base.rows or "rows" in self.allow, base.exact or "exact" in self.allow, min_rows)
 
 
 def strictest(several: Iterable[Terms]) -> Terms:

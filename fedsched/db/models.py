@@ -11,6 +11,7 @@ from peewee import (
     BigIntegerField,
     BooleanField,
     CharField,
+    CompositeKey,
     DoubleField,
     Field,
     IntegerField,
@@ -101,8 +102,23 @@ class PeerGrant(Row):
     tables = JsonField()
     components = JsonField()
     show = JsonField()
+    limits = JsonField(null=True)  # Those of `columns`, `pipeline`, `allow` and `min_rows` that were given.
+    runs_left = IntegerField(null=True)
     created_ms = BigIntegerField()
     expires_ms = BigIntegerField(null=True)
+
+
+class BudgetCharge(Row):
+    """One set of noisy sums that a partner has had of a table. It outlives the job and the pairing."""
+
+    partner = CharField(64)
+    table_version = CharField(32)
+    table_name = CharField(255)
+    receipt = CharField(64)  # A hash of the noise's seed.
+    share = DoubleField()  # Of the budget.
+
+    class Meta:
+        primary_key = CompositeKey("partner", "table_version", "table_name", "receipt")
 
 
 class Token(Row):
@@ -168,7 +184,9 @@ class Job(Row):
 
     consent = CharField(16)
     findings = JsonField(null=True)
-    approved = CharField(64, null=True)  # The digest that a user of this party submitted or approved.
+    approval = JsonField(null=True)  # `trust.policy.Approval`: the last yes of a user of this party.
+    agreement = JsonField(null=True)  # `trust.policy.Agreement`, once this run is accepted.
+    requester = JsonField(null=True)  # Of a rerun: `party_id` and `user`, and the spec's `author`.
     origins = JsonField(null=True)  # The tables here that any of its runs was allowed to reach.
     size_bytes = BigIntegerField(default=0)  # What it counts against its initiator's storage.
     verdict = BooleanField(default=False)  # Whether an ending is the initiator's, not just this party's.

@@ -138,6 +138,7 @@ class JobSaver:
             "model": None,
             "consent": Consent.UNKNOWN,
             "findings": None,
+            "agreement": None,
             "heard_ms": store.now_ms(),
             "cut_off": None,
             "hold": Reservation.NONE,
@@ -231,6 +232,7 @@ class JobSaver:
             "user": "",
             "findings": None,
             "coordination": None,
+            "requester": None,
             "waits": None,
             "model": None,
         }

@@ -66,10 +66,14 @@ class Daemon:
 
     def _serve_requests(self) -> None:
         while True:
-            match self._signals.requests.get():
+            match request := self._signals.requests.get():
                 case NewOutbox(peer):
-                    # Each peer has a thread of its own, so a slow one delays only its own jobs.
-                    _start(f"outbox-{peer}", self._deliver, peer)
+                    try:
+                        # Each peer has a thread of its own, so a slow one delays only its own jobs.
+                        _start(f"outbox-{peer}", self._deliver, peer)
+                    except RuntimeError as error:
+                        _complain(f"Commands for party {peer} wait", error)
+                        self._signals.requests.put(request)
                 case WakeNode(node, job_id):
                     if self._wakeup is not None and (address := self._lease.addresses.get(node)):
                         self._wakeup.send(address, node, job_id)

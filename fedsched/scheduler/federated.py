@@ -45,9 +45,10 @@ class FederatedScheduler:
         kind: type[Command],
         parties: Collection[str],
         timeout_s: float | None = None,
+        **fields: Any,
     ) -> Answers:
         """Asks each of the parties one question about a spec."""
-        common = {"job_id": job_id, "run": run, "digest": plan.digest, "spec": plan.text}
+        common = {"job_id": job_id, "run": run, "digest": plan.digest, "spec": plan.text, **fields}
         questions = [(party, kind(role=plan.role_of(party), party_id=party, **common)) for party in parties]
         return self.ask(questions, timeout_s)
 

@@ -13,6 +13,7 @@ from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import Code, Reply, Request, decode, refusal
 from fedsched.core.protocol.reports import Findings
 from fedsched.core.spec.plan import Plan
+from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -34,7 +35,7 @@ class _Change(NamedTuple):
 
     place: int
     command: Command
-    checked: tuple[Plan, Findings] | None  # For a `create`.
+    checked: tuple[Plan, Findings, Basis] | None  # For a `create`.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Inbox:
                 return self.traces.on_spans(sender, question)
         raise AssertionError(f"{type(question).__name__} has no handler")
 
-    def _check(self, sender: str, command: Command) -> tuple[Plan, Findings] | None:
+    def _check(self, sender: str, command: Command) -> tuple[Plan, Findings, Basis] | None:
         """Does the slow part of a change before its transaction begins."""
         if isinstance(command, commands.CheckDependence):
             self.preflight.refresh()
@@ -123,15 +124,11 @@ class Inbox:
         if not is_job_of(sender, command.job_id):
             raise Forbidden(f"That is not an id for a job of party {sender}.")
         plan = plan_for(self.store, self.jobs, sender, command)
-        return plan, self.preflight.examine(plan, sender, self._approved(sender, command))
-
-    def _approved(self, sender: str, command: Command) -> bool:
-        """An approval is for one spec, and holds for every run of it."""
-        if command.run == 0:
-            return False
-        with self.store.db.read():
-            job = self.jobs.get(command.job_id)
-            return job is not None and job.initiator == sender and job.approved == command.digest
+        basis = Basis(sender)
+        if isinstance(command, commands.UpdateParameters):
+            with self.store.db.read():
+                basis = self.reruns.basis_at_member(sender, command, plan)
+        return plan, self.preflight.examine(plan, sender, basis), basis
 
     def _apply(self, sender: str, change: _Change) -> Reply:
         if change.checked is not None and isinstance(change.command, commands.Create):

@@ -23,9 +23,8 @@ class Link:
     more: bool = False  # The last batch did not hold all that was due.
     problem: str | None = None
     round_trip_s: float | None = None
-    held_back: dict[str, int] = field(
-        default_factory=dict
-    )  # Jobs whose command met an error, and until when.
+    # Jobs whose command met an error, and until when.
+    held_back: dict[str, int] = field(default_factory=dict)
 
     def unmark(self) -> None:
         self.marked = False

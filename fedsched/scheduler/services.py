@@ -1,9 +1,8 @@
 """Constructs one party's services, each from those before it."""
 
-from collections.abc import Callable
-
-from fedsched.core.tasks import TaskKey
+from fedsched.operation.access.agreements import Agreements
 from fedsched.operation.access.audit_reads import AuditReads
+from fedsched.operation.access.budgets import Budgets
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.access.peers import Peers
@@ -48,6 +47,7 @@ from fedsched.scheduler.tasks.runner import Runner
 from fedsched.scheduler.timers import Timers
 from fedsched.scheduler.user_actions import UserActions
 from fedsched.transport.interface import Transport
+from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.engine import Engine
 
 
@@ -60,7 +60,7 @@ class Services:
         peers: Peers,
         transport: Transport,
         engine: Engine,
-        task_variables: Callable[[TaskKey], dict[str, str]],
+        tokens: TaskTokens,
     ) -> None:
         self.store, self.peers, self.transport, self.engine = store, peers, transport, engine
 
@@ -75,19 +75,20 @@ class Services:
         self.experiments = Experiments(store, jobs, results)
         self.audit_reads = audit_reads = AuditReads(store)
         refs = TableRefs(store, jobs, tables)
-        self.footprints = footprints = Footprints(store, jobs, grants, refs, models)
-        self.views = JobViews(store, jobs, footprints)
+        self.footprints = footprints = Footprints(store, jobs, self.pipelines, refs, models)
+        agreements = Agreements(store, jobs, grants, footprints)
+        self.views = JobViews(store, jobs, agreements)
         self.deletion = Deletion(store, jobs, tables, models, quotas, footprints)
 
         # Handlers, which change rows and emit effects, and the dispatcher over them.
         self.preflight = preflight = Preflight(
-            store, jobs, engine, peers, grants, tables, refs, models, footprints
+            store, jobs, engine, peers, grants, tables, refs, models, footprints, agreements
         )
         federated = FederatedScheduler(store, transport)
         coordinator = Coordinator(store, jobs, federated)
         self.cores = cores = Cores(store, jobs)
         reports = Reports(store, jobs, federated, cores)
-        consents = Consents(store, jobs, footprints, reports)
+        consents = Consents(store, jobs, agreements, reports)
         inputs = Inputs(store, jobs, footprints, refs, models)
         reuse = Reuse(store, jobs, inputs)
         launcher = Launcher(store, jobs, inputs, reports)
@@ -97,7 +98,9 @@ class Services:
             store, jobs, preflight, consents, liveness, reports, cores, tasks, launcher, models, quotas
         )
         sender = MessageSender(transport, store.settings.peer_timeout)
-        self.runner = runner = Runner(store, jobs, engine, sender, task_variables)
+        self.runner = runner = Runner(
+            store, jobs, engine, sender, tokens, Budgets(store, jobs, tables, tokens)
+        )
         self.dispatcher = dispatcher = Dispatcher(
             store, jobs, coordinator, member, consents, liveness, reports, cores, tasks, reuse, runner
         )
@@ -114,11 +117,15 @@ class Services:
         self.submission = Submission(
             store, jobs, dispatcher, validation, coordinator, consents, self.views, peers, links
         )
-        self.reruns = Reruns(store, jobs, dispatcher, preflight, federated, coordinator, consents, reuse)
+        self.reruns = Reruns(
+            store, jobs, dispatcher, preflight, federated, coordinator, agreements, consents, reuse
+        )
         self.user_actions = UserActions(store, jobs, dispatcher, coordinator)
-        self.approvals = Approvals(store, jobs, dispatcher, grants, footprints, preflight, consents, reports)
+        self.approvals = Approvals(
+            store, jobs, dispatcher, grants, self.pipelines, agreements, preflight, consents, reports
+        )
         self.shared_catalog = SharedCatalog(store, grants, tables, preflight)
-        self.tracker = tracker = Tracker(store, jobs, federated, footprints, grants, results)
+        self.tracker = tracker = Tracker(store, jobs, federated, footprints, grants, tables, results)
         self.traces = traces = Traces(store, jobs, federated, audit_reads, tracker)
         self.receiver = MessageReceiver(store, jobs, engine, quotas)
         self.inbox = Inbox(

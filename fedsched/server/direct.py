@@ -47,10 +47,8 @@ class Offline:
         added = self._peers().add([parse(Card, card) for card in cards], parse(Reach, {"url": url, **reach}))
         return [peer.model_dump() for peer in added]
 
-    def grant(
-        self, peer: str, tables: Sequence[str], components: Sequence[str], show: Sequence[str] = ()
-    ) -> dict[str, Any]:
-        return Grants(self._store, self._peers()).add(Grant(peer, tables, components, show)).model_dump()
+    def grant(self, peer: str, **granted: Any) -> dict[str, Any]:
+        return Grants(self._store, self._peers()).add(Grant(peer, **granted)).model_dump()
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import secrets
 import socket
 import time
-from functools import partial
 
 from fedsched.api.node import Node
 from fedsched.core.errors import Invalid
@@ -73,8 +72,8 @@ def wire_node(home: Home, settings: Settings) -> Node:
     store = open_store(home, settings, engine)
     keyring, peers = Keyring(store, home), Peers(store)
     transport = HttpTransport(store, keyring, peers)
-    task_variables = partial(TaskTokens(settings.party_id, token).variables, home.server_url())
-    services = Services(store, peers, transport, engine, task_variables)
+    tokens = TaskTokens(settings.party_id, token, home.server_url())
+    services = Services(store, peers, transport, engine, tokens)
     wakeup = NodeWakeup(settings.bind, settings.node_host) if store.db.fence.shared else None
     daemon = Daemon(services, Lease(services, node_name(home), wakeup.address if wakeup else ""), wakeup)
     checker = PeerChecker(settings.party_id, peers, transport)

@@ -2,51 +2,14 @@ import sqlite3
 
 import pytest
 
-from tests.support.network import THREE, Network, chain, eventually, running, starts
+from tests.support.consent import grant, held, reading
+from tests.support.network import THREE, chain, eventually, running, starts
 from tests.support.relay import Relay
 
 
-@pytest.fixture(scope="module")
-def _wary(tmp_path_factory, database):
-    network = Network(
-        tmp_path_factory.mktemp("wary"),
-        grants=False,
-        database=database,
-        at={"10000": {"min_key_length": 1536, "peer_jobs": 3, "peer_storage_mb": 2}},
-    )
-    try:
-        network.start()
-        for table in ("demo/a", "demo/b"):
-            network[10000].upload(table, "id,x\na,1\nb,2\n")
-        yield network
-    finally:
-        network.close()
-
-
 @pytest.fixture
-def net(_wary):
-    """Nobody has granted anything. Party 10000 has the tables demo/a and demo/b."""
-    yield _wary
-    _wary.reset()
-    for party in _wary:
-        for grant in party.get("/grants"):
-            party.api("DELETE", f"/grants/{grant['id']}")
-
-
-def grant(party, peer="9999", tables=("demo/a",), components=("*",), **more):
-    return party.post("/grants", peer=peer, tables=tables, components=components, **more)["id"]
-
-
-def reading(table, parties=None, **then):
-    read = {"uses": "reader", "roles": ["host"], "with": {"table": table}}
-    return chain(*[parties] if parties else [], read=read, **then)
-
-
-def held(net, job_id):
-    job = net[9999].until(job_id, lambda job: "waits for approval at party 10000" in (job["reason"] or ""))
-    assert job["status"] == "waiting"
-    assert not any(party.cores_used() for party in net)
-    return net[10000].job(job_id)["approval"]
+def net(wary):
+    return wary
 
 
 def test_a_table_that_its_owner_has_not_shared(net):
@@ -90,29 +53,12 @@ def test_an_approval_is_for_the_content_that_was_shown(net):
 
     host.cli("job", "approve", job_id, "--digest", asked["digest"])
     assert net.agreed(job_id)["status"] == "success"
-    guest.post(f"/jobs/{job_id}/rerun", from_step="train")
-    assert net.agreed(job_id)["status"] == "success"
 
     guest.post(f"/jobs/{job_id}/rerun", params={"train.max_iter": 99})
-    assert held(net, job_id)["tasks"][1]["parameters"] == {"max_iter": 99}
+    assert held(net, job_id)["tasks"][1]["parameters"]["max_iter"] == 99
     assert (
         "has been changed" in host.cli("job", "approve", job_id, "--digest", asked["digest"], status=1).stderr
     )
-
-
-def test_a_members_changes_need_the_initiators_consent(net):
-    guest, host = net[9999], net[10000]
-    grant(host)
-    job_id = guest.run(chain(a={}))["job_id"]
-    net.agreed(job_id)
-
-    refused = host.request("POST", f"/jobs/{job_id}/rerun", json={"params": {"a.max_iter": 7}})
-
-    assert "No grant at party 9999 covers the job with these changes" in refused.text
-    assert guest.job(job_id)["run"] == 0
-    grant(guest, "10000")
-    host.post(f"/jobs/{job_id}/rerun", params={"a.max_iter": 7})
-    assert (net.agreed(job_id)["status"], guest.job(job_id)["run"]) == ("success", 1)
 
 
 def test_an_approval_does_not_follow_an_earlier_job_to_other_tables(net):
@@ -210,7 +156,7 @@ def test_a_peer_sees_only_the_catalog_that_was_meant_for_it(net):
 def test_an_initiator_cannot_weaken_a_partys_keys(net):
     net.install(
         "keyed",
-        "from fedsched import *\n@component('keyed')\ndef keyed(ctx, bits: KeyLength = 2048): ctx.metric('bits', bits)",
+        "from fedsched import *\n@component('keyed', reveals={})\ndef keyed(ctx, bits: KeyLength = 2048): ctx.metric('bits', bits)",
     )
     grant(net[10000])
 
@@ -228,7 +174,7 @@ def test_a_hosts_secret_is_in_no_byte_sent_to_the_guest(net):
     guest, host, secret = net[9999], net[10000], "patient-4711-has-measles"
     source = """
         from fedsched import component
-        @component("blurt", inputs=["data"])
+        @component("blurt", inputs=["data"], reveals={})
         def blurt(ctx):
             value = ctx.input("data")["x"][0].as_py()
             print(value)
@@ -272,7 +218,7 @@ def test_a_partner_can_fill_only_so_much_of_the_disk(net):
         import time
         import pyarrow
         from fedsched import component
-        @component("bulky", outputs=["data"])
+        @component("bulky", outputs=["data"], reveals={})
         def bulky(ctx, flood: bool = False):
             if not flood:
                 ctx.output("data", pyarrow.table({"id": ["x" * 3_000_000]}))

@@ -5,7 +5,7 @@ from fedsched.core.tasks import TaskKey
 from fedsched.worker.engine import Outcome
 
 _PARAMETERS = tuple(ParameterInfo(name, "int", False, 0) for name in ("ms", "fail_versions", "talks"))
-CATALOG = Catalog({"work": ComponentInfo("work", "digest", parameters=_PARAMETERS, talks=())})
+CATALOG = Catalog({"work": ComponentInfo("work", "digest", parameters=_PARAMETERS, talks=(), reveals={})})
 
 
 class FakeEngine:

@@ -14,6 +14,7 @@ from fedsched.scheduler.daemon import SWEEP_INTERVAL_MS
 from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
 from fedsched.scheduler.services import Services
 from fedsched.transport.interface import LinkError
+from fedsched.trust.task_tokens import TaskTokens
 from tests.simulator.disk import Crash, FaultyDatabase
 from tests.simulator.engine import FakeEngine
 from tests.simulator.timeline import require
@@ -52,7 +53,7 @@ class Node:
             site.settings, database, folder, self.now_ms, world.new_id, capacity, _Signals(self)
         )
         self.services = Services(
-            store, Peers(store), world.network.transport(self), self.engine, lambda key: {}
+            store, Peers(store), world.network.transport(self), self.engine, TaskTokens(site.id, "secret")
         )
         self.lease = Lease(self.services, str(self), "")
         self._busy = set()  # Peers with a batch on its way.

@@ -21,11 +21,12 @@ import psutil
 import requests
 
 from fedsched import Client, server
+from fedsched.cli.trial.homes import TRIAL_GRANT
 from fedsched.home import Home
 from tests.support.forks import Forked
 
 ENDED = ("success", "failed", "canceled", "timeout")
-EVERYTHING = {"tables": ["*"], "components": ["*"], "show": ["catalog", "metrics", "summary", "spans"]}
+EVERYTHING = TRIAL_GRANT
 # A port is free for a while after it is given out, so none is given twice, and each test worker has its own.
 _worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 _own_ports = range(20000 + _worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))

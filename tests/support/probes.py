@@ -26,7 +26,7 @@ def _note(folder, ctx):
             starts.write(f"{ctx.job_id} {ctx.step} {ctx.role} {ctx.party_id} {ctx.version} {os.getpid()}\n")
 
 
-@component("probe", inputs=["data"], outputs=["data"], talks=[])
+@component("probe", inputs=["data"], outputs=["data"], talks=[], reveals={})
 def probe(ctx, gate: str = "", notes: str = "", fail_versions: int = 0, max_iter: int = 3, nap: float = 0):
     _note(notes, ctx)
     print(f"attempt {ctx.version} with max_iter {max_iter}")

@@ -82,7 +82,9 @@ def rerun() -> Response:
         raise Invalid("A forced rerun starts from one step.", "Name one, or none to run every step again.")
     from_step = steps[0] if wanted.force and steps else None
     try:
-        before = services().reruns.rerun(job.job_id, from_step, {}, [], afresh=wanted.force and not steps)
+        before = services().reruns.rerun(
+            job.job_id, from_step, {}, [], afresh=wanted.force and not steps, user=user()
+        )
     except FedschedError as error:
         if isinstance(error, Conflict) and error.code == "unchanged":
             return reply(None, f"{error.message} Add --force to run it again all the same.")

@@ -8,11 +8,12 @@ from flask import Response, request
 from pydantic import BaseModel, Field, JsonValue
 
 from fedsched.api.node import node, services
-from fedsched.api.user_auth import Query, list_of, respond, routes, user
+from fedsched.api.user_auth import Query, list_of, options_of, respond, routes, user
 from fedsched.core.errors import Invalid
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.spec.spec import Seconds
 from fedsched.core.status import Status
+from fedsched.core.terms import Options
 from fedsched.core.units import parse_moment
 from fedsched.db.models import Job
 from fedsched.operation import outbox
@@ -75,15 +76,15 @@ class Reading(Query):
     until_ended: bool = False
 
 
-class Rerun(BaseModel):
+class Rerun(Options):
     """Where to run a job again from, and with which parameters."""
 
     from_step: str | None = None
-    params: dict[str, JsonValue] = {}
-    assignments: list[str] = []
+    params: dict[str, JsonValue] = Field(default={})
+    assignments: list[str] = Field(default=[])
 
 
-class Approval(BaseModel):
+class Approval(Options):
     """Approves a peer's job."""
 
     digest: str | None = Field(default=None, description="Approve only if the job still has this digest.")
@@ -124,13 +125,15 @@ def submit(draft: Callable[[], Draft], idempotency_key: str | None = None) -> Re
 @blueprint.post("/jobs", responses={200: JobView})
 def submit_job(body: NewJob) -> Response:
     """Submit a job. The reply comes once every party that can be reached has answered."""
-    return submit(lambda: services().drafts.draft(body), body.idempotency_key)
+    return submit(lambda: services().drafts.draft(body, options_of(body)), body.idempotency_key)
 
 
 @blueprint.post("/jobs/validate", responses={200: Validated})
 def validate_job(body: JobSource) -> Response:
     """Check a job at every party, and create nothing."""
-    return respond(Validated(notes=services().validation.validate(services().drafts.draft(body))))
+    return respond(
+        Validated(notes=services().validation.validate(services().drafts.draft(body, options_of(body))))
+    )
 
 
 @blueprint.get("/jobs", responses={200: list_of(JobSummary)})
@@ -189,15 +192,16 @@ def stop_job(path: JobPath) -> Response:
 @blueprint.post("/jobs/<job>/rerun", responses={200: JobView})
 def rerun_job(path: JobPath, body: Rerun) -> Response:
     """Run an ended job again, from the step that failed or from a chosen one."""
-    before = services().reruns.rerun(path.job, body.from_step, body.params, body.assignments)
+    wishes = body.from_step, body.params, body.assignments
+    before = services().reruns.rerun(path.job, *wishes, user=user(), options=options_of(body))
     services().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
     return show(before.job_id)
 
 
 @blueprint.post("/jobs/<job>/approve", responses={200: JobView})
 def approve_job(path: JobPath, body: Approval) -> Response:
-    """Allow a job that no grant covers, just as it is now."""
-    return show(services().approvals.approve(path.job, body.digest))
+    """Allow one run of a job that no grant covers, just as it is now."""
+    return show(services().approvals.approve(path.job, body.digest, options_of(body)))
 
 
 @blueprint.post("/jobs/<job>/reject", responses={200: JobView})

@@ -6,8 +6,9 @@ from flask import Response, send_file
 from pydantic import BaseModel, Field
 
 from fedsched.api.node import body_chunks, services
-from fedsched.api.user_auth import list_of, respond, routes
+from fedsched.api.user_auth import list_of, options_of, respond, routes
 from fedsched.api.v1.jobs import submit
+from fedsched.core.terms import Options
 from fedsched.operation.data.models import ModelView
 from fedsched.operation.views.jobs import JobView
 
@@ -20,7 +21,7 @@ class ModelPath(BaseModel):
     model: str = Field(description="A model's version, or a job for its newest model.")
 
 
-class Prediction(BaseModel):
+class Prediction(Options):
     """The tables to score."""
 
     tables: list[str] = Field(
@@ -68,4 +69,4 @@ def export_model(path: ModelPath) -> Response:
 @blueprint.post("/models/<model>/predict", responses={200: JobView})
 def predict(path: ModelPath, body: Prediction) -> Response:
     """Submit the job that replays a model's fitted steps on new tables."""
-    return submit(lambda: services().drafts.prediction(path.model, body.tables))
+    return submit(lambda: services().drafts.prediction(path.model, body.tables, options_of(body)))

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from fedsched.api.node import node, services
 from fedsched.api.user_auth import list_of, respond, routes
 from fedsched.core.spec.spec import Seconds
+from fedsched.core.terms import MIN_ROWS, Options
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.operation.access.grants import GrantView
 from fedsched.trust.keys import fingerprint
@@ -44,13 +45,20 @@ class Components(BaseModel):
     broken: dict[str, str] = Field(description="Component files that could not be loaded, and why.")
 
 
-class NewGrant(BaseModel):
+class NewGrant(Options):
     """What to let a peer use and see."""
 
     peer: str
-    tables: list[Glob] = []
-    components: list[Glob] = []
-    show: list[Shown] = []
+    tables: list[Glob] = Field(default=[])
+    components: list[Glob] = Field(default=[])
+    show: list[Shown] = Field(default=[])
+    columns: list[Glob] = Field(default=[], description="The only columns that its jobs see, beside the id.")
+    pipeline: str | None = Field(
+        default=None, description="NAME@VERSION here. Only jobs equal to it are covered."
+    )
+    runs: int | None = Field(
+        default=None, ge=1, le=10**9, description="How many it covers. Null: any number."
+    )
     until: Seconds | None = Field(default=None, description="How long it lasts, like 30d.")
 
 
@@ -90,9 +98,11 @@ def list_grants() -> Response:
 @blueprint.post("/grants", responses={200: GrantView})
 def add_grant(body: NewGrant) -> Response:
     """Let a peer use these components on these tables."""
-    return respond(
-        services().approvals.grant(Grant(body.peer, body.tables, body.components, body.show), body.until)
+    fields = body.model_dump(exclude={"runs", "until", "min_rows"})
+    grant = Grant(
+        **fields, min_rows=MIN_ROWS if body.min_rows is None else body.min_rows, runs_left=body.runs
     )
+    return respond(services().approvals.grant(grant, body.until))
 
 
 @blueprint.delete("/grants/<grant_id>", responses={200: GrantView})

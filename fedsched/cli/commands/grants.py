@@ -1,19 +1,30 @@
 """`fedsched grant`: says what peers' jobs may use."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from fedsched.cli.base import Group, connect, duration
+from fedsched.cli.base import Group, connect, duration, terms_options, word_list
 from fedsched.cli.display import output
 
 SHOWABLE = ("catalog", "metrics", "summary", "spans")
-_KEYS = "id peer tables components show expires_at"
+_KEYS = "id peer tables columns components pipeline allow min_rows runs_left budget_left show expires_at"
 
 
-def _showable(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    words = [word.strip() for value in values for word in value.split(",")]
-    return [click.Choice(SHOWABLE).convert(word, option, context) for word in words if word]
+def _runs(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
+    return None if value in (None, "unlimited") else int(click.IntRange(1).convert(value, option, context))
+
+
+def _table(grants: Sequence[output.Record]) -> str:
+    """Leaves out what no grant sets."""
+    unused = [key for key in ("columns", "pipeline", "budget_left") if not any(each[key] for each in grants)]
+    return output.columns(
+        grants,
+        " ".join(key for key in _KEYS.split() if key not in unused),
+        runs_left=lambda each: "unlimited" if each["runs_left"] is None else each["runs_left"],
+        budget_left=lambda each: [f"{table} {left:.0%}" for table, left in each["budget_left"].items()],
+    )
 
 
 @click.group(cls=Group, epilog="fedsched grant add 9999 --table 'shared/*' --component '*'")
@@ -23,34 +34,48 @@ def grant() -> None:
 
 @grant.command(
     epilog="fedsched grant add 9999 --table 'shared/*' --component reader --component intersection\n"
+    "fedsched grant add 9999 --table 'shared/*' --column 'spend_*' --pipeline score@2 --allow rows --runs 3\n"
     "fedsched grant add 9999 --table '*' --component '*' --show catalog,metrics --until 30d"
 )
 @click.argument("peer")
 @click.option("--table", "tables", metavar="GLOB", multiple=True, help="Tables it may read; repeatable.")
 @click.option("--component", "components", metavar="GLOB", multiple=True, help="What it may run; repeatable.")
+@click.option("--column", "columns", metavar="GLOB", multiple=True, help="Only these and the id; repeatable.")
+@click.option(
+    "--pipeline", metavar="NAME@VERSION", help="Only jobs equal to this one here, but for its params."
+)
+@terms_options
+@click.option(
+    "--runs", metavar="N|unlimited", callback=_runs, help="End it after N runs.  [default: unlimited]"
+)
 @click.option(
     "--show",
     metavar="LIST",
     multiple=True,
-    callback=_showable,
+    callback=word_list(*SHOWABLE),
     help=f"What it may see: {','.join(SHOWABLE)}.",
 )
 @click.option("--until", metavar="DURATION", callback=duration, help="End the grant after this long.")
-def add(peer: str, until: str | None, **granted: Sequence[str]) -> None:
+def add(peer: str, **granted: Any) -> None:
     """Let a peer's jobs use these tables and components.
+
+    The peer gets aggregates and common ids, within floors and with noise. Scores by id, predictions and trees need
+    --allow rows. No wildcard covers a component that does not declare what it reveals.
 
     A job that no grant covers waits for `job approve`. A grant shows nothing unless --show says so.
     """
-    if not any(granted.values()):
-        raise click.UsageError("Say what to grant, with --table, --component or --show.")
-    made = connect().grant(peer, until=until, **granted)
-    output.result(made, output.columns([made], _KEYS))
+    if not any(granted[key] for key in ("tables", "components", "pipeline", "show")):
+        raise click.UsageError("Say what to grant, with --table, --component, --pipeline or --show.")
+    made = connect().grant(peer, **granted)
+    output.result(made, _table([made]))
 
 
 @grant.command("list", epilog="fedsched grant list")
 def list_() -> None:
     """List the grants."""
-    output.listing(connect().grants(), _KEYS, "No grants: every peer's job waits for approval.")
+    if not (grants := connect().grants()):
+        output.say("No grants: every peer's job waits for approval.")
+    output.result(grants, _table(grants))
 
 
 @grant.command(epilog="fedsched grant remove k3vq8m2xw7ad")

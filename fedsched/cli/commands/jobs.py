@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fedsched.cli.base import PATH, Command, Group, connect, duration, source, stacked
+from fedsched.cli.base import PATH, Command, Group, connect, duration, source, stacked, terms_options
 from fedsched.cli.commands import results, traces
 from fedsched.cli.commands.completion import job_argument
 from fedsched.cli.commands.fate import convert
@@ -42,6 +42,7 @@ _request_options = stacked(
     click.option("-e", "--experiment", metavar="NAME", help="The group to file the job under."),
     click.option("--priority", type=int, metavar="N", help="Higher goes first."),
     click.option("--reuse", metavar="JOB", help="Pass over the steps that are unchanged since that job."),
+    terms_options,
     _assignments_argument,
 )
 
@@ -163,27 +164,30 @@ def stop(job_id: str) -> None:
 @job.command(epilog="fedsched job rerun last --watch\nfedsched job rerun last --from train train.max_iter=30")
 @job_argument
 @_assignments_argument
-@click.option("--from", "from_step", metavar="STEP", help="Start here.  [default: the step that failed]")
+@click.option(
+    "--from", "from_step", metavar="STEP", help="Start here.  [default: the first that failed or changed]"
+)
+@terms_options
 @watch_options
-def rerun(
-    job_id: str, assignments: tuple[str, ...], from_step: str | None, watch: bool, timeout: float | None
-) -> None:
+def rerun(job_id: str, watch: bool, timeout: float | None, **changes: Any) -> None:
     """Run an ended job again, under the same id.
 
-    Earlier attempts stay readable.
+    Every other party must agree again, by a grant or an approval, unless it only retries what a fault left
+    undone, on the same tables. Earlier attempts stay readable.
     """
-    conclude(connect().job(job_id).rerun(from_step=from_step, assignments=assignments), watch, timeout)
+    conclude(connect().job(job_id).rerun(**changes), watch, timeout)
 
 
-@job.command(epilog="fedsched job approve last")
+@job.command(epilog="fedsched job approve last\nfedsched job approve last --allow rows")
 @job_argument
 @click.option("--digest", metavar="DIGEST", help="Only if the job is still the one that `job get` showed.")
-def approve(job_id: str, digest: str | None) -> None:
-    """Let a peer's job run at this party.
+@terms_options
+def approve(job_id: str, digest: str | None, **terms: Any) -> None:
+    """Let a peer's job run at this party, once.
 
-    `job get` shows what it would read and run. The approval is for just that: a changed rerun asks again.
+    `job get` shows what it would read, run and reveal. A job that needs more than the options allow is not approved.
     """
-    conclude(connect().job(job_id).approve(digest))
+    conclude(connect().job(job_id).approve(digest, **terms))
 
 
 @job.command(epilog="fedsched job reject last --reason 'Not covered by our agreement'")

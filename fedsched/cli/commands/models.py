@@ -1,8 +1,10 @@
 """`fedsched model`: predicts with, exports and imports trained models."""
 
+from typing import Any
+
 import click
 
-from fedsched.cli.base import PATH, Group, connect, source
+from fedsched.cli.base import PATH, Group, connect, source, terms_options
 from fedsched.cli.display import output
 from fedsched.cli.display.job_result import conclude, watch_options
 
@@ -48,23 +50,31 @@ def show(reference: str) -> None:
     help="A table to score; repeatable. A party left out uses its training table's name.",
 )
 @click.option("--scores", type=PATH, help="Wait, then write the scores as .csv or .parquet; - prints CSV.")
+@terms_options
 @output.raw_option
 @watch_options
 def predict(
-    reference: str, tables: tuple[str, ...], scores: str | None, raw: bool, watch: bool, timeout: float | None
+    reference: str,
+    tables: tuple[str, ...],
+    scores: str | None,
+    raw: bool,
+    watch: bool,
+    timeout: float | None,
+    **terms: Any,
 ) -> None:
     """Score new rows, together with the model's other parties.
 
-    The tables need no label. Every input id gets a row, with no score where a partner lacks the id.
+    The tables need no label. Every input id gets a row, with no score where a partner lacks the id. A partner
+    whose columns go into the scores must allow `rows`.
     """
     from fedsched.client.files import table_format
 
     if scores is None:
-        conclude(connect().predict(reference, tables), watch, timeout)
+        conclude(connect().predict(reference, tables, **terms), watch, timeout)
         return
     output.check_target(scores)
     table_format(scores)  # Refused now, and not after the wait.
-    job = connect().predict(reference, tables)
+    job = connect().predict(reference, tables, **terms)
     conclude(job, True, timeout, quiet=scores == "-")
     if scores == "-":
         output.save(scores, lambda target: job.download_scores(target, raw=raw))

@@ -68,22 +68,43 @@ def _watch(job: "Job", timeout_seconds: float | None) -> Exit | None:
 def _described(job: output.Record) -> list[str]:
     facts = {**job, "progress": f"{job['progress']}%", "took": took(job)}
     keys = "job_id name status progress reason remedy experiment pipeline params initiator user parties model"
-    keys += " created_at took"
+    keys += " created_at took" + " requested_by" * bool(job.get("run"))
+    asker = job.get("requested_by") or {}
+    facts["requested_by"] = f"{asker.get('user')} at party {asker.get('party_id')}"
     blocks = [output.fields(facts, keys)]
     if approval := job.get("approval"):
-        blocks += [
-            f"The job waits for this party's approval. It asks for:\n{output.fields(approval, 'tables components parties')}",
-            "\n".join(
-                f"{task['step']} runs {task['component']} as {task['role']} "
-                f"on {json.dumps(task['inputs'])} with {json.dumps(task['parameters'])}"
-                for task in approval["tasks"]
-            ),
-            f"Approve it:  {command_line('job approve ' + job['job_id'] + ' --digest ' + approval['digest'])}\n"
-            f"Reject it:   {command_line('job reject ' + job['job_id'])}",
-        ]
+        blocks += _approval(job["job_id"], approval)
     keys = "step role party_id attempt status took reason" + (" parameters" if "attempts" in job else "")
     tasks = job.get("attempts") or job["tasks"]
     blocks.append(output.columns(tasks, keys, attempt=lambda task: task["version"], took=took))
     if "spec" in job:
         blocks.append(json.dumps(job["spec"], indent=2, ensure_ascii=False))
     return blocks
+
+
+def _approval(job_id: str, approval: output.Record) -> list[str]:
+    learnt = [f"  {each['text']}" for each in approval["reveals"]] or [
+        "  Partners would learn only how it ends."
+    ]
+    tasks = []
+    for task in approval["tasks"]:
+        tasks.append(
+            f"{task['step']} runs {task['component']} as {task['role']} "
+            f"on {json.dumps(task['inputs'])} with {json.dumps(task['parameters'])}"
+        )
+        tasks += [f"  and at {seat} with {json.dumps(values)}" for seat, values in task["elsewhere"].items()]
+    allow = f" --allow {','.join(approval['needs'])}" if approval["needs"] else ""
+    commands = [
+        f"Approve it once:  {command_line(f'job approve {job_id}{allow} --digest ' + approval['digest'])}",
+        f"Reject it:        {command_line(f'job reject {job_id}')}",
+        *(
+            f"Missing grant:    {command_line(each.removeprefix('fedsched '))}"
+            for each in approval["missing_grants"]
+        ),
+    ]
+    return [
+        "\n".join(["The job waits for this party's approval.", *learnt]),
+        output.fields(approval, "tables columns components parties"),
+        "\n".join(tasks),
+        "\n".join(commands),
+    ]

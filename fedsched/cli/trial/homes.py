@@ -20,6 +20,15 @@ from fedsched.home import Home
 _PORTS = range(15000, 32000)
 _ONE_PARTY_VARIABLES = ("PARTY_ID", "URL", "LISTEN", "DATABASE", "DATA_DIR", "HOME", "SERVER", "TOKEN")
 
+# A trial is one person's, so its parties keep nothing from each other.
+TRIAL_GRANT = {
+    "tables": ["*"],
+    "components": ["*"],
+    "show": SHOWABLE,
+    "allow": ["rows", "exact"],
+    "min_rows": 0,
+}
+
 
 def forget_own_party() -> None:
     """Drops the variables that describe one party, or every party of the network would become that one."""
@@ -69,7 +78,7 @@ def _pair(new: list[Home], old: list[Home], grants: bool) -> None:
             if unpaired:
                 party.add_peers(unpaired)
             for card in unpaired if grants else ():
-                party.grant(card["party_id"], tables=["*"], components=["*"], show=list(SHOWABLE))
+                party.grant(card["party_id"], **TRIAL_GRANT)
 
 
 def _opened(home: Home) -> AbstractContextManager[Any]:

@@ -31,15 +31,19 @@ class Jobs(Area):
         experiment: str | None = None,
         priority: int | None = None,
         reuse: Job | str | None = None,
+        allow: Sequence[str] = (),
+        min_rows: int | None = None,
         idempotency_key: str | None = None,
     ) -> Job:
         """Submits a job, a stored `pipeline`, or FATE's `dsl` and `conf`. A job is a file, a dict or a JobBuilder.
 
         `params` holds typed values, and `assignments` the same as `KEY=VALUE` text. A second submit with
-        the same `idempotency_key` returns the first one's job.
+        the same `idempotency_key` returns the first one's job. `allow` ("rows", "exact") and `min_rows` say what
+        partners may learn of this party's data, and only an admin may give them.
         """
         body = _request(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and id_of(reuse))
+        body.update(allow=listed(allow), min_rows=min_rows)
         return Job(self._connection, self._post("/jobs", {**body, "idempotency_key": idempotency_key}))
 
     def validate(
@@ -55,10 +59,13 @@ class Jobs(Area):
         experiment: str | None = None,
         priority: int | None = None,
         reuse: Job | str | None = None,
+        allow: Sequence[str] = (),
+        min_rows: int | None = None,
     ) -> Record:
         """Asks every party and creates nothing. Raises what `submit` would, with all the `faults`."""
         body = _request(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and id_of(reuse))
+        body.update(allow=listed(allow), min_rows=min_rows)
         return dict(self._post("/jobs/validate", body))
 
     def job(self, job_id: str, *, detail: bool = False) -> Job:

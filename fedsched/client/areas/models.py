@@ -17,12 +17,20 @@ class Models(Area):
     def model(self, model: str) -> Record:
         return dict(self._get("models", model))
 
-    def predict(self, model: Job | str, tables: Sequence[str] | Mapping[str, str] = ()) -> Job:
+    def predict(
+        self,
+        model: Job | str,
+        tables: Sequence[str] | Mapping[str, str] = (),
+        *,
+        allow: Sequence[str] = (),
+        min_rows: int | None = None,
+    ) -> Job:
         """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party."""
         if isinstance(tables, Mapping):
             tables = [f"{party_id}={table}" for party_id, table in tables.items()]
         path = route("models", id_of(model), "predict")
-        return Job(self._connection, self._post(path, {"tables": listed(tables)}))
+        body = {"tables": listed(tables), "allow": listed(allow), "min_rows": min_rows}
+        return Job(self._connection, self._post(path, body))
 
     def export_model(self, model: str, target: File) -> None:
         """Writes this party's share of the model as a zip archive."""

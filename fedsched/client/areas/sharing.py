@@ -50,11 +50,20 @@ class Sharing(Area):
         tables: Sequence[str] = (),
         components: Sequence[str] = (),
         show: Sequence[str] = (),
+        columns: Sequence[str] = (),
+        pipeline: str | None = None,
+        allow: Sequence[str] = (),
+        min_rows: int | None = None,
+        runs: int | None = None,
         until: str | None = None,
     ) -> Record:
-        """Lets a peer's jobs use the tables and components that match these globs, without approval."""
-        body = {"tables": listed(tables), "components": listed(components), "show": listed(show)}
-        return dict(self._post("/grants", {"peer": peer, "until": until, **body}))
+        """Lets a peer's jobs use the tables and components that match these globs, without approval.
+
+        `columns`, `pipeline` and `runs` narrow it. `allow` ("rows", "exact") and `min_rows` are its terms.
+        """
+        lists = {"tables": tables, "components": components, "show": show, "columns": columns, "allow": allow}
+        body = {"peer": peer, "pipeline": pipeline, "min_rows": min_rows, "runs": runs, "until": until}
+        return dict(self._post("/grants", body | {name: listed(each) for name, each in lists.items()}))
 
     def grants(self) -> list[Record]:
         return list(self._get("grants"))

@@ -40,13 +40,12 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
 def _apply(decision: Decision, event: Event) -> None:
     state = decision.state
     match event:
-        case events.Opened(user, redo):
+        case events.Opened(user, redo, asked_by, retry):
             if state.run == 0:
                 decision.tell_all(commands.Create, spec=decision.plan.text, user=user)
             else:
-                decision.tell_all(
-                    commands.UpdateParameters, spec=decision.plan.text, user=user, redo=list(redo)
-                )
+                rerun = {"redo": list(redo), "asked_by": asked_by, "retry": retry}
+                decision.tell_all(commands.UpdateParameters, spec=decision.plan.text, user=user, **rerun)
         case events.MemberStateHeard(party, reported):
             _hear_member(decision, party, reported)
         case events.ReuseHeard(party, steps):

@@ -85,7 +85,8 @@ def unreachable(party: str, problem: str, since_ms: int, outcome: str) -> Reason
 def awaits_approval(job_id: str, party: str) -> Reason:
     return Reason(
         text=f"The job waits for approval at party {party}, since no grant there covers it.",
-        remedy=f"An admin of party {party} can run `fedsched job approve {job_id}`.",
+        remedy=f"An admin of party {party} can see what it would reveal with `fedsched job get {job_id}`, "
+        f"and run `fedsched job approve {job_id}`.",
         party_id=party,
     )
 

@@ -146,6 +146,8 @@ class Opened:
 
     user: str
     redo: tuple[str, ...] = ()
+    asked_by: str | None = None
+    retry: bool = False
 
 
 @dataclass(frozen=True)

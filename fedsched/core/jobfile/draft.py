@@ -7,6 +7,7 @@ from fedsched.core.coordination.reasons import at_parties
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.spec import JobSpec
 from fedsched.core.spec.values import key_text
+from fedsched.core.terms import Options
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Draft:
     cores_hint: str = "Lower the steps' `cores` or the job's `parallelism`."
     # Components that the author knows by another name.
     spellings: Mapping[str, str] = field(default_factory=dict)
+    # What the submitter allows partners to learn of this party's data. It is never sent.
+    options: Options = field(default_factory=Options)
     locator: Callable[[Fault], Fault] | None = None
 
     def locate(self, fault: Fault) -> Fault:

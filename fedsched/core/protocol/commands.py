@@ -92,6 +92,7 @@ class CheckRerun(SpecCommand):
 
     route = f"/party{_JOB}/component/rerun/check"
     is_question = True
+    retry: bool = False  # As far as the initiator knows.
 
 
 class Create(SpecCommand):
@@ -108,6 +109,8 @@ class UpdateParameters(Create):
 
     route = f"/party{_JOB}/parameter/update"
     redo: list[Name] = []
+    asked_by: Id | None = None  # The party whose `user` asked for the run.
+    retry: bool = False  # It only repeats what a fault left undone, on the same tables at every party.
 
 
 class Align(Command):
@@ -289,6 +292,7 @@ class RequestRerun(Command):
     route = f"/initiator{_JOB}/rerun"
     sender = Sender.MEMBER
     is_question = True
+    user: UserName = ""
     from_step: str | None = None
     afresh: bool = False  # From every step.
     params: dict[str, JsonValue] = {}

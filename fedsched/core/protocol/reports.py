@@ -68,8 +68,9 @@ class Findings(BaseModel):
     notes: list[Fault] = []
     digests: Digests = {}
     needs_approval: bool = False
-    # Answering `component/rerun/check`: finished steps whose outputs this party no longer has.
+    # Answering `component/rerun/check`: the steps that this party cannot build on,
     gone: list[Name] = []
+    tables_changed: bool = False  # and whether a table that any of its tasks read has been replaced.
 
 
 class MemberState(BaseModel):

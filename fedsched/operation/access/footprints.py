@@ -1,27 +1,31 @@
-"""Works out what a job reads and runs at this party, and whether that is allowed."""
+"""Works out what a job reads, runs and reveals at this party."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from fedsched.core.errors import FedschedError
 from fedsched.core.spec import preflight
+from fedsched.core.spec.disclosures import disclosures
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.spec import JobSpec
 from fedsched.core.tasks import Seat
-from fedsched.db.models import Job
-from fedsched.operation.access.grants import Grants
 from fedsched.operation.data.models import Models
+from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.data.table_refs import TableRefs
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.trust.policy import Footprint, covers
+from fedsched.trust.policy import Footprint, Grant
 
 
 @dataclass(frozen=True)
 class Footprints:
-    """Computes a job's footprint and compares it with the grants, inside the caller's transaction."""
+    """Computes a job's footprint, inside the caller's transaction."""
 
     store: Store
     jobs: JobSaver
-    grants: Grants
+    pipelines: Pipelines
     refs: TableRefs
     models: Models
 
@@ -46,28 +50,39 @@ class Footprints:
             }
         )
 
-    def of(self, plan: Plan) -> Footprint:
+    def tables(self, plan: Plan) -> list[str]:
         """A model or an earlier output carries what it was made from, so using it touches those tables too."""
-        me = self.store.party_id
         tables = {origin for table in self.tables_named(plan) for origin in self.refs.origins(table)}
         if plan.spec.model is not None and (model := self.models.get(plan.spec.model.version)) is not None:
             tables.update(model.origins)
+        return sorted(tables)
+
+    def of(self, plan: Plan, author: str, grants: Collection[Grant] = ()) -> Footprint:
+        """`author` is the party that wrote the spec. The job is compared with the pipelines that `grants` name."""
+        me = self.store.party_id
         steps = list(dict.fromkeys(step for step, _ in plan.work_at(me)))
+        named = sorted({grant.pipeline for grant in grants if grant.pipeline})
+        pipelines = {label: spec for label in named if (spec := self._pipeline_behind(plan, label))}
         return Footprint(
-            tables=sorted(tables),
+            tables=self.tables(plan),
             components=sorted({plan.spec.steps[step].uses for step in steps}),
             parties=[party for party in plan.members if party != me],
             steps=steps,
+            disclosures=list(disclosures(plan, me, author, self.store.catalog.components, pipelines)),
+            pipelines=list(pipelines),
+            predicting=plan.spec.model is not None,
+            own=author == me,
         )
 
-    def granted(self, plan: Plan) -> bool:
-        """Every other party that takes part needs a grant, since any of them may receive messages."""
-        footprint = self.of(plan)
-        grants = self.grants.in_force(footprint.parties)
-        return all(covers(grants, footprint, party) for party in footprint.parties)
-
-    def allowed(self, job: Job) -> bool:
-        plan = self.jobs.plan(job)
-        # An earlier job that it reads from may have been run again, on other tables.
-        approved = job.approved == job.digest and set(self.of(plan).tables) <= set(job.origins or ())
-        return approved or self.granted(plan)
+    def _pipeline_behind(self, plan: Plan, label: str) -> JobSpec | None:
+        """The pipeline with its default params, if the job is that pipeline but for its params."""
+        with suppress(FedschedError):
+            draft = self.pipelines.draft(label, plan.spec.params, [])
+            spec, _ = preflight.fill_roles(
+                draft.spec, self.store.party_id, self.store.catalog.components, str
+            )
+            same = (spec.parties, spec.steps) == (plan.spec.parties, plan.spec.steps)
+            if same and not draft.faults and plan.spec.model is None:
+                defaults = {each.name: each.default for each in self.pipelines.show(label).params}
+                return spec.model_copy(update={"params": defaults})
+        return None

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedsched.core.errors import NotFound
 from fedsched.db.models import PeerGrant
 from fedsched.db.prepared import Prepared
 from fedsched.operation.access import audit
+from fedsched.operation.access.budgets import budgets_left
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -32,6 +33,14 @@ class GrantView(BaseModel):
     tables: list[str]
     components: list[str]
     show: list[str]
+    columns: list[str] = Field(description="Empty: all.")
+    pipeline: str | None
+    allow: list[str]
+    min_rows: int
+    runs_left: int | None = Field(description="Null: any number.")
+    budget_left: dict[str, float] = Field(
+        description="For each of its tables of which the peer has had noisy sums, the share of the budget left."
+    )
     created_at: str
     expires_at: str | None
 
@@ -48,11 +57,23 @@ class Grants:
         with store.db.write():
             self._peers.require(grant.peer)
             expires_ms = None if lasting_s is None else store.now_ms() + int(lasting_s * 1000)
-            row = PeerGrant.create(
-                id=store.new_id(), created_ms=store.now_ms(), expires_ms=expires_ms, **asdict(grant)
-            )
-            audit.record(store, "grant.add", **from_row(GrantView, row).model_dump(exclude={"created_at"}))
-        return from_row(GrantView, row)
+            fields = asdict(grant) | {
+                "id": store.new_id(),
+                "created_ms": store.now_ms(),
+                "expires_ms": expires_ms,
+            }
+            limits = {name: fields.pop(name) for name in ("columns", "pipeline", "allow", "min_rows")}
+            return self._recorded("grant.add", PeerGrant.create(**fields, limits=limits))
+
+    def _recorded(self, action: str, row: PeerGrant) -> GrantView:
+        view = _view(row)
+        audit.record(self._store, action, **view.model_dump(exclude={"created_at", "budget_left"}))
+        return view
+
+    def use(self, grant_ids: Sequence[str]) -> None:
+        """Takes one run off each."""
+        if grant_ids:
+            PeerGrant.update(runs_left=PeerGrant.runs_left - 1).where(PeerGrant.id.in_(grant_ids)).execute()
 
     def expired(self) -> list[str]:
         return [grant_id for (grant_id,) in _EXPIRED.tuples(self._store.now_ms())]
@@ -64,14 +85,24 @@ class Grants:
                     f"Party {self._store.party_id} has no grant {grant_id!r}.", "See `fedsched grant list`."
                 )
             row.delete_instance()
-            audit.record(self._store, action, **from_row(GrantView, row).model_dump(exclude={"created_at"}))
-        return from_row(GrantView, row)
+            return self._recorded(action, row)
 
     def all(self) -> list[GrantView]:
         with self._store.db.read():
             rows = PeerGrant.select().order_by(PeerGrant.created_ms, PeerGrant.id)
-            return [from_row(GrantView, row) for row in rows]
+            return [_view(row) for row in rows]
 
     def in_force(self, peers: Sequence[str]) -> list[Grant]:
         rows = _IN_FORCE.rows(PeerGrant, list(peers), self._store.now_ms())
-        return [Grant(row.peer, row.tables, row.components, row.show) for row in rows]
+        return [_grant(row) for row in rows]
+
+
+def _grant(row: PeerGrant) -> Grant:
+    limits = row.limits or {}
+    return Grant(row.peer, row.tables, row.components, row.show, **limits, runs_left=row.runs_left, id=row.id)
+
+
+def _view(row: PeerGrant) -> GrantView:
+    grant = _grant(row)
+    budgets = {table: left for table, left in budgets_left(grant.peer).items() if grant.has_table(table)}
+    return from_row(GrantView, row, **asdict(grant), budget_left=budgets)

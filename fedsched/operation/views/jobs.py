@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 from peewee import fn
@@ -18,10 +17,12 @@ from fedsched.core.tasks import Seat
 from fedsched.core.units import clock_time
 from fedsched.db.models import Job, Task
 from fedsched.operation import outbox
-from fedsched.operation.access.footprints import Footprints
+from fedsched.operation.access.agreements import Agreements
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
+from fedsched.operation.views import approvals
+from fedsched.operation.views.approvals import ApprovalView
 
 # A watcher looks again this often, in case the change was made by another node.
 POLL_INTERVAL_S = 0.5
@@ -49,6 +50,13 @@ class AttemptView(TaskView):
     parameters: dict[str, Any] | None = Field(description="What it ran with; known for this party's tasks.")
 
 
+class Requester(BaseModel):
+    """Who asked for a run."""
+
+    party_id: str
+    user: str = Field(description="As that party knows them.")
+
+
 class JobSummary(BaseModel):
     """A job, without its tasks."""
 
@@ -57,6 +65,7 @@ class JobSummary(BaseModel):
     experiment: str
     initiator: str
     user: str = Field(description="Who submitted it, as the initiator knows them.")
+    requested_by: Requester = Field(description="Who asked for this run.")
     parties: dict[str, list[str]]
     status: Status
     progress: int
@@ -68,27 +77,6 @@ class JobSummary(BaseModel):
     created_at: str
     started_at: str | None
     ended_at: str | None
-
-
-class PlannedTask(BaseModel):
-    """A task that a job would run at this party."""
-
-    step: str
-    role: str
-    component: str
-    inputs: dict[str, list[str]]
-    parameters: dict[str, Any]
-
-
-class ApprovalView(BaseModel):
-    """All that the job would read and run at this party, and with whom."""
-
-    digest: str
-    tables: list[str] = Field(description="With those that a model or an earlier output was made from.")
-    components: list[str]
-    parties: list[str]
-    steps: list[str]
-    tasks: list[PlannedTask]
 
 
 class JobView(JobSummary):
@@ -132,10 +120,10 @@ def poll(
 class JobViews:
     """Lists, shows and explains jobs, and waits for them to change."""
 
-    def __init__(self, store: Store, jobs: JobSaver, footprints: Footprints) -> None:
+    def __init__(self, store: Store, jobs: JobSaver, agreements: Agreements) -> None:
         self._store = store
         self._jobs = jobs
-        self._footprints = footprints
+        self._agreements = agreements
 
     def summary(self, job_id: str) -> JobSummary:
         job = self._jobs.find(job_id)
@@ -189,7 +177,7 @@ class JobViews:
                 tasks=self._latest(job, plan, tasks),
             )
             if job.consent == Consent.HELD and job.ended_ms is None:
-                view.approval = self._approval(plan)
+                view.approval = approvals.describe(self._agreements, job)
         if detail:
             view.spec = plan.spec.model_dump(mode="json")
             view.attempts = [
@@ -203,25 +191,14 @@ class JobViews:
             ]
         return view
 
-    def _approval(self, plan: Plan) -> ApprovalView:
-        spec = plan.spec
-        tasks = [
-            PlannedTask(
-                step=step,
-                role=seat.role,
-                component=spec.steps[step].uses,
-                inputs=spec.steps[step].inputs,
-                parameters=spec.parameters(step, *seat),
-            )
-            for step, seat in plan.work_at(self._store.party_id)
-        ]
-        footprint = self._footprints.of(plan)
-        return ApprovalView(digest=footprint.digest_with(plan.digest), **asdict(footprint), tasks=tasks)
-
     def why(self, reference: str) -> Why:
         with self._store.db.read():
             job = self._jobs.find(reference)
             reason = self._reason(job, self._owed(job)) or self._all_is_well(job)
+            if job.consent == Consent.HELD and job.ended_ms is None and job.cut_off is None:
+                reason = approvals.explain(
+                    job, self._store.party_id, approvals.describe(self._agreements, job)
+                )
         return from_row(Why, reason, status=job.status, reason=reason.text)
 
     def wait(
@@ -239,7 +216,11 @@ class JobViews:
     def _summary(self, job: Job, owed: dict[str, str | None]) -> JobSummary:
         reason = self._reason(job, owed)
         return from_row(
-            JobSummary, job, reason=reason and reason.text, remedy=(reason and reason.remedy) or None
+            JobSummary,
+            job,
+            requested_by=job.requester or {"party_id": job.initiator, "user": job.user},
+            reason=reason and reason.text,
+            remedy=(reason and reason.remedy) or None,
         )
 
     def _reason(self, job: Job, owed: dict[str, str | None]) -> Reason | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import Field, JsonValue
 
 from fedsched import fate
 from fedsched.core.errors import Invalid, NotFound, suggest
@@ -14,6 +14,7 @@ from fedsched.core.spec import prediction
 from fedsched.core.spec.overrides import apply_overrides
 from fedsched.core.spec.spec import JobSpec, ModelRef
 from fedsched.core.tasks import Seat
+from fedsched.core.terms import Options
 from fedsched.db.models import SavedModel
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.pipelines import Pipelines
@@ -24,7 +25,7 @@ from fedsched.scheduler.member.preflight import Preflight
 Document = str | dict[str, Any]
 
 
-class JobSource(BaseModel):
+class JobSource(Options):
     """Either `job`, or FATE's `dsl` and `conf`. Each is a file's text, or the same as an object."""
 
     job: Document | None = None
@@ -54,7 +55,7 @@ class Drafts:
     models: Models
     pipelines: Pipelines
 
-    def draft(self, source: JobSource) -> Draft:
+    def draft(self, source: JobSource, options: Options | None = None) -> Draft:
         given = {key for key in ("job", "dsl", "conf", "pipeline") if getattr(source, key) is not None}
         if source.pipeline is not None and len(given) == 1:
             draft = self.pipelines.draft(source.pipeline, source.params, source.assignments)
@@ -69,11 +70,12 @@ class Drafts:
         if reuse := source.reuse or draft.spec.reuse:
             with self.store.db.read():
                 changes["reuse"] = self.jobs.find(reuse).job_id
-        return replace(draft, spec=draft.spec.model_copy(update=changes))
+        return replace(draft, spec=draft.spec.model_copy(update=changes), options=options or Options())
 
-    def prediction(self, reference: str, tables: Sequence[str]) -> Draft:
+    def prediction(self, reference: str, tables: Sequence[str], options: Options) -> Draft:
         spec = self._replay(self.models.find(reference))
-        return Draft(prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, tables))
+        spec = prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, tables)
+        return Draft(spec, options=options)
 
     def _replay(self, model: SavedModel) -> JobSpec:
         reference = ModelRef(id=model.model_id, version=model.version)

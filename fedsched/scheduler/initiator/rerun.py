@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fedsched.core.coordination.state import Opened, begin
-from fedsched.core.errors import Conflict, FedschedError, Forbidden, Invalid, NotFound, suggest
+from fedsched.core.errors import Conflict, FedschedError, Invalid, NotFound, suggest
 from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Code, Reply, done
@@ -16,8 +16,10 @@ from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.overrides import apply_overrides
 from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
+from fedsched.core.terms import Options
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
+from fedsched.operation.access.agreements import Agreements, Basis, agreement_of
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for, plan_for
@@ -27,6 +29,7 @@ from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.member.consent import Consents
 from fedsched.scheduler.member.preflight import Preflight
 from fedsched.scheduler.tasks.reuse import Reuse
+from fedsched.trust.policy import Agreement
 
 # For reruns that a partner asks for.
 AT_ONCE_MAX = 8
@@ -43,6 +46,7 @@ class Reruns:
     preflight: Preflight
     federated: FederatedScheduler
     coordinator: Coordinator
+    agreements: Agreements
     consents: Consents
     reuse: Reuse
     _under_way: dict[str, threading.Semaphore] = field(default_factory=dict)
@@ -54,30 +58,66 @@ class Reruns:
         params: Mapping[str, Any],
         assignments: Sequence[str],
         afresh: bool = False,
+        user: str = "",
+        options: Options | None = None,
     ) -> Job:
         """At any member. Returns the job as it was; a member hears of the new run a moment later."""
-        me = self.store.party_id
+        me, options = self.store.party_id, options or Options()
         with self.store.db.read():
             job = self.jobs.find(reference)
             role = self.jobs.plan(job).role_of(me)
         wishes = {"from_step": from_step, "params": params, "assignments": assignments, "afresh": afresh}
         command = commands.RequestRerun(
-            job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, **wishes
+            job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, user=user, **wishes
         )
-        if job.initiator == me:
-            reply = self._rerun_here(me, command)
-        else:
-            patience_s = 2 * self.store.settings.request_timeout  # The initiator asks the others in turn.
-            answers = self.federated.ask([(job.initiator, command)], patience_s)
-            answers.require(FedschedError, "Only the initiator can run the job again. ")
-            (reply,) = answers.replies[job.initiator]
+        reply = (
+            self._open_next(me, command, options)
+            if self.jobs.leads(job)
+            else self._ask(job, command, options)
+        )
         if reply.retcode == Code.NOT_EFFECTIVE:
             raise Conflict(
                 f"Job {job.job_id} has been run again meanwhile.", f"See `fedsched job get {job.job_id}`."
             )
-        if job.initiator != me:
-            audit.record(self.store, "job.rerun", job.job_id, run=job.run + 1)
         return job
+
+    def _ask(self, job: Job, command: commands.RequestRerun, options: Options) -> Reply:
+        """At a member. Asking for a run is this party's consent to it, so that is stored before the run can arrive."""
+        plan = self._next_plan(job, command)
+        with self.store.db.write():
+            present = self.jobs.find(job.job_id)
+            basis = self._own_basis(present, plan, options)._replace(author=job.initiator)
+            if faults := self.agreements.faults(plan, basis):
+                raise refusal(located(Draft(plan.spec), faults))
+            if basis.earlier is None:  # If a retry turns out to be more than that, it is held.
+                self.agreements.approve(present, plan, job.run + 1, options)
+        try:
+            # The initiator asks the others in turn.
+            answers = self.federated.ask([(job.initiator, command)], 2 * self.store.settings.request_timeout)
+            answers.require(FedschedError, "Only the initiator can run the job again. ")
+        except FedschedError:
+            with self.store.db.write():
+                if (present := self.jobs.find(job.job_id)).run == job.run:
+                    self.jobs.change(present, approval=job.approval)
+            raise
+        (reply,) = answers.replies[job.initiator]
+        if reply.retcode == Code.DONE:
+            audit.record(
+                self.store,
+                "job.rerun",
+                job.job_id,
+                run=job.run + 1,
+                **options.model_dump(exclude_defaults=True),
+            )
+        return reply
+
+    def _own_basis(self, job: Job, plan: Plan, options: Options) -> Basis:
+        """For a run that a user here asks for. Only a retry keeps the options that the last run was given."""
+        earlier = self.agreements.next_basis(job, plan, retry=not options.given and self._may_retry(job))
+        return Basis(self.store.party_id, (earlier.earlier and earlier.approval) or options, earlier.earlier)
+
+    def _may_retry(self, job: Job) -> bool:
+        return job.status in (Status.FAILED, Status.TIMEOUT) and not self.reuse.tables_changed(job)
 
     def on_request(self, sender: str, command: commands.RequestRerun) -> Reply:
         """A rerun holds its thread while the members are asked, so a partner may have only a few under way."""
@@ -91,21 +131,13 @@ class Reruns:
                 f"Party {sender} has {AT_ONCE_MAX} reruns being checked already.", "Try again in a moment."
             )
         try:
-            return self._rerun_here(sender, command)
+            return self._open_next(sender, command, None)
         finally:
             turns.release()
 
-    def _rerun_here(self, sender: str, command: commands.RequestRerun) -> Reply:
-        store, jobs = self.store, self.jobs
-        with store.db.read():
-            if (job := job_for(store, jobs, sender, command)) is None:
-                return done(effective=False)
-            before = jobs.plan(job)
-        if job.ended_ms is None:
-            raise Conflict(
-                f"Job {job.job_id} is still {job.status}.",
-                f"Wait for it, or run `fedsched job stop {job.job_id}`.",
-            )
+    def _next_plan(self, job: Job, command: commands.RequestRerun) -> Plan:
+        with self.store.db.read():
+            before = self.jobs.plan(job)
         if command.from_step is not None and command.from_step not in before.order:
             raise Invalid(
                 f"Job {job.job_id} has no step {command.from_step!r}.",
@@ -114,43 +146,39 @@ class Reruns:
         spec = apply_overrides(before.spec, command.params, command.assignments)
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
-        plan = jobs.parse(spec.text())
-        # A member's changes need this party's consent like anyone's; its own users' do not.
-        approved = sender == store.party_id or job.approved == plan.digest
-        own = self.preflight.examine(plan, sender, approved)
-        if own.needs_approval:
-            me = store.party_id
-            raise Forbidden(
-                f"No grant at party {me} covers the job with these changes.",
-                f"Ask party {me} to run it again itself, or for a grant.",
-            )
-        others = [party for party in plan.members if party != store.party_id]
-        answers = self.federated.ask_members(job.job_id, job.run + 1, plan, commands.CheckRerun, others)
-        findings = [own, *answers.findings().values()]
-        if faults := [fault for each in findings for fault in each.faults]:
-            raise refusal(located(Draft(spec), faults))
-        chosen = (
-            {step for each in findings for step in each.gone}
-            | plan.changed_since(before)
-            | set(plan.order if command.afresh else [command.from_step or ""])
-        )
-        with self.dispatcher.write():
+        return self.jobs.parse(spec.text())
+
+    def _open_next(self, sender: str, command: commands.RequestRerun, options: Options | None) -> Reply:
+        """At the initiator. `options` are given if its own user asks; a member's run needs its consent."""
+        store, jobs = self.store, self.jobs
+        with store.db.read():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
-            self._open(job, plan, chosen, own, approved)
-            actor = None if sender == store.party_id else f"party:{sender}"
-            audit.record(store, "job.rerun", job.job_id, actor, run=job.run, digest=job.digest)
-        return done()
-
-    def _open(self, job: Job, plan: Plan, chosen: set[str], own: Findings, approved: bool) -> None:
-        jobs, latest = self.jobs, self.jobs.latest_tasks(job)
-
-        def finished(step: str) -> bool:
-            tasks = [latest.get((step, seat)) for seat in plan.seats[step]]
-            return all(task is not None and Status(task.status).good for task in tasks)
-
-        gone = chosen.union(self.reuse.gone(job))
-        redo = plan.with_downstream(step for step in plan.order if step in gone or not finished(step))
+        if job.ended_ms is None:
+            raise Conflict(
+                f"Job {job.job_id} is still {job.status}.",
+                f"Wait for it, or run `fedsched job stop {job.job_id}`.",
+            )
+        plan = self._next_plan(job, command)
+        others = [party for party in plan.members if party != store.party_id]
+        self.preflight.refresh()
+        with store.db.read():
+            retry = plan.digest == job.digest and self._may_retry(job)
+        answers = self.federated.ask_members(
+            job.job_id, job.run + 1, plan, commands.CheckRerun, others, retry=retry
+        )
+        theirs = answers.findings().values()
+        with store.db.read():
+            chosen = {step for each in theirs for step in each.gone} | plan.changed_since(jobs.plan(job))
+            chosen.update(plan.order if command.afresh else [command.from_step or ""])
+            chosen.update(self._gone(job, plan, self._basis(job, plan, sender, options, retry)))
+            finished = self._finished(job, plan)
+            redo = plan.with_downstream(step for step in plan.order if step in chosen or step not in finished)
+            retry = retry and redo.isdisjoint(finished) and not any(each.tables_changed for each in theirs)
+            basis = self._basis(job, plan, sender, options, retry)
+        own = self.preflight.examine(plan, sender, basis, asked_here=options is not None)
+        if faults := [fault for each in (own, *theirs) for fault in each.faults]:
+            raise refusal(located(Draft(plan.spec), faults))
         if not redo and job.status == Status.SUCCESS:
             raise Conflict(
                 f"Job {job.job_id} has succeeded, and nothing in it has changed.",
@@ -158,35 +186,74 @@ class Reruns:
                 code="unchanged",
             )
         redo = redo or {plan.order[-1]}  # It was stopped just as its last step finished.
+        opened = Opened(command.user, tuple(step for step in plan.order if step in redo), sender, retry)
+        with self.dispatcher.write():
+            if (job := job_for(store, jobs, sender, command)) is None:
+                return done(effective=False)
+            self._open(job, plan, opened, own, basis)
+            details = (
+                options.model_dump(exclude_defaults=True) if options is not None else {"user": command.user}
+            )
+            actor = None if options is not None else f"party:{sender}"
+            audit.record(
+                store, "job.rerun", job.job_id, actor, run=job.run, digest=job.digest, retry=retry, **details
+            )
+        return done()
+
+    def _basis(self, job: Job, plan: Plan, sender: str, options: Options | None, retry: bool) -> Basis:
+        if options is not None:
+            return self._own_basis(job, plan, options) if retry else Basis(sender, options)
+        author = self.agreements.basis(job).author if plan.digest == job.digest else sender
+        return self.agreements.next_basis(job, plan, retry)._replace(author=author)
+
+    def _finished(self, job: Job, plan: Plan) -> set[str]:
+        good = {place for place, task in self.jobs.latest_tasks(job).items() if Status(task.status).good}
+        return {step for step in plan.order if all((step, seat) in good for seat in plan.seats[step])}
+
+    def _gone(self, job: Job, plan: Plan, basis: Basis) -> list[str]:
+        """If the run will be held, its terms are not known yet: it is taken to have the last run's."""
+        if not isinstance(agreement := self.agreements.weigh(plan, basis), Agreement):
+            widest = self.agreements.weigh(plan, basis._replace(approval=Options(allow=["rows"])))
+            agreement = agreement_of(job) or Agreement()
+            agreement.columns = widest.columns if isinstance(widest, Agreement) else {}
+        return self.reuse.gone(job, agreement)
+
+    def _open(self, job: Job, plan: Plan, opened: Opened, own: Findings, basis: Basis) -> None:
+        jobs = self.jobs
         versions = {
             task.step: task.version + 1
             for task in sorted(jobs.tasks(job), key=lambda t: t.version)
-            if task.step in redo
+            if task.step in opened.redo
         }
-        kept = set(plan.order) - redo
-        fitted = self.coordinator.state(job).fitted
-        jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, redo)
-        if approved:
-            self.consents.approve(job)
-        self.consents.decide(job, own)
+        kept, fitted = set(plan.order) - set(opened.redo), self.coordinator.state(job).fitted
+        jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, set(opened.redo))
+        jobs.change(job, requester={"party_id": opened.asked_by, "user": opened.user, "author": basis.author})
+        self.consents.decide(job, own, basis)
         state = begin(plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted)
-        self.coordinator.begin(
-            job, state, Opened(job.user, tuple(step for step in plan.order if step in redo))
-        )
+        self.coordinator.begin(job, state, opened)
+
+    def basis_at_member(
+        self, sender: str, command: commands.CheckRerun | commands.UpdateParameters, plan: Plan
+    ) -> Basis:
+        """Inside a transaction. The initiator's word that a run is a retry is not enough for this party's tables."""
+        job = self.jobs.get(command.job_id)
+        if job is None or job.initiator != sender or job.deleted or command.run != job.run + 1:
+            return Basis(sender)
+        return self.agreements.next_basis(job, plan, command.retry and not self.reuse.tables_changed(job))
 
     def on_check(self, sender: str, command: commands.CheckRerun) -> Reply:
         plan = plan_for(self.store, self.jobs, sender, command)
+        self.preflight.refresh()
         with self.store.db.read():
-            job = self.jobs.get(command.job_id)
+            job, basis = self.jobs.get(command.job_id), self.basis_at_member(sender, command, plan)
             if job is None or job.initiator != sender:
-                approved, gone = (
-                    False,
+                gone, changed = (
                     list(dict.fromkeys(step for step, _ in plan.work_at(self.store.party_id))),
+                    True,
                 )
             elif job.deleted:
                 raise NotFound(f"Party {self.store.party_id} has deleted the job.", "Submit it as a new job.")
             else:
-                approved, gone = job.approved == plan.digest, self.reuse.gone(job)
-        findings = self.preflight.examine(plan, sender, approved)
-        findings.gone = gone
-        return done(findings)
+                gone, changed = self._gone(job, plan, basis), self.reuse.tables_changed(job)
+        findings = self.preflight.examine(plan, sender, basis)
+        return done(findings.model_copy(update={"gone": gone, "tables_changed": changed}))

@@ -12,6 +12,7 @@ from fedsched.core.names import job_id_for
 from fedsched.core.protocol.reports import Consent, Findings
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
+from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -90,13 +91,13 @@ class Submission:
             if earlier := self.made_before(once):
                 return earlier, own
             job = jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
-            self.consents.approve(job)
             if once:
                 jobs.change(job, idempotency_key=once.key, request_digest=once.request)
+            details = {"name": job.name, "digest": job.digest, "parties": job.parties}
             audit.record(
-                store, "job.submit", job.job_id, name=job.name, digest=job.digest, parties=job.parties
+                store, "job.submit", job.job_id, **details, **draft.options.model_dump(exclude_defaults=True)
             )
-            self.consents.decide(job, Findings())
+            self.consents.decide(job, Findings(), Basis(store.party_id, draft.options))
             self.coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
         return job.job_id, own
 

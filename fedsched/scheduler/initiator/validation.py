@@ -12,6 +12,7 @@ from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.plan import Plan
 from fedsched.core.spec.preflight import differing_sources, fill_roles, sound_part
 from fedsched.core.spec.spec import JobSpec
+from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -70,19 +71,20 @@ class Validation:
                 Fault(message=message, hint=f"Submit it at party {draft.initiator}.", path=("initiator",))
             )
         if blocking:
-            raise refusal(located(draft, [*faults, *blocking, *self._other_faults(spec, blocking)]))
+            raise refusal(located(draft, [*faults, *blocking, *self._other_faults(draft, spec, blocking)]))
         plan = self.jobs.parse(spec.text())
-        findings = self.preflight.examine(plan, me, approved=True)
+        findings = self.preflight.examine(plan, me, Basis(me, draft.options), asked_here=True)
         return plan, findings.model_copy(
             update={"faults": [*faults, *self._unpaired(spec), *findings.faults]}
         )
 
-    def _other_faults(self, spec: JobSpec, blocking: list[Fault]) -> list[Fault]:
+    def _other_faults(self, draft: Draft, spec: JobSpec, blocking: list[Fault]) -> list[Fault]:
         """A broken link between steps must not hide what else is wrong, here or at other parties."""
         if (rest := sound_part(spec, blocking)) is None:
             return []
         plan = self.jobs.parse(rest.text())
-        own = self.preflight.examine(plan, self.store.party_id, approved=True)
+        me = self.store.party_id
+        own = self.preflight.examine(plan, me, Basis(me, draft.options), asked_here=True)
         found = [
             f
             for each in (own, *self._examine_elsewhere(plan, reachable_only=True).values())

@@ -1,22 +1,25 @@
 """Approves and rejects held jobs, and applies a change of grants to the jobs that are live."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from fedsched.core.errors import Conflict
 from fedsched.core.protocol.reports import Consent
 from fedsched.core.spec.faults import Fault
 from fedsched.core.status import Reason, Status
+from fedsched.core.terms import Options
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
-from fedsched.operation.access.footprints import Footprints
+from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.access.grants import Grants, GrantView
+from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.member.consent import Consents
 from fedsched.scheduler.member.preflight import Preflight
 from fedsched.scheduler.member.reports import Reports
-from fedsched.trust.policy import Grant
+from fedsched.trust.policy import Agreement, Grant
 
 
 @dataclass(frozen=True)
@@ -27,19 +30,28 @@ class Approvals:
     jobs: JobSaver
     dispatcher: Dispatcher
     grants: Grants
-    footprints: Footprints
+    pipelines: Pipelines
+    agreements: Agreements
     preflight: Preflight
     consents: Consents
     reports: Reports
 
     def grant(self, grant: Grant, lasting_s: float | None) -> GrantView:
         """Jobs that waited for approval, and that it covers, go ahead."""
+        if grant.pipeline is not None:
+            stored = self.pipelines.show(grant.pipeline)
+            grant = replace(grant, pipeline=f"{stored.name}@{stored.version}")
         made = self.grants.add(grant, lasting_s)
         with self.store.db.read():
             held = self.jobs.select(Job.wake_ms >= 0, Job.consent == Consent.HELD)
-            covered = [job for job in held if self.footprints.granted(self.jobs.plan(job))]
-        for job in covered:
-            self._decide(job, approved=False)
+            bases = [(job, self.agreements.basis(job)) for job in held]
+            covered = [
+                each
+                for each in bases
+                if isinstance(self.agreements.weigh(self.jobs.plan(each[0]), each[1]), Agreement)
+            ]
+        for job, basis in covered:
+            self._decide(job, basis)
         return made
 
     def revoke(self, grant_id: str) -> GrantView:
@@ -61,42 +73,53 @@ class Approvals:
     def _stop_uncovered(self, peer: str, why: str) -> None:
         me = self.store.party_id
         for job in self.jobs.select(Job.wake_ms >= 0, Job.consent == Consent.ACCEPTED):
-            if peer in self.jobs.plan(job).members and not self.footprints.allowed(job):
+            if peer in self.jobs.plan(job).members and not self.agreements.still_allowed(job):
                 remedy = f"`fedsched job rerun {job.job_id}` asks party {me} for approval."
                 audit.record(self.store, "job.stop", job.job_id, cause="no grant covers it any more")
                 self.dispatcher.end(
                     job, Status.FAILED, Reason(text=f"Party {me} {why}.", remedy=remedy, party_id=me)
                 )
 
-    def approve(self, reference: str, digest: str | None = None) -> str:
-        """With `digest`, only if the job is still what the admin looked at."""
+    def approve(self, reference: str, digest: str | None = None, options: Options | None = None) -> str:
+        """Allows one run. With `digest`, only if the job is still what the admin looked at."""
         with self.store.db.read():
             job = self._held(reference)
-            present = self.footprints.of(self.jobs.plan(job)).digest_with(job.digest)
-        if digest not in (None, present) or not self._decide(job, approved=True):
+            plan, basis = (
+                self.jobs.plan(job),
+                self.agreements.basis(job)._replace(approval=options or Options()),
+            )
+            footprint = self.agreements.footprints.of(plan, basis.author)
+            faults = self.agreements.faults(plan, basis)
+        if faults:
+            sentences = " ".join(dict.fromkeys(fault.message for fault in faults[:5]))
+            hint = f"To agree to that, run `fedsched job approve {job.job_id} --allow rows`."
+            raise Conflict(f"Job {job.job_id} was not approved. {sentences}", hint, code="needs_rows")
+        details = {name: getattr(footprint, name) for name in ("tables", "components", "parties", "steps")}
+        details |= {
+            "digest": job.digest,
+            "run": job.run,
+            **(options.model_dump(exclude_defaults=True) if options else {}),
+        }
+        if digest not in (None, footprint.digest_with(job.digest)) or not self._decide(job, basis, details):
             raise Conflict(
                 f"Job {job.job_id} has been changed.", f"Look again with `fedsched job get {job.job_id}`."
             )
         return job.job_id
 
-    def _decide(self, seen: Job, approved: bool) -> bool:
+    def _decide(self, seen: Job, basis: Basis, approved: dict[str, Any] | None = None) -> bool:
+        """`approved` has the details for the audit record, if an admin has approved the job."""
         with self.store.db.read():
             plan = self.jobs.plan(seen)
-        findings = self.preflight.examine(plan, seen.initiator, approved)
+        findings = self.preflight.examine(plan, seen.initiator, basis)
         with self.dispatcher.write():
             job = self.jobs.get(seen.job_id)
-            if job is None or (job.digest, job.consent, job.ended_ms) != (seen.digest, Consent.HELD, None):
+            if job is None or (job.run, job.consent, job.ended_ms) != (seen.run, Consent.HELD, None):
                 return False
-            if approved:
-                self.consents.approve(job)
-                audit.record(
-                    self.store,
-                    "job.approve",
-                    job.job_id,
-                    digest=job.digest,
-                    **asdict(self.footprints.of(plan)),
-                )
-            self.consents.decide(job, findings)
+            if approved is not None:
+                if approved["tables"] != self.agreements.footprints.tables(plan):
+                    return False
+                audit.record(self.store, "job.approve", job.job_id, **approved)
+            self.consents.decide(job, findings, basis)
             self.reports.send_state(job, even_if_polled=True)
         return True
 
@@ -105,7 +128,7 @@ class Approvals:
         with self.dispatcher.write():
             job = self._held(reference)
             # Only what the job itself names: what those were made from is this party's own business.
-            tables = self.footprints.tables_named(self.jobs.plan(job))
+            tables = self.agreements.footprints.tables_named(self.jobs.plan(job))
             audit.record(self.store, "job.reject", job.job_id, digest=job.digest, tables=tables, reason=why)
             what = f"its use of {', '.join(tables)}" if tables else "it"
             message = f"An admin of party {me} rejected {what}{f': {why}' if why else '.'}"

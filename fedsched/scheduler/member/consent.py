@@ -9,7 +9,7 @@ from fedsched.core.status import Reason, Status
 from fedsched.db.models import Job
 from fedsched.operation import webhooks
 from fedsched.operation.access import audit
-from fedsched.operation.access.footprints import Footprints
+from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.effects import WindUp, emit
@@ -22,30 +22,22 @@ class Consents:
 
     store: Store
     jobs: JobSaver
-    footprints: Footprints
+    agreements: Agreements
     reports: Reports
 
-    def decide(self, job: Job, findings: Findings) -> None:
+    def decide(self, job: Job, findings: Findings, basis: Basis) -> None:
+        """`findings` are those of examining the run on that basis."""
+        if basis.approval is not None:
+            self.agreements.approve(job, self.jobs.plan(job), job.run, basis.approval)
         if findings.faults:
             self.refuse(job, findings.faults)
             return
-        # A grant may have gone since the job was examined.
-        held = findings.needs_approval or not self.footprints.allowed(job)
-        if not held:
-            self._note_origins(job)
+        # A grant may have gone, or had its last run, since the job was examined.
+        held = findings.needs_approval or not self.agreements.accept(job, basis)
         if held and job.consent != Consent.HELD:
             webhooks.notify(self.store, "job.needs_approval", job)
         remarks = findings.model_dump(include={"notes", "digests"}, exclude_defaults=True)
         self.jobs.change(job, consent=Consent.HELD if held else Consent.ACCEPTED, findings=remarks or None)
-
-    def approve(self, job: Job) -> None:
-        """A user of this party agrees to the spec, and to the tables that it reaches now."""
-        self.jobs.change(job, approved=job.digest)
-        self._note_origins(job)
-
-    def _note_origins(self, job: Job) -> None:
-        reached = self.footprints.of(self.jobs.plan(job)).tables
-        self.jobs.change(job, origins=sorted({*reached, *(job.origins or ())}) or None)
 
     def refuse(self, job: Job, faults: list[Fault]) -> None:
         me = self.store.party_id

@@ -13,6 +13,7 @@ from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Reason, Status
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
+from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.quotas import JOB_BYTES_MIN, Quotas
 from fedsched.operation.data.models import Models
 from fedsched.operation.job_saver import JobSaver
@@ -44,7 +45,9 @@ class MemberHandlers:
     models: Models
     quotas: Quotas
 
-    def open(self, sender: str, command: commands.Create, plan: Plan, findings: Findings) -> Reply:
+    def open(
+        self, sender: str, command: commands.Create, plan: Plan, findings: Findings, basis: Basis
+    ) -> Reply:
         job = self.jobs.get(command.job_id)
         redo = set(command.redo if isinstance(command, commands.UpdateParameters) else ())
         if job is not None:
@@ -68,11 +71,15 @@ class MemberHandlers:
             self.store.remove_after_commit(self.store.data.leftovers(job.job_id))
         job = self.jobs.open(command.job_id, plan, command.run, sender, command.user, redo)
         self.quotas.charge(job, size_bytes)
-        details = {"user": command.user, "run": job.run, "digest": job.digest}
+        asked_by = sender
+        if isinstance(command, commands.UpdateParameters):
+            asked_by = next((party for party in plan.members if party == command.asked_by), sender)
+            self.jobs.change(job, requester={"party_id": asked_by, "user": command.user, "author": sender})
+        details = {"user": command.user, "asked_by": asked_by, "run": job.run, "digest": job.digest}
         audit.record(self.store, "job.receive", job.job_id, f"party:{sender}", **details)
         log.info("Job opened by party %s, run %d.", sender, command.run, extra={"job_id": job.job_id})
         self.liveness.restart(job)
-        self.consents.decide(job, findings)
+        self.consents.decide(job, findings, basis)
         return self.reports.answer(job)
 
     def check_dependence(self, job: Job) -> Reply:

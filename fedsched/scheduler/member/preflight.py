@@ -13,6 +13,7 @@ from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job
+from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
@@ -22,6 +23,7 @@ from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import plan_for
+from fedsched.trust.policy import Agreement
 from fedsched.worker.engine import Engine
 
 FAULTS_MAX = 100
@@ -40,18 +42,19 @@ class Preflight:
     refs: TableRefs
     models: Models
     footprints: Footprints
+    agreements: Agreements
 
     def refresh(self) -> Catalog:
         self.store.catalog = self.engine.catalog()
         return self.store.catalog
 
     def on_validate(self, sender: str, command: Validate) -> Reply:
-        return done(self.examine(plan_for(self.store, self.jobs, sender, command), sender, approved=False))
+        return done(self.examine(plan_for(self.store, self.jobs, sender, command), sender, Basis(sender)))
 
     def recheck(self, job: Job) -> list[Fault]:
         """Inside a transaction: what has gone since the job was accepted."""
         plan, me = self.jobs.plan(job), self.store.party_id
-        if self.footprints.allowed(job):
+        if self.agreements.still_allowed(job):
             faults = list(self._missing(plan, job.initiator))
         else:
             message = f"Party {me} no longer has a grant that covers the job."
@@ -62,14 +65,18 @@ class Preflight:
             )
         return faults
 
-    def examine(self, plan: Plan, initiator: str, approved: bool) -> Findings:
-        """Runs outside any transaction. Without a grant or an approval, it says nothing of what exists here."""
+    def examine(self, plan: Plan, initiator: str, basis: Basis, asked_here: bool = False) -> Findings:
+        """Runs outside any transaction. Without a grant or an approval, it says nothing of what exists here.
+
+        A run that a user `asked_here` for is never held: what its options do not allow is a fault.
+        """
         self.refresh()
         with self.store.db.read():
-            if not approved and not self.footprints.granted(plan):
+            if not asked_here and not isinstance(self.agreements.weigh(plan, basis), Agreement):
                 faults = list(self._capacity(plan, initiator))
                 return Findings(faults=self._mine(faults), needs_approval=not faults)
             faults = [*self._missing(plan, initiator), *self._capacity(plan, initiator)]
+            faults += self.agreements.faults(plan, basis) if asked_here else []
             notes: list[Fault] = []
             work = self.footprints.installed_work(plan)
             for step in dict.fromkeys(step for step, _ in work):

@@ -1,14 +1,16 @@
 """Shows a partner the components and tables that its grants name."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
 from fedsched.operation.access.grants import Grants
-from fedsched.operation.data.tables import Column, Tables
+from fedsched.operation.data.tables import Column, Tables, TableView
 from fedsched.operation.store import Store
 from fedsched.scheduler.member.preflight import Preflight
+from fedsched.trust.policy import Grant
 
 CATALOG_PATH = "/party/catalog"
 
@@ -52,5 +54,17 @@ class SharedCatalog:
                 for name, info in sorted(installed.items())
                 if any(grant.has_component(name) for grant in grants)
             ],
-            tables=[ShownTable(name=table.name, columns=table.columns) for table in tables],
+            tables=[
+                ShownTable(name=table.name, columns=[c for c in table.columns if c.name in shown])
+                for table in tables
+                if (shown := granted_columns(grants, table))
+            ],
         )
+
+
+def granted_columns(grants: Collection[Grant], table: TableView) -> set[str]:
+    own = [grant for grant in grants if grant.has_table(table.name)]
+    return {
+        table.id_column,
+        *(c.name for c in table.columns if any(grant.has_column(c.name) for grant in own)),
+    }

@@ -1,22 +1,26 @@
 """Shows other members a job's metrics and summaries, as far as grants say, and asks for theirs."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from fedsched.core.errors import Forbidden, Invalid, suggest
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Reply, done, parse
 from fedsched.core.tasks import Seat
+from fedsched.core.terms import Terms
 from fedsched.db.models import Job, Task
 from fedsched.operation.access import audit
+from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.data.results import MetricView, Results, SummaryView, metric_views, summary_view
+from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.trust.policy import Footprint, Shown, covers
+from fedsched.trust.policy import Footprint, Grant, Shown, covers
 
 
 @dataclass(frozen=True)
@@ -28,22 +32,51 @@ class Tracker:
     federated: FederatedScheduler
     footprints: Footprints
     grants: Grants
+    tables: Tables
     results: Results
 
     def on_metrics(self, sender: str, command: commands.GetMetrics) -> Reply:
         with self.store.db.write():
-            task = self._shown(sender, command, "metrics")
-            return done([view.model_dump() for view in metric_views(task)] if task else [])
+            if (task := self._shown(sender, command, "metrics")) is None:
+                return done([])
+            keys = self._keys_shown(sender, task)
+            return done([view.model_dump() for view in metric_views(task) if _matches(view.name, keys)])
 
     def on_summary(self, sender: str, command: commands.GetSummary) -> Reply:
         with self.store.db.write():
-            task = self._shown(sender, command, "summary")
-            return done({"summary": task.summary} if task else None)
+            if (task := self._shown(sender, command, "summary")) is None:
+                return done()
+            keys = self._keys_shown(sender, task)
+            return done(
+                {"summary": task.summary and {k: v for k, v in task.summary.items() if _matches(k, keys)}}
+            )
 
     def on_outputs(self, sender: str, command: commands.GetOutputs) -> Reply:
         with self.store.db.write():
-            task = self._shown(sender, command, "summary")
-            return done(summary_view(task).model_dump(include={"outputs"}) if task else None)
+            if (task := self._shown(sender, command, "summary")) is None:
+                return done()
+            outputs = summary_view(task).outputs
+            if not self._terms(sender, task).rows:
+                # Any other column may be named after a cell.
+                stored = filter(None, map(self.tables.get, self.jobs.find(task.job_id).origins or ()))
+                names = {column["name"] for table in stored for column in table.columns}
+                for output in outputs.values():
+                    output.columns = [column for column in output.columns if column.name in names]
+            return done({"outputs": {name: output.model_dump() for name, output in outputs.items()}})
+
+    def _terms(self, sender: str, task: Task) -> Terms:
+        job = self.jobs.find(task.job_id)
+        uses, agreement = self.jobs.plan(job).spec.steps[task.step].uses, agreement_of(job)
+        return agreement.terms_for(uses)[sender] if agreement else Terms()
+
+    def _keys_shown(self, sender: str, task: Task) -> tuple[str, ...] | None:
+        """Globs of the summary's keys and the metrics' names that the job's terms let out. None: all."""
+        if (terms := self._terms(sender, task)).rows and terms.exact:
+            return None
+        info = self.store.catalog.components.get(
+            self.jobs.plan(self.jobs.find(task.job_id)).spec.steps[task.step].uses
+        )
+        return info.shows if info else ()
 
     def _shown(self, sender: str, command: commands.TrackerCommand, what: Shown) -> Task | None:
         me = self.store.party_id
@@ -61,15 +94,15 @@ class Tracker:
         me = self.store.party_id
         grants = [grant for grant in self.grants.in_force([sender]) if what in grant.show]
         # A grant that names no table and no component has no other use than to show every job.
-        if all(grant.tables or grant.components for grant in grants) and not covers(
-            grants, self._footprint(job), sender
+        if all(grant.tables or grant.components or grant.pipeline for grant in grants) and not covers(
+            grants, self._footprint(job, grants), sender
         ):
             hint = f"Party {me} can agree with `fedsched grant add {sender} --show {what}`."
             raise Forbidden(f"Party {me} has not agreed to show party {sender} the {what} of this job.", hint)
 
-    def _footprint(self, job: Job) -> Footprint:
+    def _footprint(self, job: Job, grants: list[Grant]) -> Footprint:
         """A component may have been changed or removed since, so the tables that were noted then count too."""
-        planned = self.footprints.of(self.jobs.plan(job))
+        planned = self.footprints.of(self.jobs.plan(job), job.initiator, grants)
         return replace(planned, tables=sorted({*planned.tables, *(job.origins or ())}))
 
     def metrics(self, reference: str, step: str | None, party: str | None) -> list[MetricView]:
@@ -127,3 +160,7 @@ class Tracker:
         answers.require(Forbidden)
         data = iter(reply.data for reply in answers.replies.get(party, []))
         return [(place, [next(data) for _ in kinds]) for place in places]
+
+
+def _matches(name: str, globs: tuple[str, ...] | None) -> bool:
+    return globs is None or any(fnmatchcase(name, glob) for glob in globs)

@@ -1,6 +1,6 @@
 """Gathers what a task is given to work on."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,14 @@ from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
+from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.table_refs import TableFile, TableRefs
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
+from fedsched.trust.policy import Agreement
 from fedsched.worker.engine import TaskInputs
 
 Outputs = dict[str, dict[str, Any]]
@@ -30,15 +32,28 @@ class Inputs:
     refs: TableRefs
     models: Models
 
-    def used(self, job: Job, step: str, seat: Seat) -> dict[str, Any]:
+    def used(self, job: Job, step: str, seat: Seat, agreement: Agreement | None = None) -> dict[str, Any]:
         """All that a task's result depends on at this party, apart from the steps before it."""
+        if (agreement := agreement or agreement_of(job)) is None:
+            raise Invalid("the job was accepted by an earlier release, under no terms. Run it again")
         plan = self.jobs.plan(job)
         uses = plan.spec.steps[step].uses
         if (info := self.store.catalog.components.get(uses)) is None:
             raise Invalid(f"the component {uses} is no longer installed")
         parameters, tables = self.footprints.arguments(plan, step, seat)
         versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
-        return {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
+        used = {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
+        if agreement.columns:
+            used["columns"] = agreement.columns
+        if info.talks != () and agreement.terms:
+            used["terms"] = {partner: asdict(terms) for partner, terms in agreement.terms_for(uses).items()}
+        return used
+
+    def tables_changed(self, job: Job, task: Task) -> bool:
+        """Whether a table that the task read has been replaced or deleted since."""
+        read = (task.used or {}).get("tables", {})
+        now = {name: self.refs.find(name, task.role, job.initiator) for name in read}
+        return bool(read != {name: table and table.version for name, table in now.items()})
 
     def _source(self, job: Job, name: str, role: str) -> TableFile:
         if (source := self.refs.find(name, role, job.initiator)) is None:
@@ -49,6 +64,14 @@ class Inputs:
 
     def gather(self, job: Job, task: Task, used: dict[str, Any]) -> TaskInputs:
         plan, data, key = self.jobs.plan(job), self.store.data, task.key
+        agreement = agreement_of(job)
+        assert agreement is not None, "`used` has been called"
+        # An attempt that failed may have told partners something, so trying other data takes a new consent.
+        before = (
+            self.jobs.task(key._replace(version=key.version - 1)) if "terms" in used and key.version else None
+        )
+        if before and before.run >= agreement.since_run and self.tables_changed(job, before):
+            raise Invalid("a table has been replaced since its last attempt, so the job must be run again")
         parties: dict[str, list[str]] = {}
         for seat in plan.working_seats[key.step]:
             parties.setdefault(seat.role, []).append(seat.party_id)
@@ -84,6 +107,13 @@ class Inputs:
             resume_at=task.resume_at,
             inputs=inputs,
             tables=tables,
+            columns={
+                name: [
+                    globs for origin in self.refs.origins(name) for globs in agreement.columns.get(origin, ())
+                ]
+                for name in tables
+            },
+            terms=agreement.terms_for(used["component"]),
             predicting=model is not None,
             model=model if model and model.exists() else None,
         )
@@ -98,6 +128,8 @@ class Inputs:
             maker = self.jobs.latest_task(job.job_id, source, seat)
             if maker is None or not Status(maker.status).good:
                 raise Invalid(f"its input {reference} has not been made")
+            if maker.used and maker.used.get("columns") != (job.agreement or {}).get("columns"):
+                raise Invalid(f"its input {reference} was made when other columns were granted")
             output: dict[str, Any] | None = (maker.outputs or {}).get(name)
             return output
 

@@ -13,6 +13,7 @@ from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.tasks.inputs import Inputs, Outputs
+from fedsched.trust.policy import Agreement
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,28 @@ class Reuse:
         ]
         return done(Reusable(steps=steps))
 
-    def gone(self, job: Job) -> list[str]:
-        """The steps that a rerun cannot build on here."""
+    def gone(self, job: Job, agreement: Agreement | None) -> list[str]:
+        """The steps that a rerun on these terms cannot build on here: undone, deleted, or out of date."""
         plan, latest = self.jobs.plan(job), self.jobs.latest_tasks(job)
+
+        def usable(task: Task | None) -> bool:
+            if task is None or not self._intact(task):
+                return False
+            try:
+                return not task.used or task.used == self.inputs.used(
+                    job, task.step, task.key.seat, agreement
+                )
+            except Invalid:
+                return False
+
         return [
             step
             for step in plan.order
-            if not all(self._intact(latest.get((step, seat))) for seat in self._own_seats(plan, step))
+            if not all(usable(latest.get((step, seat))) for seat in self._own_seats(plan, step))
         ]
+
+    def tables_changed(self, job: Job) -> bool:
+        return any(self.inputs.tables_changed(job, task) for task in self.jobs.latest_tasks(job).values())
 
     def _intact(self, task: Task | None) -> bool:
         if task is None or not Status(task.status).good:

@@ -10,13 +10,16 @@ from pathlib import Path
 
 from fedsched.core.errors import Unavailable
 from fedsched.core.protocol.commands import Message
+from fedsched.core.protocol.task_requests import SERVER, TASK_REQUEST, Answer
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat, TaskKey
+from fedsched.operation.access.budgets import Budgets
 from fedsched.operation.data.results import add_metrics
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.effects import StartProcess, UpdateProcess
 from fedsched.scheduler.tasks.messages import MessageSender, Outgoing
+from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.engine import Engine, Metric, Outcome, TaskInputs
 from fedsched.worker.mailbox import Mailbox
 
@@ -47,13 +50,15 @@ class Runner:
         jobs: JobSaver,
         engine: Engine,
         sender: MessageSender,
-        task_variables: Callable[[TaskKey], dict[str, str]],
+        tokens: TaskTokens,
+        budgets: Budgets,
     ) -> None:
         self._store = store
         self._jobs = jobs
         self._engine = engine
         self._sender = sender
-        self._task_variables = task_variables  # Those with which a task reaches its server.
+        self._tokens = tokens
+        self._budgets = budgets
         self._running: dict[TaskKey, _Running] = {}
         self._lock = threading.Lock()
 
@@ -67,7 +72,7 @@ class Runner:
         with self._lock:
             self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end)
         try:
-            self._engine.start(replace(inputs, variables=self._task_variables(inputs.key)), self)
+            self._engine.start(replace(inputs, variables=self._tokens.variables(inputs.key)), self)
         except BaseException:
             self.forget(inputs.key)  # The next sweep finds it lost.
             raise
@@ -94,6 +99,9 @@ class Runner:
             self.update(UpdateProcess(key, stop=True, partners_ended=[]))
 
     def on_send(self, key: TaskKey, to: Seat, name: str, number: int, file: Path) -> None:
+        if to == SERVER:
+            self._answer(key, name, number, file)
+            return
         running, receiver = self._running[key], key._replace(role=to.role, party_id=to.party_id)
         if to.party_id == key.party_id:
             Mailbox(self._store.data.mailbox(receiver)).move_in(key.seat, name, number, file)
@@ -119,6 +127,18 @@ class Runner:
                 finished=partial(self._sent, running),
             )
         )
+
+    def _answer(self, key: TaskKey, name: str, number: int, file: Path) -> None:
+        request = TASK_REQUEST.validate_json(file.read_bytes())
+        file.unlink()
+        try:
+            answer = self._budgets.answer(key, request)
+        except Unavailable:
+            answer = Answer(
+                refusal="its server could not record what the step reveals, since its database failed"
+            )
+        Mailbox(self._store.data.mailbox(key)).answer(name, number, answer)
+        self._engine.wake(key)
 
     def _sent(self, running: _Running, error: str | None) -> None:
         with self._lock:

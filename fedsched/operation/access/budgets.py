@@ -1,0 +1,95 @@
+"""Keeps account of the noisy sums that each partner has had of each table, and answers tasks' requests."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from peewee import fn
+
+from fedsched.core.protocol.task_requests import Answer, MatchRecord, SeedRequest, TaskRequest, over_budget
+from fedsched.core.tasks import TaskKey
+from fedsched.db.models import BudgetCharge, Job, StoredTable
+from fedsched.db.prepared import tuples
+from fedsched.operation.access import audit
+from fedsched.operation.data.table_refs import job_named
+from fedsched.operation.data.tables import Tables
+from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
+from fedsched.trust.task_tokens import TaskTokens
+
+
+def budgets_left(partner: str) -> dict[str, float]:
+    """For each stored table whose present version the partner has had sums of, the share of its budget that is left."""
+    query = (
+        BudgetCharge.select(BudgetCharge.table_name, fn.SUM(BudgetCharge.share))
+        .join(StoredTable, on=StoredTable.version == BudgetCharge.table_version)
+        .where(BudgetCharge.partner == partner)
+        .group_by(BudgetCharge.table_name)
+    )
+    return {name: round(max(0.0, 1 - spent), 4) for name, spent in tuples(query)}
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Gives tasks the seeds of their noise. A seed is charged when it is first given, and is free after that."""
+
+    store: Store
+    jobs: JobSaver
+    tables: Tables
+    tokens: TaskTokens
+
+    def answer(self, key: TaskKey, request: TaskRequest) -> Answer:
+        with self.store.db.write():
+            job = self.jobs.find(key.job_id)
+            # Sums count against every table that the job reaches, since columns are renamed and mixed on the way.
+            stored = {name: self.tables.get(name) for name in job.origins or [""] if not job_named(name)}
+            versions = {name: table.version if table else "" for name, table in stored.items()} or {"": ""}
+            if isinstance(request, MatchRecord):
+                details = {"step": key.step, "tables": [name for name in versions if name]}
+                details |= request.model_dump(exclude={"kind"})
+                audit.record(self.store, "ids.match", job.job_id, f"party:{request.partner}", **details)
+                return Answer()
+            seed = self.tokens.derive(json.dumps([versions, self._lineage(job, key.step), request.digest]))
+            return (
+                Answer(refusal=refusal)
+                if (refusal := self._charge(key, versions, seed, request))
+                else Answer(seed=seed)
+            )
+
+    def _lineage(self, job: Job, step: str) -> list[object]:
+        """How the step's inputs were made.
+
+        If only their values counted, then getting the same noise would tell a partner that a parameter of its
+        choice had changed no cell.
+        """
+        plan, wanted = self.jobs.plan(job), set(self.jobs.plan(job).upstream[step])
+        lineage: list[object] = []
+        for name in reversed(plan.order):
+            if name in wanted:
+                wanted.update(plan.upstream[name])
+                parameters = [plan.spec.parameters(name, *seat) for seat in plan.seats[name]]
+                lineage.append([plan.spec.steps[name].uses, plan.working_seats[name], parameters])
+        earlier = (self.jobs.get(job_id) for name in job.origins or () if (job_id := job_named(name)))
+        return [*lineage, *(each.run for each in earlier if each)]
+
+    def _charge(self, key: TaskKey, versions: dict[str, str], seed: str, request: SeedRequest) -> str | None:
+        """Charges every account, or none and says why."""
+        receipt, due = hashlib.sha256(seed.encode()).hexdigest(), []
+        for partner in request.partners:
+            for name, version in versions.items():
+                account = {"table_name": name, "table_version": version, "partner": partner}
+                paid = dict(
+                    tuples(BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share).filter(**account))
+                )
+                if receipt not in paid:
+                    if refusal := over_budget(self.store.party_id, partner, request, sum(paid.values())):
+                        return refusal
+                    due.append(account)
+        for account in due:
+            BudgetCharge.create(**account, receipt=receipt, share=request.share)
+            details = {"step": key.step, "sums": request.sums, "share": round(request.share, 4)}
+            actor = f"party:{account['partner']}"
+            audit.record(
+                self.store, "budget.spend", key.job_id, actor, table=account["table_name"], **details
+            )
+        return None

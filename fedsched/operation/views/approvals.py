@@ -1,0 +1,138 @@
+"""Describes a held job to the admin who must decide on it."""
+
+import shlex
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from fedsched.core.coordination import reasons
+from fedsched.core.spec.disclosures import effective
+from fedsched.core.spec.plan import Plan
+from fedsched.core.status import Reason
+from fedsched.core.tasks import Seat
+from fedsched.core.terms import Allowance, Kind, Options
+from fedsched.db.models import Job
+from fedsched.operation.access.agreements import Agreements
+from fedsched.trust.policy import Agreement, Gap
+
+SENTENCES_IN_REASON_MAX = 6
+
+
+class PlannedTask(BaseModel):
+    """A task that a job would run at this party."""
+
+    step: str
+    role: str
+    component: str
+    inputs: dict[str, list[str]]
+    parameters: dict[str, Any] = Field(description="With the component's defaults.")
+    elsewhere: dict[str, dict[str, Any]] = Field(
+        description="By ROLE:PARTY, the step's other tasks' parameters where they differ. Some decide for all."
+    )
+
+
+class Revealed(BaseModel):
+    """One thing that partners would learn of this party's data."""
+
+    step: str
+    to: list[str]
+    kind: Kind
+    text: str
+    optional: bool = Field(description="The job does without it unless `rows` is allowed.")
+
+
+class ApprovalView(BaseModel):
+    """All that the job would read, run and reveal at this party, and with whom."""
+
+    digest: str
+    tables: list[str] = Field(description="With those that a model or an earlier output was made from.")
+    components: list[str]
+    parties: list[str]
+    steps: list[str]
+    tasks: list[PlannedTask]
+    reveals: list[Revealed]
+    needs: list[Allowance] = Field(description="What an approval must allow.")
+    missing_grants: list[str] = Field(description="The commands that would cover such jobs from now on.")
+    columns: dict[str, list[list[str]]] = Field(
+        description="For tables that grants limit, lists of globs. The job sees the columns that match every list."
+    )
+
+
+def describe(agreements: Agreements, job: Job) -> ApprovalView:
+    plan, basis, me = agreements.jobs.plan(job), agreements.basis(job), agreements.store.party_id
+    footprint = agreements.footprints.of(plan, basis.author)
+    gaps = agreements.weigh(plan, basis._replace(approval=None))
+    needs_rows = bool(agreements.faults(plan, basis._replace(approval=Options())))
+    widest = agreements.weigh(plan, basis._replace(approval=Options(allow=["rows"])))
+    needing_rows = {
+        (party, each.component)
+        for each in footprint.disclosures
+        for party in each.to
+        if each.kind == "rows" and not each.optional
+    }
+    return ApprovalView(
+        digest=footprint.digest_with(plan.digest),
+        **{name: getattr(footprint, name) for name in ("tables", "components", "parties", "steps")},
+        tasks=[_planned(agreements, plan, step, seat) for step, seat in plan.work_at(me)],
+        reveals=[
+            Revealed(step=each.step, to=list(each.to), kind=each.kind, text=each.text, optional=each.optional)
+            for each in footprint.disclosures
+        ],
+        needs=["rows"] if needs_rows else [],
+        missing_grants=[] if isinstance(gaps, Agreement) else _grant_commands(gaps, needing_rows),
+        columns=widest.columns if isinstance(widest, Agreement) else {},
+    )
+
+
+def explain(job: Job, me: str, view: ApprovalView) -> Reason:
+    """Why the job waits, with what it would reveal: the gravest first."""
+    gravest = sorted(view.reveals, key=lambda each: (each.optional, each.kind not in ("rows", "unknown")))
+    sentences = [each.text for each in gravest[:SENTENCES_IN_REASON_MAX]]
+    if len(gravest) > len(sentences):
+        sentences.append(f"`fedsched job get {job.job_id}` lists {len(gravest) - len(sentences)} more.")
+    remedy = f"An admin of party {me} can run `fedsched job approve {job.job_id}{' --allow rows' * bool(view.needs)}`."
+    if view.missing_grants:
+        remedy += (
+            f" To cover such jobs from now on: {'; '.join(f'`{each}`' for each in view.missing_grants)}."
+        )
+    text = " ".join([reasons.awaits_approval(job.job_id, me).text, *sentences])
+    return Reason(text=text, remedy=remedy, party_id=me)
+
+
+def _planned(agreements: Agreements, plan: Plan, step: str, seat: Seat) -> PlannedTask:
+    definition = plan.spec.steps[step]
+    info = agreements.store.catalog.components.get(definition.uses)
+    own = effective(plan.spec, step, seat, info)
+    if info is not None:
+        own |= agreements.footprints.arguments(plan, step, seat)[0]
+    here, elsewhere = effective(plan.spec, step, seat, info), {}
+    for other in plan.working_seats[step]:
+        theirs = effective(plan.spec, step, other, info)
+        if differing := {name: value for name, value in theirs.items() if value != here.get(name)}:
+            elsewhere[f"{other.role}:{other.party_id}"] = differing
+    place = {"step": step, "role": seat.role, "component": definition.uses, "inputs": definition.inputs}
+    return PlannedTask(**place, parameters=own, elsewhere=elsewhere)
+
+
+def _grant_commands(gaps: list[Gap], needing_rows: set[tuple[str, str]]) -> list[str]:
+    """One command for each partner, and another for the components that need `rows`, so that only they get it."""
+    grouped: dict[tuple[str, bool], list[Gap]] = {}
+    for gap in gaps:
+        grouped.setdefault((gap.partner, (gap.partner, gap.component) in needing_rows), []).append(gap)
+    commands = []
+    for (partner, rows), own in grouped.items():
+        # The partner chose the tables' names, so a wildcard in one must not be one in the grant.
+        tables = dict.fromkeys(
+            "".join(f"[{c}]" if c in "*?[" else c for c in gap.table) for gap in own if gap.table
+        )
+        words = [
+            "fedsched",
+            "grant",
+            "add",
+            partner,
+            *(word for each in tables for word in ("--table", each)),
+        ]
+        for component in dict.fromkeys(gap.component or "noop" for gap in own):
+            words += ["--component", component]
+        commands.append(shlex.join(words + ["--allow", "rows"] * rows))
+    return commands
