@@ -156,7 +156,8 @@ def test_a_peer_sees_only_the_catalog_that_was_meant_for_it(net):
 def test_an_initiator_cannot_weaken_a_partys_keys(net):
     net.install(
         "keyed",
-        "from fedsched import *\n@component('keyed', reveals={})\ndef keyed(ctx, bits: KeyLength = 2048): ctx.metric('bits', bits)",
+        "from fedsched import *\n@component('keyed', reveals={})\n"
+        "def keyed(ctx, bits: KeyLength = 2048): ctx.metric('bits', bits)",
     )
     grant(net[10000])
 

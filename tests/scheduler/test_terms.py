@@ -145,7 +145,8 @@ def test_a_partner_cannot_choose_how_a_table_is_parsed_unless_the_owners_pipelin
     job = using("parse", tags="${params.tags}", unused="${params.unused}") | {
         "params": {"tags": True, "unused": 0}
     }
-    assert held(net, job_id := guest.submit(job))["needs"] == ["rows"]
+    job_id = guest.submit(job)
+    assert held(net, job_id)["needs"] == ["rows"]
     guest.post(f"/jobs/{job_id}/stop")
 
     host.post("/pipelines", job=job | {"params": {"tags": False, "unused": 0}}, name="plain")

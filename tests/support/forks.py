@@ -21,6 +21,13 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["pytest", __name__, "fedsched.server", "rich.console", "rich.table"])
 # A child's exit status can be read only once, and starting one reads those of all others.
 _lock = threading.Lock()
+_NETWORK = Path("/proc/thread-self/ns/net")
+_first_network = _NETWORK.readlink()
+
+
+def can_fork():
+    """A fork stays in its parent's network namespace, whichever this thread has entered."""
+    return _NETWORK.readlink() == _first_network
 
 
 def _run(arguments, variables, folder, stdout, stderr):

@@ -23,7 +23,7 @@ import requests
 from fedsched import Client, server
 from fedsched.cli.trial.homes import TRIAL_GRANT
 from fedsched.home import Home
-from tests.support.forks import Forked
+from tests.support.forks import Forked, can_fork
 
 ENDED = ("success", "failed", "canceled", "timeout")
 EVERYTHING = TRIAL_GRANT
@@ -127,7 +127,7 @@ class Party:
     def begin(self, **variables):
         """Starts the server the cheapest way that will do, and does not wait for it."""
         # The benchmarks measure servers as users start them.
-        if variables or self.prefix or "PYTEST_VERSION" not in os.environ:
+        if variables or self.prefix or "PYTEST_VERSION" not in os.environ or not can_fork():
             self.launch(**variables)
         else:
             (log := self.home.root / "server.log").touch()

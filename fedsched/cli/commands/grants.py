@@ -13,7 +13,7 @@ _KEYS = "id peer tables columns components pipeline allow min_rows runs_left bud
 
 
 def _runs(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
-    return None if value in (None, "unlimited") else int(click.IntRange(1).convert(value, option, context))
+    return None if value in (None, "unlimited") else int(click.IntRange(1)(value, option, context))
 
 
 def _table(grants: Sequence[output.Record]) -> str:
