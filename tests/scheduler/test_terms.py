@@ -45,8 +45,8 @@ def using(component, table="demo/a", parties=None, **parameters):
     )
 
 
-def summary(party, job_id, **query):
-    return party.get(f"/jobs/{job_id}/summaries", step="use", **query)[0]["summary"]
+def summary(at, job_id, **query):
+    return at.get(f"/jobs/{job_id}/summaries", step="use", **query)[0]["summary"]
 
 
 def succeeds(net, job_id):
@@ -322,6 +322,8 @@ def test_what_a_partner_is_shown_obeys_the_jobs_terms(net):
 def test_a_column_named_after_a_cell_is_not_shown(net):
     guest, host = net[9999], net[10000]
     grant(guest, "10000"), grant(host, show=["summary"])
-    job_id = succeeds(net, host.submit(using("parse", tags=True)))
+    job = using("parse")
+    job["steps"]["use"]["at"] = {"host": {"tags": True}}
+    job_id = succeeds(net, host.submit(job))
     [shown] = guest.get(f"/jobs/{job_id}/summaries", step="use", party="10000")
     assert [column["name"] for column in shown["outputs"]["data"]["columns"]] == ["id"]
