@@ -1,6 +1,14 @@
-"""Finds and reads a table's id, label and feature columns, which its schema's metadata names."""
+"""Finds and reads a table's id, label and feature columns, which its schema's metadata names.
 
-from collections.abc import Mapping, Sequence
+A partner can choose which rows a step gets: by its ids, or by a split. If a cell of those rows could fail the step,
+the failure would answer a question about one of them. So a step that selects rows first notes each column's flaws in
+the metadata, and later steps judge a column by that note.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +21,14 @@ ID = b"fedsched.id"
 LABEL = b"fedsched.label"
 # On a table of scores: the label value that a high score stands for, as JSON.
 POSITIVE = b"fedsched.positive"
+# On a table whose columns are named after its cells, as tags are.
+NAMED_BY_CELLS = b"fedsched.named_by_cells"
+# On rows that a partner may have chosen: each column's flaws in the whole table, as JSON.
+FLAWS = b"fedsched.flaws"
+
+Flaw = Literal["missing", "text", "infinite", "fraction"]
+# Scaled values stay within this, so that no sum of their squares overflows.
+SCALED_MAX = 1e140
 
 SCOPE_REMEDY = (
     "Check the spelling; if the column is another party's, set the parameter for that party alone: "
@@ -66,21 +82,76 @@ def require_columns(table: pa.Table, names: Sequence[str], remedy: str) -> None:
 
 def numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
     """A column as floats, with NaN where a value is missing."""
-    column = table[name]
+    try:
+        values = _floats(table[name])
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        print(f"Column {name!r}: {error}")  # Arrow's message holds the value, so it stays in this log.
+        values = None
+    if noted(table, name, "text") or values is None:
+        raise StepError(
+            f"Column {name!r} holds a value that is not a number; this party's log says more. "
+            "Correct the value, or list the column under data_transform's `exclude`."
+        )
+    if noted(table, name, "infinite") or np.isinf(values).any():
+        raise StepError(f"Column {name!r} holds an infinite value. Correct it, or leave the cell empty.")
+    return values
+
+
+def _floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         column = pc.utf8_trim_whitespace(column)
         column = pc.if_else(pc.equal(column, ""), None, column)
-    try:
-        values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        print(f"Column {name!r}: {error}")  # Arrow's message holds the value, so it stays in this log.
-        raise StepError(
-            f"Column {name!r} holds a value that is not a number; this party's log shows it. "
-            "Correct the value, or list the column under data_transform's `exclude`."
-        ) from None
-    if np.isinf(values).any():
-        raise StepError(f"Column {name!r} holds an infinite value. Correct it, or leave the cell empty.")
+    values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
     return values
+
+
+def is_selection(table: pa.Table) -> bool:
+    """Whether a partner that is not allowed `rows` may have chosen these rows."""
+    return FLAWS in (table.schema.metadata or {})
+
+
+def before_selection(ctx: Context, table: pa.Table) -> pa.Table:
+    """The table with its flaws noted, unless all partners are allowed `rows`. Take rows from this."""
+    return table if ctx.terms.rows else with_flaws(table, flaws(table))
+
+
+def flaws(table: pa.Table) -> dict[str, set[Flaw]]:
+    """Each column's flaws: those in its cells, and those noted."""
+    notes = _notes(table)
+    return {name: {*notes.get(name, ()), *_flaws_in(table[name])} for name in table.column_names}
+
+
+def with_flaws(table: pa.Table, by_column: Mapping[str, Iterable[Flaw]]) -> pa.Table:
+    listed = {name: sorted(own) for name, own in by_column.items() if own}
+    return with_marks(table, {FLAWS: json.dumps(listed)})
+
+
+def noted(table: pa.Table, name: str, flaw: Flaw) -> bool:
+    """Whether the column had this flaw before these rows were selected. The caller then fails, as for a cell."""
+    if found := flaw in _notes(table).get(name, ()):
+        print(f"Column {name!r} is judged by all its rows, also those that this step did not get: {flaw}.")
+    return found
+
+
+def _notes(table: pa.Table) -> Mapping[str, Sequence[Flaw]]:
+    notes: Mapping[str, Sequence[Flaw]] = _parsed((table.schema.metadata or {}).get(FLAWS, b"{}"))
+    return notes
+
+
+_parsed = lru_cache(maxsize=4)(json.loads)  # It is asked for each column of a wide table.
+
+
+def _flaws_in(column: pa.ChunkedArray) -> list[Flaw]:
+    try:
+        values = _floats(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return ["text", "missing"] if column.null_count else ["text"]
+    where: dict[Flaw, NDArray[np.bool_]] = {
+        "missing": np.isnan(values),
+        "infinite": np.isinf(values),
+        "fraction": (np.floor(values) < values) | (np.abs(values) >= 2**63),
+    }
+    return [flaw for flaw, cells in where.items() if cells.any()]
 
 
 def matrix(table: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
@@ -88,7 +159,7 @@ def matrix(table: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
     values = np.empty((table.num_rows, len(names)))
     for index, name in enumerate(names):
         values[:, index] = numbers(table, name)
-        if np.isnan(values[:, index]).any():
+        if noted(table, name, "missing") or np.isnan(values[:, index]).any():
             raise StepError(f"Column {name!r} has missing values. Set `missing_fill` in data_transform.")
     return values
 
@@ -117,7 +188,25 @@ def with_numbers(table: pa.Table, columns: Mapping[str, NDArray[np.float64]]) ->
         pa.array(columns[name], mask=np.isnan(columns[name])) if name in columns else column
         for name, column in zip(table.column_names, table.columns, strict=True)
     ]
-    return pa.table(arrays, names=table.column_names, metadata=table.schema.metadata)
+    result = pa.table(arrays, names=table.column_names, metadata=table.schema.metadata)
+    if not is_selection(table):
+        return result
+    # Whether the new values are whole depends on the rows.
+    notes = _notes(table)
+    return with_flaws(result, {**notes, **{name: {*notes.get(name, ()), "fraction"} for name in columns}})
+
+
+def as_filled(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    """Notes that these columns have been given a number in every row, whichever rows those were."""
+    if not is_selection(table):
+        return table
+    return with_flaws(table, {**_notes(table), **{name: ["fraction"] for name in names}})
+
+
+def scaled(values: NDArray[np.float64], offset: float, scale: float) -> NDArray[np.float64]:
+    """Never infinite: a partner could otherwise scale a column until one row's value fails a step."""
+    with np.errstate(over="ignore"):
+        return np.clip((values - offset) / scale, -SCALED_MAX, SCALED_MAX)
 
 
 def quantile(known: NDArray[np.float64], share: float) -> float:

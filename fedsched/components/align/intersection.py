@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedsched import Context, StepError, component
+from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import blinding, spreading
@@ -26,6 +26,21 @@ CHUNK_IDS = 65_536
     required_roles=["guest"],
     agree=["count_only", "tell_hosts"],
     talks=[("guest", "host")],
+    reveals={
+        "guest": [
+            Reveal("ids", "how many ids this party has, and which of the ids that it lists", of=("host",)),
+            Reveal(
+                "rows",
+                "which of the ids that it lists this party has, while this party sees no match (`tell_hosts: false`)",
+                of=("host",),
+                when={"tell_hosts": False},
+            ),
+        ],
+        "host": Reveal(
+            "ids", "how many ids the guest has, how many of them match, and which ids all parties have"
+        ),
+    },
+    shows=["rows", "intersection_rows"],
 )
 def intersection(
     ctx: Context, only_ids: bool = False, count_only: bool = False, tell_hosts: bool = True
@@ -35,12 +50,21 @@ def intersection(
     table = tables.table_input(ctx, "data")
     id_name, ids, rows = tables.id_name(table), tables.ids(table), table.num_rows
     _refuse_repeats(ids, id_name)
-    ctx.summary({"rows": rows})
     count = rows
     if comm.hosts:
+        sizes = _exchange_sizes(comm, rows, tell_hosts)
+        ctx.summary({"rows": rows})
+        table = tables.before_selection(ctx, table)
         # A random order, because the guest sees at which places a host's ids match.
         shuffle = _order(os.urandom(32), rows)
-        places = _match(ctx, comm, ids.take(shuffle), hide_order=count_only)
+        seed = _seed_of_hosts(comm) if count_only else None
+        tags = _tag_partners(ctx, comm, ids.take(shuffle), sizes)
+        recorded = tell_hosts and _count_at_hosts(comm, tags, rows)
+        places = _match(comm, tags, rows, seed)
+        if comm.is_guest:
+            for host in comm.hosts:
+                comm.terms.record_match(comm.seats[host][1], sizes[host], len(places[GUEST]))
+            comm.terms.require_rows(len(places[GUEST]), "The intersection")
         if not (comm.is_guest or tell_hosts):
             print("Only the guest learns the result.")
             return
@@ -52,9 +76,12 @@ def intersection(
                 comm.send("common_places", places[host], host)
             common = shuffle[places[GUEST] if comm.is_guest else comm.recv("common_places", GUEST)]
             table, count = table.take(common[pc.sort_indices(ids.take(common)).to_numpy()]), len(common)
+        if not (comm.is_guest or recorded):
+            comm.terms.record_match(comm.seats[GUEST][1], sizes[GUEST], count)
+        comm.terms.require_rows(count, "The intersection")
     print(f"{count} of this party's {rows} ids are common to all.")
     ctx.metric("intersection_rows", count)
-    ctx.summary({"intersection_rows": count})
+    ctx.summary({"rows": rows, "intersection_rows": count})
     if only_ids:
         table = tables.with_marks(table.select([id_name]), {tables.LABEL: None})
     if not count_only:
@@ -76,27 +103,63 @@ def _refuse_repeats(ids: pa.ChunkedArray, name: str) -> None:
         )
 
 
+def _exchange_sizes(comm: Communicator, rows: int, tell_hosts: bool) -> dict[int, int]:
+    """Returns the length of each neighbour's list, once this party's terms allow the match."""
+    if not (comm.is_guest or tell_hosts):
+        comm.terms.toward("guest").require("rows", "which of its ids match, in secret (`tell_hosts: false`)")
+    comm.terms.require_rows(rows, f"The list of ids of party {comm.seats[comm.rank][1]}")
+    for neighbour in comm.neighbours:
+        comm.send("size", rows, neighbour)
+    sizes: dict[int, int] = {neighbour: comm.recv("size", neighbour) for neighbour in comm.neighbours}
+    for neighbour, size in sizes.items():
+        party = comm.seats[neighbour][1]
+        if size < comm.terms.min_rows or not (comm.is_guest or tell_hosts):  # No count will follow.
+            comm.terms.record_match(party, size, None)
+        comm.terms.require_rows(size, f"The list of ids of party {party}")
+    return sizes
+
+
+def _count_at_hosts(comm: Communicator, tags: dict[int, list[bytes]], rows: int) -> bool:
+    """Lets each host that restricts the guest count, record and judge the matches before the guest can see them.
+
+    The guest returns the host's tags in a random order, which tells how many match but not which. Returns whether
+    this party is such a host.
+    """
+    wanted = not comm.is_guest and (comm.terms.min_rows > 0 or not comm.terms.rows)
+    for host, asks in enumerate(comm.gather("counts_first", wanted)):
+        if asks:
+            _send_tags(comm, "tags_to_count", tags[host], os.urandom(32), host)
+    if wanted:
+        own = _as_array([comm.recv("tags_to_count", GUEST) for _ in range(0, rows, CHUNK_IDS)])
+        matches = pc.is_in(_as_array(tags[GUEST]), value_set=own)
+        comm.terms.record_match(comm.seats[GUEST][1], len(matches), matches.true_count)
+        comm.terms.require_rows(matches.true_count, "The intersection")
+    return wanted
+
+
+def _send_tags(comm: Communicator, name: str, chunks: list[bytes], seed: bytes | None, to: int) -> None:
+    listed = np.frombuffer(b"".join(chunks), np.uint8).reshape(-1, blinding.TAG_BYTES)
+    if seed is not None:
+        listed = listed[_order(seed, len(listed))]
+    for start in range(0, len(listed), CHUNK_IDS):
+        comm.send(name, listed[start : start + CHUNK_IDS].tobytes(), to)
+
+
 def _match(
-    ctx: Context, comm: Communicator, ids: pa.ChunkedArray, hide_order: bool
+    comm: Communicator, tags: dict[int, list[bytes]], rows: int, seed: bytes | None
 ) -> dict[int, NDArray[np.int64]]:
     """At the guest, the positions of the common ids in each seat's list. At a host, nothing.
 
-    With `hide_order` the hosts shuffle the guest's list, so that the guest learns only how many match.
+    With a `seed` the hosts shuffle the guest's list, so that the guest learns only how many match.
     """
-    seed = _seed_of_hosts(comm) if hide_order else b""
-    tags = _tag_partners(ctx, comm, ids)
     if not comm.is_guest:
-        listed = np.frombuffer(b"".join(tags[GUEST]), np.uint8).reshape(-1, blinding.TAG_BYTES)
-        if hide_order:
-            listed = listed[_order(seed, len(listed))]
-        for start in range(0, len(listed), CHUNK_IDS):
-            comm.send("tags", listed[start : start + CHUNK_IDS].tobytes(), GUEST)
+        _send_tags(comm, "tags", tags[GUEST], seed, GUEST)
         return {}
 
     # For each host, where each of the guest's ids is in that host's list, or -1.
     matches = {}
     for host in comm.hosts:
-        own = [comm.recv("tags", host) for _ in range(0, len(ids), CHUNK_IDS)]
+        own = [comm.recv("tags", host) for _ in range(0, rows, CHUNK_IDS)]
         found = pc.index_in(_as_array(own), value_set=_as_array(tags[host]))
         matches[host] = found.fill_null(-1).to_numpy()
     common = np.flatnonzero(np.all([match >= 0 for match in matches.values()], axis=0))
@@ -120,7 +183,9 @@ def _seed_of_hosts(comm: Communicator) -> bytes:
     return seed if comm.rank == first else masked(received[first], first)
 
 
-def _tag_partners(ctx: Context, comm: Communicator, ids: pa.ChunkedArray) -> dict[int, list[bytes]]:
+def _tag_partners(
+    ctx: Context, comm: Communicator, ids: pa.ChunkedArray, sizes: dict[int, int]
+) -> dict[int, list[bytes]]:
     """Sends this party's ids blinded once, and returns each neighbour's blinded twice, in chunks."""
     secret, spread = blinding.new_secret(), spreading.over_cores(ctx)
 
@@ -130,9 +195,6 @@ def _tag_partners(ctx: Context, comm: Communicator, ids: pa.ChunkedArray) -> dic
     def tag_points(part: NDArray[np.uint8]) -> list[bytes]:
         return [blinding.tag(secret, part.tobytes())]
 
-    for neighbour in comm.neighbours:
-        comm.send("size", len(ids), neighbour)
-    sizes = {neighbour: comm.recv("size", neighbour) for neighbour in comm.neighbours}
     done, total = 0, len(ids) + sum(sizes.values())
     for start in range(0, len(ids), CHUNK_IDS):
         chunk = ids.slice(start, CHUNK_IDS).cast(pa.large_binary())

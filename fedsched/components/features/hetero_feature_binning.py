@@ -205,4 +205,4 @@ def _transformed(table: pa.Table, model: Model) -> pa.Table:
         if model["transform"] == "woe":
             # If no value was missing in training, a missing one is evidence for neither label.
             columns[name] = np.array([*model["columns"][name]["woe"][0], 0.0])[bins]
-    return pa.table(columns, metadata=table.schema.metadata)
+    return tables.as_filled(pa.table(columns, metadata=table.schema.metadata), model["transformed"])

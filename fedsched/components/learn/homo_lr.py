@@ -1,18 +1,42 @@
 """Logistic regression where every party holds labelled rows with the same columns."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fedsched import Context, component
+from pydantic import Field, FiniteFloat, StrictInt
+
+from fedsched import Context, Reveal, component
 from fedsched.components.learn.folds import CrossValidation
 from fedsched.components.learn.inputs import INPUTS
 from fedsched.components.learn.linear import step
-from fedsched.components.learn.linear.horizontal import BATCH_ROWS_MIN, Horizontal
+from fedsched.components.learn.linear.horizontal import BATCH_ROWS_MIN, Horizontal, anyone_adds_noise
 from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
 from fedsched.components.learn.linear.settings import AGREED, Settings
 from fedsched.components.learn.linear.stopping import EarlyStop
 from fedsched.components.learn.validation import Validation
 from fedsched.components.parameters import BatchSize, Count, Fraction, NotNegative, Positive, Seed
+
+Classes = Annotated[list[StrictInt | FiniteFloat] | list[str], Field(min_length=2)]
+
+_LEARNT = (
+    Reveal(
+        "aggregates",
+        "this party's number of rows, its updates of the model and its loss, with noise unless `exact` is allowed",
+        of=("guest", "host"),
+        predicting=False,
+    ),
+    Reveal(
+        "rows",
+        "the values in this party's label column",
+        of=("guest", "host"),
+        when={"classes": None},
+        predicting=False,
+        if_allowed=True,
+    ),
+)
+_NAMES = Reveal("aggregates", "the names of this party's feature columns", of=("guest",), predicting=False)
+_LOSS = Reveal("aggregates", "the loss, and how far the weights move", of=("guest", "host"), predicting=False)
 
 
 def _check(parameters: dict[str, Any]) -> None:
@@ -29,9 +53,11 @@ def _check(parameters: dict[str, Any]) -> None:
     outputs=["data"],
     roles=["guest", "host", "arbiter"],
     required_roles=["guest"],
-    agree=[*AGREED, "aggregate_iters", "fit_intercept"],
+    agree=[*AGREED, "aggregate_iters", "fit_intercept", "classes"],
     talks=[("guest", "host"), ("guest", "arbiter")],
     sums_over=["guest", "host"],
+    reveals={"guest": _LEARNT, "host": [*_LEARNT, _NAMES], "arbiter": _LOSS},
+    shows=["weights", "intercept", "classes", "iterations", "converged", "loss"],
     check=_check,
 )
 def homo_lr(
@@ -53,7 +79,10 @@ def homo_lr(
     cv: CrossValidation | None = None,
     aggregate_iters: Count = 1,
     threshold: Fraction = 0.5,
+    classes: Classes | None = None,
 ) -> None:
     """Trains one logistic regression on rows that stay with their parties, and scores rows with it."""
     settings = Settings.among(locals())
-    step.run(ctx, "homo_lr", settings, partial(Horizontal, ctx, settings), aligned=False)
+    if noisy := not ctx.predicting and anyone_adds_noise(ctx):
+        settings = replace(settings, tol=0)  # A noisy loss would seem to converge at random.
+    step.run(ctx, "homo_lr", settings, partial(Horizontal, ctx, settings, classes, noisy), aligned=False)

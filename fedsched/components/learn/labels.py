@@ -27,7 +27,7 @@ def name_of(table: pa.Table) -> str:
     name = tables.marked(table, tables.LABEL)
     if name is None:
         raise StepError("The table has no label. Set `label` for this role in data_transform.")
-    if pc.any(pc.is_null(table[name], nan_is_null=True)).as_py():
+    if tables.noted(table, name, "missing") or pc.any(pc.is_null(table[name], nan_is_null=True)).as_py():
         raise StepError(f"The label column {name!r} has missing values. Label those rows, or remove them.")
     return name
 

@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import Field, FiniteFloat, NonNegativeInt, StrictInt
 
-from fedsched import Context, StepError, component
+from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
 from fedsched.components.communicator import Communicator
 
 OUTPUTS = ("train_data", "validate_data", "test_data")
 SIZES = ("train_size", "validate_size", "test_size")
+SHOWN = ("rows", "train_rows", "validate_rows", "test_rows")
 
 # A whole number counts rows, and any other is a share of them.
 Size = Annotated[StrictInt, Field(ge=0)] | Annotated[float, Field(ge=0, le=1)] | None
@@ -42,6 +43,19 @@ def _check(given: dict[str, Any]) -> None:
     required_roles=["guest"],
     talks=[("guest", "host")],
     in_prediction=False,
+    reveals={
+        "host": [
+            Reveal("ids", "which of the common rows are for training, validation and testing", of=("guest",)),
+            Reveal(
+                "aggregates",
+                "that these sets have about the same mix of labels",
+                of=("guest",),
+                when={"stratified": True},
+            ),
+        ],
+        "guest": Reveal("ids", "whether the parties hold the same ids in the same order", of=("host",)),
+    },
+    shows=SHOWN,
     check=_check,
 )
 def hetero_data_split(
@@ -57,13 +71,15 @@ def hetero_data_split(
 ) -> None:
     """Splits the rows that all parties share in the same way at each. The guest's parameters decide."""
     comm = Communicator(ctx)
-    table = tables.table_input(ctx, "data")
+    table = tables.before_selection(ctx, tables.table_input(ctx, "data"))
     require_aligned(comm, table, "data")
     sets = None
     if comm.is_guest:
-        strata = _strata(table, split_points) if stratified else None
-        sets = _assign(table.num_rows, (train_size, validate_size, test_size), strata, shuffle, seed)
-    _output(ctx, table, comm.broadcast("sets", sets))
+        sizes = train_size, validate_size, test_size
+        sets = _choose(ctx, table, sizes, stratified, split_points, shuffle, seed, sent=bool(comm.hosts))
+    sets = comm.broadcast("sets", sets)
+    _require_floors(ctx, np.bincount(sets))
+    _output(ctx, table, sets)
 
 
 @component(
@@ -74,6 +90,8 @@ def hetero_data_split(
     required_inputs=["data"],
     talks=(),
     in_prediction=False,
+    reveals={},
+    shows=SHOWN,
     check=_check,
 )
 def homo_data_split(
@@ -88,11 +106,63 @@ def homo_data_split(
     seed: NonNegativeInt | None = None,
 ) -> None:
     """Splits each party's own rows into training, validation and test sets."""
-    table = tables.table_input(ctx, "data")
+    table = tables.before_selection(ctx, tables.table_input(ctx, "data"))
+    sizes = train_size, validate_size, test_size
+    _output(ctx, table, _choose(ctx, table, sizes, stratified, split_points, shuffle, seed, sent=False))
+
+
+def _choose(
+    ctx: Context,
+    table: pa.Table,
+    sizes: Sequence[float | None],
+    stratified: bool,
+    split_points: list[float] | None,
+    shuffle: bool,
+    seed: int | None,
+    *,
+    sent: bool,
+) -> NDArray[np.uint8]:
+    """For each row, its place in OUTPUTS. `sent` says that partners will get this."""
+    terms, counts = ctx.terms, _counts(table.num_rows, sizes)
+    _require_floors(ctx, counts)
     strata = _strata(table, split_points) if stratified else None
-    _output(
-        ctx, table, _assign(table.num_rows, (train_size, validate_size, test_size), strata, shuffle, seed)
-    )
+    if strata is not None and len(strata):
+        # Small strata are merged. To refuse them would tell a partner of the labels of rows that it chose.
+        members = np.bincount(strata)
+        strata = np.where(members[strata] < terms.min_cell, members.argmax(), strata)
+    if terms.exact or (strata is None and seed is not None):
+        return _assign(counts, strata, shuffle, seed)
+    # The same rows get the same sets in every job, so that later steps' noisy sums cost nothing more.
+    inputs = table[tables.id_name(table)], counts, split_points, seed, strata
+    if strata is None or not sent:
+        return _assign(counts, strata, shuffle, int(terms.random(*inputs).integers(2**63)))
+    classes = min(len(np.unique(strata)), terms.max_classes or len(strata))
+    sums = max(classes - 1, 1) * max(int(np.count_nonzero(counts)) - 1, 0)
+    random = terms.random(*inputs, sums=sums, rows=len(strata))
+    blurred = _blurred(strata, counts, terms.deviation, random)
+    return _assign(counts, blurred, shuffle, int(random.integers(2**63)))
+
+
+def _require_floors(ctx: Context, counts: NDArray[np.int64]) -> None:
+    for name, count in zip(OUTPUTS, counts, strict=False):
+        if count:
+            ctx.terms.require_rows(count, f"The set `{name}`")
+
+
+def _blurred(
+    strata: NDArray[np.int64], counts: NDArray[np.int64], deviation: float, random: np.random.Generator
+) -> NDArray[np.int64]:
+    """Moves random rows to a stratum of their own: enough to give each class's count in each set this deviation.
+
+    Exact strata would make each set an equation in the labels, and enough splits would solve them.
+    """
+    if not (rows := len(strata)):
+        return strata
+    class_share = np.unique(strata, return_counts=True)[1].min() / rows
+    set_share = counts[counts > 0].min() / rows
+    variance_per_row = class_share * (1 - class_share) * set_share * (1 - set_share)
+    moved = int(np.ceil(deviation**2 / variance_per_row)) if variance_per_row else rows
+    return np.where(random.permutation(rows) < moved, -1, strata)
 
 
 def _are_shares(sizes: Sequence[float | None]) -> bool:
@@ -128,25 +198,23 @@ def _strata(table: pa.Table, split_points: list[float] | None) -> NDArray[np.int
     label = tables.marked(table, tables.LABEL)
     if label is None:
         raise StepError("A stratified split needs a label. Name it in data_transform.")
-    if table[label].null_count:
+    if tables.noted(table, label, "missing") or table[label].null_count:
         raise StepError(f"The label column {label!r} has empty cells, so the split cannot be stratified.")
     if split_points:
         return np.searchsorted(sorted(split_points), tables.numbers(table, label))
     strata: NDArray[np.int64] = pc.index_in(table[label], value_set=pc.unique(table[label])).to_numpy()
-    if pa.types.is_floating(table[label].type) and (tables.numbers(table, label) % 1).any():
+    if pa.types.is_floating(table[label].type) and (
+        (tables.numbers(table, label) % 1).any() or tables.noted(table, label, "fraction")
+    ):
         raise StepError(f"The label {label!r} is continuous. Give split_points to stratify by its ranges.")
     return strata
 
 
 def _assign(
-    rows: int,
-    sizes: Sequence[float | None],
-    strata: NDArray[np.int64] | None,
-    shuffle: bool,
-    seed: int | None,
+    left: NDArray[np.int64], strata: NDArray[np.int64] | None, shuffle: bool, seed: int | None
 ) -> NDArray[np.uint8]:
-    """For each row, its place in OUTPUTS."""
-    left = _counts(rows, sizes)
+    """Deals out the rows, given how many each set is to have."""
+    rows = int(left.sum())
     if seed is not None and strata is not None:
         # A host may know the seed. If it knew the order too, where each stratum is cut would show it labels.
         seed += int.from_bytes(sha256(strata.astype("<i8").tobytes()).digest())

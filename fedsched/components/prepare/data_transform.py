@@ -30,6 +30,12 @@ def _check(given: dict[str, Any]) -> None:
     roles=["guest", "host", "local"],
     required_inputs=["data"],
     talks=(),
+    reveals={},
+    owner_sets=[
+        *("input_format", "separator", "value_separator"),
+        *("missing_values", "default_value", "outlier_values", "outlier_default"),
+    ],
+    shows=(),
     check=_check,
 )
 def data_transform(
@@ -63,14 +69,19 @@ def data_transform(
             "value_separator": value_separator,
             "absent_is_missing": input_format == "tag_value" and missing_fill is not None,
         }
+        _require_whole(table, input_format != "dense" or bool(missing_values or outlier_values))
         if input_format != "dense":
-            table = sparse_rows.expand(table, layout, label, None)
+            table = sparse_rows.expand(
+                table, layout, label, None, 0 if ctx.terms.rows else ctx.terms.min_cell
+            )
         named = [*([] if label is None else [label]), *(columns or []), *exclude]
         tables.require_columns(table, named, tables.SCOPE_REMEDY)
         others = {id_name, label, *exclude}
         names = [name for name in (table.column_names if columns is None else columns) if name not in others]
         model = {"version": 1, "layout": layout, "label": label, "label_type": label_type, "features": {}}
         model |= {"missing_values": missing_values, "outlier_values": outlier_values}
+        model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
+        model |= {"names_listed": True} if columns is not None and input_format != "dense" else {}
         defaults = _each(default_value, names, "missing values"), _each(outlier_default, names, "outliers")
         for name, for_missing, for_outliers in zip(names, *defaults, strict=True):
             values, outliers = _read(table, name, model)
@@ -81,13 +92,40 @@ def data_transform(
             model["features"][name] = {"fill": fill, "replacement": replacement, **scaling}
     elif not isinstance(model, dict) or not {"features", "layout"} <= model.keys():
         raise StepError("The input 'model' is not a data_transform step's. Wire it to such a step's model.")
-    elif model["layout"]["format"] != "dense":
-        table = sparse_rows.expand(table, model["layout"], model["label"], list(model["features"]))
+    else:
+        sparse = model["layout"]["format"] != "dense"
+        _require_whole(table, sparse or bool(model["missing_values"] or model["outlier_values"]))
+        if sparse:
+            table = sparse_rows.expand(table, model["layout"], model["label"], list(model["features"]))
+        if model.get("fitted_on_selection"):
+            table = tables.before_selection(ctx, table)
     if model["label"] not in table.column_names:
         model = {**model, "label": None}
-    ctx.output("data", _apply(table, id_name, model))
+    ctx.output("data", _with_marks_of(table, model, _apply(table, id_name, model)))
     if not ctx.predicting:
         ctx.save_model(model)
+
+
+def _require_whole(table: pa.Table, matches_cells: bool) -> None:
+    if matches_cells and tables.is_selection(table):
+        raise StepError(
+            "With `input_format`, `missing_values` or `outlier_values`, this step must come before any intersection "
+            "or split, unless its party gives `--allow rows`: its outcome would tell of the rows that a partner chose."
+        )
+
+
+def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) -> pa.Table:
+    from_tags = model["layout"]["format"] in ("tag", "tag_value") and not model.get("names_listed")
+    if from_tags or tables.NAMED_BY_CELLS in (source.schema.metadata or {}):
+        result = tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"})
+    if not tables.is_selection(source):
+        return result
+    found = tables.flaws(source.select(result.column_names))
+    for name, fitted in model["features"].items():
+        found[name].add("fraction")
+        if fitted["fill"] is not None:
+            found[name].discard("missing")
+    return tables.with_flaws(result, found)
 
 
 def _apply(table: pa.Table, id_name: str, model: dict[str, Any]) -> pa.Table:
@@ -98,7 +136,7 @@ def _apply(table: pa.Table, id_name: str, model: dict[str, Any]) -> pa.Table:
     for name, fitted in model["features"].items():
         values, outliers = _filled(*_read(table, name, model), fitted["fill"], model)
         values = _replaced(values, outliers, fitted["replacement"])
-        result[name] = pa.array((values - fitted["mean"]) / fitted["scale"], mask=np.isnan(values))
+        result[name] = pa.array(tables.scaled(values, fitted["mean"], fitted["scale"]), mask=np.isnan(values))
     return tables.with_marks(pa.table(result), {tables.ID: id_name, tables.LABEL: model["label"]})
 
 
@@ -124,7 +162,7 @@ def _read(table: pa.Table, name: str, model: dict[str, Any]) -> tuple[NDArray[np
             for listed in (missing_values, outlier_values)
         )
         column = pc.if_else(missing | outliers, None, column)
-    values = tables.numbers(pa.table({name: column}), name)
+    values = tables.numbers(pa.table({name: column}, metadata=table.schema.metadata), name)
     if missing_values:
         values = np.where(np.isin(values, _figures(missing_values)), np.nan, values)
     return values, outliers | np.isin(values, _figures(outlier_values))
@@ -169,7 +207,7 @@ def _scaling(values: NDArray[np.float64], standardize: bool) -> dict[str, float]
     if not standardize or not len(known := values[~np.isnan(values)]):
         return {"mean": 0.0, "scale": 1.0}
     # A constant column's deviation can come out as rounding noise instead of zero.
-    return {"mean": float(known.mean()), "scale": float(known.std()) if np.ptp(known) else 1.0}
+    return {"mean": float(known.mean()), "scale": (float(known.std()) or 1.0) if np.ptp(known) else 1.0}
 
 
 def _labels(table: pa.Table, name: str, label_type: str) -> pa.Array:
@@ -178,11 +216,14 @@ def _labels(table: pa.Table, name: str, label_type: str) -> pa.Array:
     try:
         values = tables.numbers(table, name)
         labels = pa.array(values, mask=np.isnan(values))
-        return labels.cast(pa.int64()) if label_type == "int" else labels
+        if label_type == "float":
+            return labels
+        if not tables.noted(table, name, "fraction"):
+            return labels.cast(pa.int64())
     except (StepError, pa.ArrowInvalid) as error:
         print(error)  # It may hold the value, so it stays in this log.
-        kind = "a whole number" if label_type == "int" else "a number"
-        raise StepError(
-            f"The label column {name!r} holds a value that is not {kind}; this party's log shows it. "
-            "Correct the value, or change `label_type`."
-        ) from None
+    kind = "a whole number" if label_type == "int" else "a number"
+    raise StepError(
+        f"The label column {name!r} holds a value that is not {kind}; this party's log says more. "
+        "Correct the value, or change `label_type`."
+    )

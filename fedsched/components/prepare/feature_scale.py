@@ -29,6 +29,9 @@ def _check(given: dict[str, Any]) -> None:
     roles=["guest", "host", "local"],
     required_inputs=["data"],
     talks=(),
+    reveals={},
+    owner_sets=["lower", "upper"],  # Limits can turn a column into the answer to a question about one cell.
+    shows=["method", "scaled_features"],
     check=_check,
 )
 def feature_scale(
@@ -64,12 +67,17 @@ def feature_scale(
                 low, high = float(known.min()), float(known.max())
             fitted[name] = {"lower": low, "upper": high, **_fit(known, method, with_mean, with_std)}
         model = {"version": 1, "method": method, "scales": fitted}
+        model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
     elif not isinstance(model, dict) or "scales" not in model:
         raise StepError("The input 'model' is not a feature_scale step's. Wire it to such a step's model.")
 
     tables.require_columns(table, list(model["scales"]), "The model was fitted on a table that had it.")
+    if model.get("fitted_on_selection"):
+        table = tables.before_selection(ctx, table)
     scaled = {
-        name: (_clipped(tables.numbers(table, name), by["lower"], by["upper"]) - by["offset"]) / by["scale"]
+        name: tables.scaled(
+            _clipped(tables.numbers(table, name), by["lower"], by["upper"]), by["offset"], by["scale"]
+        )
         for name, by in model["scales"].items()
     }
     ctx.output("data", tables.with_numbers(table, scaled))
@@ -108,5 +116,5 @@ def _fit(known: NDArray[np.float64], method: str, with_mean: bool, with_std: boo
         return {"offset": float(known.min()), "scale": spread or 1.0}
     return {
         "offset": float(known.mean()) if with_mean else 0.0,
-        "scale": float(known.std()) if with_std and spread else 1.0,
+        "scale": (float(known.std()) or 1.0) if with_std and spread else 1.0,
     }

@@ -1,9 +1,13 @@
 """Brings a stored table into a job."""
 
 from fedsched import Context, TableName, component
+from fedsched.components import tables
 
 
-@component("reader", outputs=["data"], roles=["guest", "host", "local"], talks=())
+@component("reader", outputs=["data"], roles=["guest", "host", "local"], talks=(), reveals={}, shows=())
 def reader(ctx: Context, table: TableName) -> None:
     """Outputs this party's stored table NAMESPACE/NAME, or an earlier job's output @JOB/STEP[.OUTPUT]."""
-    ctx.output("data", ctx.table(table))
+    data = ctx.table(table)
+    if ctx.terms.rows and tables.is_selection(data):  # An earlier job's output, under stricter terms.
+        data = tables.with_marks(data, {tables.FLAWS: None})
+    ctx.output("data", data)

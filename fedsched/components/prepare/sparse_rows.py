@@ -17,9 +17,16 @@ CELLS_MAX = 500_000_000
 
 
 def expand(
-    table: pa.Table, layout: Mapping[str, Any], label: str | None, fitted: Sequence[str] | None
+    table: pa.Table,
+    layout: Mapping[str, Any],
+    label: str | None,
+    fitted: Sequence[str] | None,
+    min_cell: int = 0,
 ) -> pa.Table:
-    """A table with the id, the label and a column for each feature: those `fitted`, or else all it has."""
+    """A table with the id, the label and a column for each feature.
+
+    The features are those `fitted`, or else all that at least `min_cell` rows have.
+    """
     id_name, numbered = tables.id_name(table), layout["format"] == "sparse"
     with_values, mark = layout["format"] != "tag", layout["value_separator"]
     rows, entries = _entries(table.drop_columns(id_name), layout["separator"])
@@ -35,14 +42,11 @@ def expand(
             rows, entries = rows[~first], entries.filter(~first)
     tags, values = _pairs(entries, mark) if with_values else (entries, np.ones(len(entries)))
     if numbered:
-        indexes = _indexes(tags)
-        tags = pc.binary_join_element_wise("x", pa.array(indexes).cast(pa.string()), "")
-    if fitted is not None:
-        names = list(fitted)
-    elif numbered:
-        names = [f"x{index}" for index in range(min(int(indexes.max(initial=-1)), FEATURES_MAX) + 1)]
-    else:
-        names = sorted(pc.unique(tags).to_pylist())
+        tags = pc.binary_join_element_wise("x", pa.array(_indexes(tags)).cast(pa.string()), "")
+    names = _common(tags, rows, min_cell) if fitted is None else list(fitted)
+    if numbered and fitted is None:
+        highest = max((int(name[1:]) for name in names), default=-1)
+        names = [f"x{index}" for index in range(min(highest, FEATURES_MAX) + 1)]
     _require_room(table.num_rows, len(names))
     places = pc.index_in(tags, value_set=pa.array(names, pa.string())).fill_null(-1).to_numpy()
     if clash := {id_name, label} & set(names):
@@ -53,6 +57,17 @@ def expand(
     known = places >= 0
     dense[places[known], rows[known]] = values[known]
     return pa.table(columns | dict(zip(names, dense, strict=True)))
+
+
+def _common(tags: pa.Array, rows: NDArray[np.int64], min_cell: int) -> list[str]:
+    """The tags that at least `min_cell` rows have, sorted. A rarer one may be a person's name."""
+    counts = pa.table({"tag": tags, "row": rows}).group_by("tag").aggregate([("row", "count_distinct")])
+    common = counts.filter(pc.greater_equal(counts["row_count_distinct"], min_cell))
+    if rare := len(counts) - len(common):
+        print(
+            f"{rare} features are in fewer than {min_cell} rows, a tenth of `min_rows`, and count as unseen."
+        )
+    return sorted(common["tag"].to_pylist())
 
 
 def _entries(cells: pa.Table, separator: str) -> tuple[NDArray[np.int64], pa.Array]:

@@ -16,6 +16,10 @@ from fedsched.components import tables
     required_inputs=["data"],
     talks=(),
     in_prediction=False,
+    reveals={},
+    # A hundred copies of one row would pass every floor, and a column could be left with one row's cell.
+    owner_sets=["keep_duplicate", "allow_missing"],
+    shows=(),
 )
 def union(ctx: Context, keep_duplicate: bool = False, allow_missing: bool = False) -> None:
     """Outputs the rows of all the tables wired to `data`. Of rows with one id, the first is kept."""
@@ -38,11 +42,24 @@ def union(ctx: Context, keep_duplicate: bool = False, allow_missing: bool = Fals
     ids = stacked[id_name]
     _, firsts = np.unique(pc.index_in(ids, value_set=pc.unique(ids)).to_numpy(), return_index=True)
     result = stacked.take(firsts) if len(firsts) < len(ids) else stacked
+    result = _with_marks_of(list(given.values()), result)
     ctx.metric("rows", result.num_rows)
     ctx.summary(
         {"input_rows": {source: table.num_rows for source, table in given.items()}, "rows": len(result)}
     )
     ctx.output("data", result)
+
+
+def _with_marks_of(sources: list[pa.Table], result: pa.Table) -> pa.Table:
+    """What is noted of any source holds for their union."""
+    if any(tables.NAMED_BY_CELLS in (table.schema.metadata or {}) for table in sources):
+        result = tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"})
+    if not any(map(tables.is_selection, sources)):
+        return result
+    each = [tables.flaws(table) for table in sources]
+    absent: set[tables.Flaw] = {"missing"}
+    found = {name: {flaw for own in each for flaw in own.get(name, absent)} for name in result.column_names}
+    return tables.with_flaws(result, found)
 
 
 def _require_alike(first: str, model: pa.Table, source: str, table: pa.Table, allow_missing: bool) -> None:
@@ -77,7 +94,9 @@ def _stacked(parts: list[pa.Table]) -> pa.Table:
             kind = pa.string()
         try:
             chunks = [
-                part[name].cast(kind).chunks if name in part.column_names else [pa.nulls(len(part), kind)]
+                part[name].cast(kind, safe=not tables.is_selection(part)).chunks
+                if name in part.column_names
+                else [pa.nulls(len(part), kind)]
                 for part in parts
             ]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

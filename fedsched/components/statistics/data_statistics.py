@@ -40,6 +40,9 @@ Statistics = Annotated[list[Annotated[str, AfterValidator(_known_name)]], Field(
     required_inputs=["data"],
     talks=(),
     in_prediction=False,
+    reveals={},
+    owner_sets=["missing_values"],
+    shows=(),  # A minimum is one row's value, and two exact sums can differ by one row.
 )
 def data_statistics(
     ctx: Context,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fedsched import Context, StepError, component
+from fedsched import Context, Reveal, StepError, component
 from fedsched.components.communicator import Communicator
 
 
@@ -17,6 +17,8 @@ from fedsched.components.communicator import Communicator
     required_roles=["guest"],
     agree=["count"],
     talks=[("guest", "host")],
+    reveals={"guest": Reveal("aggregates", "a sum of ones that comes from no table", of=("host",))},
+    shows=["secure_sum"],
 )
 def secure_add(ctx: Context, count: Annotated[int, Field(ge=1, le=10_000_000)] = 1000) -> None:
     """Adds up `count` ones from each party by secret sharing, and checks the sum at the guest."""

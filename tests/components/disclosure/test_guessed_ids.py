@@ -1,0 +1,64 @@
+"""An intersection's floors, and its record of the ids that a partner tested."""
+
+import pyarrow as pa
+import pytest
+
+from fedsched import StepError, Terms
+from fedsched.components.align.intersection import intersection
+from fedsched.core.terms import UNRESTRICTED
+from fedsched.testing import run
+from fedsched.worker.task.terms import TaskTerms
+
+GUESSES = range(199, 350)  # The owner has only the first.
+
+
+@pytest.fixture
+def records(monkeypatch):
+    made = []
+    monkeypatch.setattr(TaskTerms, "record_match", lambda _, *record: made.append(record))
+    return made
+
+
+def match(guesses, terms, sent, owner="host", **parameters):
+    partner = "guest" if owner == "host" else "host"
+    inputs = {"owner": {"data": pa.table({"id": range(200)})}, "partner": {"data": pa.table({"id": guesses})}}
+    return run(
+        intersection,
+        {owner: ["owner"], partner: ["partner"]},
+        inputs=inputs,
+        parameters=parameters,
+        terms={"owner": terms},
+        on_message=lambda sender, _, name, __: sender.party_id == "owner" and sent.add(name),
+    )[partner, "partner"].summary["intersection_rows"]
+
+
+@pytest.mark.parametrize("owner", ["guest", "host"])
+@pytest.mark.parametrize("count_only", [False, True])
+@pytest.mark.parametrize(
+    ("guesses", "refused", "matched"),
+    [([199], "list of ids of party partner", None), (GUESSES, "intersection", 1)],
+)
+def test_few_ids_or_matches_are_recorded_and_get_no_answer(
+    records, owner, count_only, guesses, refused, matched
+):
+    sent = set()
+    with pytest.raises(StepError, match=f"The {refused} has fewer than 100 rows.*party owner.*--min-rows"):
+        match(guesses, Terms(), sent, owner, count_only=count_only)
+    assert not sent & {"tags", "tags_to_count", "common_places", "count"}
+    assert records == [("partner", len(guesses), matched)]
+    assert match(guesses, UNRESTRICTED, sent, owner, count_only=count_only) == 1
+
+
+def test_hiding_matches_from_the_owner_needs_rows(records):
+    sent = set()
+    with pytest.raises(StepError, match=r"tell_hosts: false.*--allow rows"):
+        match(range(1000), Terms(), sent, tell_hosts=False)
+    assert not sent
+    assert match(range(1000), Terms(rows=True), sent, tell_hosts=False) == 200
+    assert ("partner", 1000, None) in records
+
+
+@pytest.mark.parametrize("terms", [Terms(), UNRESTRICTED])
+def test_each_party_records_a_match_once(records, terms):
+    assert match(range(100, 400), terms, set()) == 100
+    assert sorted(records) == [("owner", 200, 100), ("partner", 300, 100)]
