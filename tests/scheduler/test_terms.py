@@ -327,3 +327,38 @@ def test_a_column_named_after_a_cell_is_not_shown(net):
     job_id = succeeds(net, host.submit(job))
     [shown] = guest.get(f"/jobs/{job_id}/summaries", step="use", party="10000")
     assert [column["name"] for column in shown["outputs"]["data"]["columns"]] == ["id"]
+
+
+@pytest.mark.parametrize("initiator", [10000, 9999])
+def test_asking_for_a_rerun_is_no_consent_to_a_partners_spec_that_was_rejected(net, initiator):
+    partner, owner = net[9999], net[10000]
+    grant(partner, "10000")
+    if initiator == 10000:
+        job_id = succeeds(net, owner.submit(using("terms")))
+        partner.post(f"/jobs/{job_id}/rerun", assignments=["read.table=demo/b"])
+    else:
+        job_id = partner.submit(using("terms", "demo/b"))
+    run = owner.until(job_id, lambda job: job["approval"])["run"]
+    owner.post(f"/jobs/{job_id}/reject")
+    assert net.agreed(job_id)["status"] == "failed"
+
+    owner.post(f"/jobs/{job_id}/rerun")
+
+    job = owner.until(
+        job_id, lambda job: job["run"] > run and (job["approval"] or job["status"] != "waiting")
+    )
+    assert (job["status"], job["approval"]["tables"]) == ("waiting", ["demo/b"])
+    owner.post(f"/jobs/{job_id}/approve")
+    succeeds(net, job_id)
+
+
+def test_a_grant_for_some_columns_shows_nothing_of_a_job_that_saw_others(net):
+    guest, host = net[9999], net[10000]
+    host.upload("demo/wide", "id,age,hiv\na,1,0\n")
+    grant(guest, "10000"), grant(host, tables=["demo/wide"], columns=["age"], show=["summary"])
+    limited = succeeds(net, guest.submit(using("terms", "demo/wide")))
+    whole = succeeds(net, host.submit(using("terms", "demo/wide")))
+
+    assert summary(guest, limited, party="10000") == {"columns": ["id", "age"]}
+    refused = guest.request("GET", f"/jobs/{whole}/summaries", params={"party": "10000"})
+    assert refused.status_code == 403

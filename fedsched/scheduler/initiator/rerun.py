@@ -86,11 +86,12 @@ class Reruns:
         plan = self._next_plan(job, command)
         with self.store.db.write():
             present = self.jobs.find(job.job_id)
-            basis = self._own_basis(present, plan, options)._replace(author=job.initiator)
-            if faults := self.agreements.faults(plan, basis):
-                raise refusal(located(Draft(plan.spec), faults))
-            if basis.earlier is None:  # If a retry turns out to be more than that, it is held.
-                self.agreements.approve(present, plan, job.run + 1, options)
+            if self._was_agreed(present):
+                basis = self._own_basis(present, plan, options)._replace(author=job.initiator)
+                if faults := self.agreements.faults(plan, basis):
+                    raise refusal(located(Draft(plan.spec), faults))
+                if basis.earlier is None:  # If a retry turns out to be more than that, it is held.
+                    self.agreements.approve(present, plan, job.run + 1, options)
         try:
             # The initiator asks the others in turn.
             answers = self.federated.ask([(job.initiator, command)], 2 * self.store.settings.request_timeout)
@@ -115,6 +116,10 @@ class Reruns:
         """For a run that a user here asks for. Only a retry keeps the options that the last run was given."""
         earlier = self.agreements.next_basis(job, plan, retry=not options.given and self._may_retry(job))
         return Basis(self.store.party_id, (earlier.earlier and earlier.approval) or options, earlier.earlier)
+
+    def _was_agreed(self, job: Job) -> bool:
+        """Whether this party wrote or accepted the job's present spec. If not, asking for a rerun is no consent."""
+        return job.agreement is not None or self.agreements.basis(job).author == self.store.party_id
 
     def _may_retry(self, job: Job) -> bool:
         return job.status in (Status.FAILED, Status.TIMEOUT) and not self.reuse.tables_changed(job)
@@ -176,7 +181,8 @@ class Reruns:
             redo = plan.with_downstream(step for step in plan.order if step in chosen or step not in finished)
             retry = retry and redo.isdisjoint(finished) and not any(each.tables_changed for each in theirs)
             basis = self._basis(job, plan, sender, options, retry)
-        own = self.preflight.examine(plan, sender, basis, asked_here=options is not None)
+            asked_here = options is not None and self._was_agreed(job)
+        own = self.preflight.examine(plan, sender, basis, asked_here)
         if faults := [fault for each in (own, *theirs) for fault in each.faults]:
             raise refusal(located(Draft(plan.spec), faults))
         if not redo and job.status == Status.SUCCESS:
@@ -201,6 +207,8 @@ class Reruns:
         return done()
 
     def _basis(self, job: Job, plan: Plan, sender: str, options: Options | None, retry: bool) -> Basis:
+        if options is not None and not self._was_agreed(job):
+            return Basis(self.agreements.basis(job).author)
         if options is not None:
             return self._own_basis(job, plan, options) if retry else Basis(sender, options)
         author = self.agreements.basis(job).author if plan.digest == job.digest else sender

@@ -1,5 +1,6 @@
 """Shows other members a job's metrics and summaries, as far as grants say, and asks for theirs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -20,7 +21,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.trust.policy import Footprint, Grant, Shown, covers
+from fedsched.trust.policy import Agreement, Footprint, Grant, Shown, covers
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,11 @@ class Tracker:
 
     def check_shown(self, sender: str, job: Job, what: Shown) -> None:
         me = self.store.party_id
-        grants = [grant for grant in self.grants.in_force([sender]) if what in grant.show]
+        grants = [
+            grant
+            for grant in self.grants.in_force([sender])
+            if what in grant.show and _saw_only(job, grant.columns)
+        ]
         # A grant that names no table and no component has no other use than to show every job.
         if all(grant.tables or grant.components or grant.pipeline for grant in grants) and not covers(
             grants, self._footprint(job, grants), sender
@@ -160,6 +165,14 @@ class Tracker:
         answers.require(Forbidden)
         data = iter(reply.data for reply in answers.replies.get(party, []))
         return [(place, [next(data) for _ in kinds]) for place in places]
+
+
+def _saw_only(job: Job, columns: Sequence[str]) -> bool:
+    """Whether the job was kept to these columns in every table. Its results may speak of any that it saw."""
+    limits = (agreement_of(job) or Agreement()).columns
+    return not columns or all(
+        any(set(globs) <= set(columns) for globs in limits.get(table, ())) for table in job.origins or ()
+    )
 
 
 def _matches(name: str, globs: tuple[str, ...] | None) -> bool:
