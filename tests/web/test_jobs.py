@@ -246,3 +246,26 @@ def test_more_tabs_than_a_browser_has_connections_all_stay_live(net, visit, cont
     pages[0].close()
     job_id = guest.run(job("handed over", ALONE, work={}))["job_id"]
     expect(pages[-1].get_by_role("row").filter(has_text=job_id)).to_contain_text("success")
+
+
+def test_an_admin_reads_what_a_job_reveals_and_agrees_to_rows_apart(net, visit, no_grants):
+    guest, host = net
+    net.install(
+        "telling",
+        """
+        from fedsched import Reveal, component
+
+        @component("telling", reveals={"guest": Reveal("rows", "each <b>score</b>")})
+        def telling(ctx):
+            ctx.terms.require("rows", "each score")
+        """,
+    )
+    job_id = guest.submit(job("telling", tell={"uses": "telling"}))
+    inbox = visit(host, "approvals")
+    expect(inbox.get_by_label("What it reveals")).to_contain_text("Party 9999 would learn each <b>score</b>")
+    click(inbox, "Approve")
+    click(inbox, "Approve job")
+    expect(inbox.locator("input[name=rows]:invalid")).to_be_visible()
+    inbox.get_by_label("values about single rows").check()
+    click(inbox, "Approve job")
+    assert net.agreed(job_id)["status"] == "success"

@@ -21,7 +21,9 @@ function Footprint({ job, approval }) {
       ["Reads", approval.tables.length ? html`<${Tags} items=${approval.tables} />` : "No table"],
       ["Runs", approval.components.length ? html`<${Tags} items=${approval.components} />` : "Nothing here"],
       ["Parties", html`<${Tags} items=${seats} />`],
-    ]} />`;
+    ]} />
+    ${approval.reveals.length > 0 && html`
+      <ul aria-label="What it reveals">${approval.reveals.map(({ text }) => html`<li>${text}</li>`)}</ul>`}`;
 }
 
 export function Approval({ job, title }) {
@@ -41,9 +43,11 @@ export function Approval({ job, title }) {
     <//>
     ${approving && html`
       <${Dialog} title="Approve this job?" verb="Approve job" onClose=${() => setApproving(null)}
-        act=${() => post(v1("jobs", job.job_id, "approve"), { digest: approving.digest })}>
-        <p class="soft">It may then run here, just as it is now. Other jobs still have to ask.</p>
+        act=${({ rows }) => post(v1("jobs", job.job_id, "approve"), { digest: approving.digest, allow: rows ? ["rows"] : [] })}>
+        <p class="soft">It may then run here once, just as it is now. Other jobs still have to ask.</p>
         <${Footprint} job=${job} approval=${approving} />
+        ${approving.needs.includes("rows") && html`
+          <label class="row"><input type="checkbox" name="rows" required />Allow partners to learn values about single rows</label>`}
       <//>`}
     ${rejecting && html`
       <${Dialog} title="Reject this job?" verb="Reject job" kind="danger" onClose=${() => setRejecting(false)}
