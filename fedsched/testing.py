@@ -44,6 +44,7 @@ class Result:
     model: Any = None
     metrics: list[Metric] = field(default_factory=list)
     summary: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def run(
@@ -184,7 +185,7 @@ class _Servers:
         made = Results(task)
         try:
             execute(task, lambda: component, _ThreadLink(self, seat), made)
-            result.summary = made.summary
+            result.summary, result.warnings = made.summary, made.warnings
             for name, output in made.outputs.items():
                 if name == MODEL_OUTPUT:
                     result.model = codec.load(task.folder / output.file)

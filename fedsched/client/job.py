@@ -81,6 +81,13 @@ class Job:
         return list(self._record.get("notes") or ())
 
     @property
+    def warnings(self) -> list[str]:
+        """What this party's tasks doubt about their results, such as a model that did not converge."""
+        tasks = self._record.get("tasks", ())
+        said = (f"Step {task['step']}: {text}" for task in tasks for text in task.get("warnings", ()))
+        return list(dict.fromkeys(said))
+
+    @property
     def ended(self) -> bool:
         return self.status in ENDINGS
 
@@ -102,6 +109,8 @@ class Job:
         for _ in self.watch(timeout) if progress else self._poll(timeout, None, every_change=False):
             if progress and (line := as_line(self._record)) != said:
                 print(said := line, file=sys.stderr, flush=True)
+        for warning in self.warnings if progress else ():
+            print(f"Warning: {warning}", file=sys.stderr, flush=True)
         return self
 
     def raise_for_status(self) -> Self:

@@ -257,6 +257,7 @@ class Task(Row):
     reused_from = BigIntegerField(null=True)  # The id of the earlier task.
     outputs = JsonField(null=True)
     summary = JsonField(null=True)
+    warnings = JsonField(null=True)
     spans = TextField(null=True)  # JSON, parsed only for a trace: rows of `core.tracing.timings.Timed`.
 
     class Meta:

@@ -87,6 +87,7 @@ class Outcome:
     lost: bool = False
     outputs: dict[str, Output] = field(default_factory=dict)  # The saved model is the output `model`.
     summary: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
     metrics: list[Metric] = field(default_factory=list)  # Those not yet passed to `on_progress`.
     spans: list[Span] = field(default_factory=list)
 

@@ -44,6 +44,8 @@ def conclude(
         output.result(record, *_described(record))
     elif job.ended and failure:
         output.say(f"Job {job.job_id} ended as {job.status}: {job.reason}")
+    for warning in job.warnings:
+        output.say(f"Warning: {warning}")
     if failure:
         raise SystemExit(failure)
 

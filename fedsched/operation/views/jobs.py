@@ -40,6 +40,7 @@ class TaskView(BaseModel):
     started_at: str | None = None
     ended_at: str | None = None
     progress: float | None = Field(default=None, description="From 0 to 1, for this party's running tasks.")
+    warnings: list[str] = Field(default=[], description="Doubts about its result; for this party's tasks.")
 
 
 class AttemptView(TaskView):
@@ -285,4 +286,6 @@ class JobViews:
             reason = f"Told to stop; party {task.party_id} has not reported on it since."
         progress = task.progress if status is Status.RUNNING else None
         shown = Status.WAITING if status is Status.READY else status
-        return from_row(TaskView, task, status=shown, reason=reason, progress=progress)
+        return from_row(
+            TaskView, task, status=shown, reason=reason, progress=progress, warnings=task.warnings or []
+        )

@@ -71,7 +71,8 @@ class TaskController:
                 self.launcher.audit(
                     job, task, "task.reuse", {**(earlier.used or {}), "from_job": earlier.job_id}
                 )
-                taken = {"summary": earlier.summary, "used": earlier.used, "reused_from": earlier.id}
+                taken = {name: getattr(earlier, name) for name in ("summary", "warnings", "used")}
+                taken["reused_from"] = earlier.id
                 reason = f"Reused from job {earlier.job_id}."
                 self.launcher.end(job, task, Status.PASS, reason=reason, outputs=outputs, **taken)
         return _answer(task, waiting)
@@ -140,9 +141,8 @@ class TaskController:
                 for name, output in outcome.outputs.items()
             }
             self.quotas.charge(job, own_bytes(folder / output.file for output in outcome.outputs.values()))
-            self.launcher.end(
-                job, task, Status.SUCCESS, reason=None, outputs=outputs, summary=outcome.summary
-            )
+            made = {"outputs": outputs, "summary": outcome.summary, "warnings": outcome.warnings or None}
+            self.launcher.end(job, task, Status.SUCCESS, reason=None, **made)
         if job.hold != Reservation.HELD:
             self.cores.admit_later()
         self.launcher.launch_ready(job)

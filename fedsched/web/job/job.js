@@ -83,6 +83,8 @@ export function Job({ id, tab = "overview", options }) {
     <${Loaded} state=${useData(`${v1("jobs", id)}?detail=true`)}>${(job) => html`
       <${Head} job=${job} />
       <${Why} job=${job} />
+      ${job.tasks.flatMap((task) => task.warnings.map((text) => html`
+        <${Notice} kind="waiting" text=${`Warning from step ${task.step} (${task.role}): ${text}`} />`))}
       <nav class="tabs" aria-label="Parts of the job">
         ${TABS.map(([title]) => html`
           <a href=${href(`jobs/${id}/${title.toLowerCase()}`)} aria-current=${title === current ? "page" : null}>${title}</a>`)}

@@ -125,6 +125,7 @@ class Child:
             "error": reason,
             "outputs": {} if reason else {name: vars(output) for name, output in results.outputs.items()},
             "summary": results.summary,
+            "warnings": results.warnings,
             "spans": [vars(span) for span in results.spans.ended],
         }
 

@@ -152,6 +152,7 @@ class _Task:
             error=self._answer["error"],
             outputs={name: Output(**output) for name, output in self._answer["outputs"].items()},
             summary=self._answer["summary"],
+            warnings=self._answer["warnings"],
             metrics=self._metrics,
             spans=[Span(**span) for span in self._answer["spans"]],
         )

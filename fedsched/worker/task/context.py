@@ -33,6 +33,8 @@ from fedsched.worker.task.spans import Spans
 from fedsched.worker.task.terms import TaskTerms
 
 SUMMARY_BYTES_MAX = 4 << 20
+WARNINGS_MAX = 20
+WARNING_LENGTH_MAX = 1000
 
 Address = str | tuple[str, str]
 
@@ -43,6 +45,7 @@ class Results:
     def __init__(self, inputs: TaskInputs) -> None:
         self.outputs: dict[str, Output] = {}
         self.summary: dict[str, Any] | None = None
+        self.warnings: list[str] = []
         self.spans = Spans(inputs.mailbox / "spans")
         self._folder = inputs.folder
 
@@ -148,6 +151,13 @@ class Context:
         if len(json.dumps(merged)) > SUMMARY_BYTES_MAX:
             raise StepError(f"The summary is over {SUMMARY_BYTES_MAX >> 20} MB. Make it an output instead.")
         self._results.summary = merged
+
+    def warn(self, text: str) -> None:
+        """Tells this party's users of a doubt about the result, wherever the job is shown. Partners never see it."""
+        text = str(text).encode(errors="replace").decode()[:WARNING_LENGTH_MAX]
+        print(f"Warning: {text}")
+        if text not in self._results.warnings and len(self._results.warnings) < WARNINGS_MAX:
+            self._results.warnings.append(text)
 
     def metric(self, name: str, value: float, iteration: int | None = None) -> None:
         iteration = None if iteration is None else operator.index(iteration)
