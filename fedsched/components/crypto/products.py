@@ -37,9 +37,15 @@ class Matrix:
     exponents: NDArray[np.int32]
 
     @classmethod
-    def encode(cls, values: NDArray[np.float64]) -> "Matrix":
-        exponents = np.frexp(np.abs(values).max(axis=0, initial=0))[1] - MATRIX_BITS
+    def encode(cls, values: NDArray[np.float64], bound: float = 0) -> "Matrix":
+        """Values that are all within ±`bound` get the same exponent at every party."""
+        exponents = np.frexp(np.abs(values).max(axis=0, initial=bound))[1] - MATRIX_BITS
         return cls(np.rint(np.ldexp(values, -exponents)).astype(np.int64), exponents)
+
+    def as_share(self, sums: NDArray[np.float64]) -> Share:
+        """Sums in the units of a share of this matrix's product with one that has the same `bound`."""
+        scaled = np.rint(np.ldexp(sums, -2 * self.exponents[:, None]))
+        return np.array([int(value) for value in scaled.flat], object).reshape(sums.shape)
 
     def scale(self, vector: NDArray[np.float64]) -> list[int]:
         """The vector that does to `integers` what this one does to X."""

@@ -25,6 +25,8 @@ ROC_SCHEMA = pa.schema({"type": pa.string(), "fpr": pa.float64(), "tpr": pa.floa
     required_inputs=["data"],
     talks=(),
     in_prediction=False,
+    reveals={},
+    shows=(),  # Exact figures of the labels, over rows that a partner may have chosen.
 )
 def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label = 1) -> None:
     """Measures a binary or multi-class classifier or a regression, wherever there are scores."""
@@ -42,6 +44,11 @@ def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label
         return
     if not groups:
         raise StepError("No scored row has a label, so there is nothing to evaluate. Score labelled rows.")
+
+    if any(map(scores.is_simulated, groups.values())):
+        print("A host does not allow `rows`, so these metrics are estimates from noisy sums.")
+        if eval_type == "regression":
+            print("The mean and median absolute errors need each row's score, and are left out.")
 
     measures: dict[ProblemType, Callable[[pa.Table], dict[str, float]]] = {
         "binary": partial(_binary, pos_label=pos_label),

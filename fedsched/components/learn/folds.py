@@ -46,9 +46,12 @@ def cross_validate(
     fit_and_score: FitAndScore,
 ) -> None:
     """Makes the step's output `data`, metrics and summary. With `comm`, all seats use the guest's folds."""
+    if comm and settings.seed is None:  # New folds in each job would be new sums, and spend the budget.
+        settings = settings.model_copy(update={"seed": 0})
     fold_of = settings.assign(table.num_rows)
     if comm:
         fold_of = comm.broadcast("folds", fold_of)
+        comm.terms.require_rows(int(np.bincount(fold_of).min()), "A fold")
     output: list[pa.Table] = []
     results: dict[str, dict[str, list[float]]] = {}
     for fold in range(settings.folds):

@@ -5,7 +5,7 @@ from functools import partial
 from fedsched import Context, KeyLength, component
 from fedsched.components.learn.folds import CrossValidation
 from fedsched.components.learn.inputs import INPUTS
-from fedsched.components.learn.linear import step
+from fedsched.components.learn.linear import disclosure, step
 from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
 from fedsched.components.learn.linear.settings import AGREED, Settings, check
 from fedsched.components.learn.linear.stopping import EarlyStop
@@ -23,6 +23,8 @@ from fedsched.components.parameters import BatchSize, Count, NotNegative, Positi
     agree=[*AGREED, "batch_size", "continue_count"],
     talks=[("guest", "host"), ("guest", "arbiter")],
     check=check,
+    reveals=disclosure.REVEALS,
+    shows=disclosure.SHOWS,
 )
 def hetero_linr(
     ctx: Context,

@@ -60,6 +60,8 @@ def regression(rows: pa.Table) -> dict[str, float]:
         "mean_squared_error": squared,
         "root_mean_squared_error": math.sqrt(squared),
     }
+    if scores.is_simulated(rows):  # Sums of products say nothing of absolute errors.
+        del metrics["mean_absolute_error"], metrics["median_absolute_error"]
     if np.ptp(actual) == 0:
         return metrics
     variance = float(np.var(actual))

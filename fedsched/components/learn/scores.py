@@ -12,6 +12,10 @@ from fedsched.components.learn.labels import Label
 
 # On a table of scores: all the label values, as a JSON list. A regression has none.
 CLASSES = b"fedsched.classes"
+# On a table whose rows are simulated from noisy sums, because a host does not allow `rows`.
+SIMULATED = b"fedsched.simulated"
+# On validation rows: the loss from noisy sums, if a partner may not learn of the exact metrics.
+NOISY_LOSS = b"fedsched.noisy_loss"
 
 
 def sigmoid(margins: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -59,6 +63,10 @@ def scored_rows(
 def classes_in(scored: pa.Table) -> list[Label] | None:
     classes: list[Label] | None = json.loads((scored.schema.metadata or {}).get(CLASSES, b"null"))
     return classes
+
+
+def is_simulated(scored: pa.Table) -> bool:
+    return SIMULATED in (scored.schema.metadata or {})
 
 
 def joined(scored: Iterable[pa.Table]) -> pa.Table:

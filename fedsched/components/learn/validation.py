@@ -64,10 +64,16 @@ class Validator:
         for row_type, rows in scored.items():
             problem, values = labels.problem_type(scores.classes_in(rows)), measure(rows)
             names = list(self._settings.metrics or dict(_WATCHED)[problem])
+            if scores.is_simulated(rows) and not self._settings.metrics:
+                names = [name for name in names if name in values]
             for name in filter(values.__contains__, names):
                 self._ctx.metric(f"{self._prefix}{row_type}_{name}", values[name], iteration=iteration)
             if row_type == "validate" and self._settings.patience:
                 watched = names[:1] if self._settings.first_metric_only else names
+                if loss := (rows.schema.metadata or {}).get(scores.NOISY_LOSS):
+                    # Partners see when training stops, so that must not depend on exact labels.
+                    self._ctx.metric(f"{self._prefix}validate_loss", float(loss), iteration=iteration)
+                    watched, values = ["squared_error"], {"squared_error": float(loss)}
                 stop = self._stalest(iteration, watched, values) >= self._settings.patience
         return stop
 

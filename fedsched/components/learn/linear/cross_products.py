@@ -33,12 +33,26 @@ class Keys:
 class Batch:
     """This party's columns of some rows, and its share of their product with each partner's columns."""
 
-    def __init__(self, comm: Communicator, keys: Keys, columns: Vector, spread: spreading.Spread) -> None:
+    def __init__(
+        self,
+        comm: Communicator,
+        keys: Keys,
+        columns: Vector,
+        spread: spreading.Spread,
+        matrix: products.Matrix | None = None,
+    ) -> None:
         self.rows = len(columns)
         self._comm, self._keys, self._spread = comm, keys, spread
         self._own_product = columns.T @ columns
-        self._matrix = products.Matrix.encode(columns)
-        self._shares = self._share_products()
+        self._matrix = matrix or products.Matrix.encode(columns)
+        self._shares = self._plain_shares = self._share_products()
+
+    def add_noise(self, to_own: Vector, by_partner: dict[int, Vector]) -> None:
+        """Adds to the product of this party's columns with themselves, and to its share with each partner."""
+        self._own_product = self._own_product + to_own
+        self._shares = {
+            rank: share + self._matrix.as_share(by_partner[rank]) for rank, share in self._shares.items()
+        }
 
     def _share_products(self) -> dict[int, products.Share]:
         """Of each two seats, the earlier encrypts the first part of the rows, and the later the rest."""
@@ -67,8 +81,12 @@ class Batch:
                 )
         return shares
 
-    def correlate(self, coefficients: Vector) -> Vector:
-        """For each row of this party's coefficients, its columns times the sum of all parties' parts."""
+    def correlate(self, coefficients: Vector, *, own_noise: bool = True) -> Vector:
+        """For each row of this party's coefficients, its columns times the sum of all parties' parts.
+
+        Without `own_noise`, this party's result has only its partners' noise, and must stay here.
+        """
+        asking = self._shares if own_noise else self._plain_shares
         comm, keys, shares = self._comm, self._keys, self._shares
         try:
             vectors = [self._matrix.scale(row) for row in coefficients]
@@ -83,7 +101,7 @@ class Batch:
             "encrypted_weights", [paillier.encrypt(keys.own, vector) for vector in vectors]
         )
         asked = {
-            rank: [products.ask(keys.moduli[rank], each, shares[rank], self._spread) for each in theirs]
+            rank: [products.ask(keys.moduli[rank], each, asking[rank], self._spread) for each in theirs]
             for rank, theirs in encrypted.items()
         }
         requests = {rank: [request for request, _ in pairs] for rank, pairs in asked.items()}

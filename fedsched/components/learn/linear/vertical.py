@@ -5,7 +5,7 @@ A row's residual is d = curvature·Σ Xw − target, summed over the parties. A 
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,10 +17,12 @@ from fedsched import Context, StepError
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.crypto import spreading
-from fedsched.components.learn import labels
+from fedsched.components.learn import labels, scores
+from fedsched.components.learn.linear import disclosure, estimates
 from fedsched.components.learn.linear.cross_products import Batch, Keys
 from fedsched.components.learn.linear.descent import Flags, Outcome, Round
 from fedsched.components.learn.linear.model import Model
+from fedsched.components.learn.linear.noisy_products import NoisyBatch
 from fedsched.components.learn.linear.optimizers import Optimizer, Vector, initial_weights
 from fedsched.components.learn.linear.settings import Settings
 
@@ -45,10 +47,19 @@ class Vertical:
     def __init__(self, ctx: Context, settings: Settings, objective: Objective, key_length: int) -> None:
         self.comm = Communicator(ctx)
         self._ctx, self._settings, self._objective, self._key_length = ctx, settings, objective, key_length
-        self._keys: Keys | None = None  # All folds use the same, and scoring needs none.
+        self._agreed = disclosure.agree(ctx, self.comm, objective.classifies)
+        self._exchanged: Keys | None = None
+        self._sets: dict[str, NoisyBatch] = {}  # By row type, for the training or fold that is under way.
+        if self.comm.is_guest and not self._agreed.scores_by_id:
+            print(
+                "A host does not allow `rows`, so the output has simulated rows, and metrics are estimates."
+            )
+        if settings.validation and settings.validation.patience and not self._agreed.guest_exact:
+            print("The guest does not allow `exact`, so `patience` watches the noisy `validate_loss`.")
 
     def start(self, table: pa.Table, given: Model | None) -> Model:
         comm, settings = self.comm, self._settings
+        self._sets.clear()
         has_intercept = comm.is_guest and settings.fit_intercept
         if given:
             done = given.iterations if settings.continue_count else 0
@@ -61,35 +72,101 @@ class Vertical:
     def prepare(self, table: pa.Table, model: Model) -> Round:
         # The guest's targets are added as more columns, of which one has the weight −1: its part of d is
         # then a plain product like a host's, and Σd² is the sum of each party's coefficients times its Xᵀd.
-        columns, fixed = model.features(table), np.zeros((len(model.weights), 0))
-        if self.comm.is_guest:
-            targets = labels.targets(table, model.classes) - (0.5 if self._objective.classifies else 0)
-            columns, fixed = np.column_stack([columns, targets]), -np.eye(len(model.weights))
+        columns = np.column_stack([model.features(table), self._targets(table, model)])
         batches = self._agree_batches(table.num_rows)
-        if self.comm.others and min(map(len, batches)) <= columns.shape[1]:
+        smallest = min(map(len, batches))
+        self.comm.terms.require_rows(smallest, "A batch")
+        if self.comm.others and smallest <= columns.shape[1]:
             raise StepError(
                 f"A batch has so few rows that the {self._ctx.role} could solve its gradient for its partners' "
                 "values in each row. Raise `batch_size` well above its number of columns, or train on more rows."
             )
-        self._keys = self._keys or Keys.exchange(self.comm, self._key_length)
+        prepared: Sequence[Batch | NoisyBatch]
         with self._ctx.span("encrypt rows"):
-            spread = spreading.over_cores(self._ctx)
-            prepared = [Batch(self.comm, self._keys, columns[rows], spread) for rows in batches]
-        return partial(self._round, prepared, fixed)
+            if self._agreed.exact:
+                spread = spreading.over_cores(self._ctx)
+                prepared = [Batch(self.comm, self._keys, columns[rows], spread) for rows in batches]
+            elif len(batches) == 1:
+                prepared = [self._whole("train", table, model)]
+            else:
+                prepared = [self._noisy(table.take(rows), model) for rows in batches]
+        return partial(self._round, prepared, self._fixed(model))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
-        scored = {}
-        for row_type, table in data.items():
-            if partials := self.comm.gather("partial_scores", model.margins(table)):
-                margins = np.sum(partials, axis=0)
-                scored[row_type] = model.scored(table, row_type, margins, self._settings.threshold)
+        score = self._by_id if self._agreed.scores_by_id else self._simulated
+        each = {row_type: score(model, row_type, table) for row_type, table in data.items()}
+        scored = {row_type: rows for row_type, rows in each.items() if rows is not None}
+        validation = self._settings.validation
+        if "validate" in data and validation and validation.patience and not self._agreed.guest_exact:
+            loss = self._noisy_loss(model, data["validate"])
+            if "validate" in scored:
+                scored["validate"] = tables.with_marks(scored["validate"], {scores.NOISY_LOSS: repr(loss)})
         return scored
+
+    def _by_id(self, model: Model, row_type: str, table: pa.Table) -> pa.Table | None:
+        if not (partials := self.comm.gather("partial_scores", model.margins(table))):
+            return None
+        return model.scored(table, row_type, np.sum(partials, axis=0), self._settings.threshold)
+
+    def _simulated(self, model: Model, row_type: str, table: pa.Table) -> pa.Table | None:
+        if not self.comm.broadcast("labelled", tables.marked(table, tables.LABEL) is not None):
+            print(
+                f"The {row_type} rows have no label to measure, and their scores need `rows` from each host."
+            )
+            return None
+        hosts = self._whole(row_type, table, model).hosts_part(model.weights)
+        return hosts and estimates.simulated_rows(model, table, row_type, hosts, self._settings.threshold)
+
+    def _noisy_loss(self, model: Model, table: pa.Table) -> float:
+        batch, curvature = self._whole("validate", table, model), self._objective.curvature
+        coefficients = np.column_stack([curvature * model.weights, self._fixed(model)])
+        share = (coefficients * batch.correlate(coefficients)).sum(axis=1).mean() / batch.rows
+        return self._objective.offset + float(sum(self.comm.gather("loss_share", share))) / (2 * curvature)
+
+    @property
+    def _keys(self) -> Keys:
+        """All folds use the same, and scoring by id needs none."""
+        self._exchanged = self._exchanged or Keys.exchange(self.comm, self._key_length)
+        return self._exchanged
+
+    def _targets(self, table: pa.Table, model: Model) -> Vector:
+        if not self.comm.is_guest:
+            return np.zeros((table.num_rows, 0))
+        return labels.targets(table, model.classes) - (0.5 if self._objective.classifies else 0)
+
+    def _fixed(self, model: Model) -> Vector:
+        """The targets' coefficients."""
+        count = len(model.weights)
+        return -np.eye(count) if self.comm.is_guest else np.zeros((count, 0))
+
+    def _whole(self, row_type: str, table: pa.Table, model: Model) -> NoisyBatch:
+        if row_type not in self._sets:
+            self._sets[row_type] = self._noisy(table, model)
+        return self._sets[row_type]
+
+    def _noisy(self, table: pa.Table, model: Model) -> NoisyBatch:
+        batch = NoisyBatch(
+            self.comm,
+            self._keys,
+            spreading.over_cores(self._ctx),
+            tables.ids(table),
+            model.features(table)[:, : len(model.names)],
+            self._targets(table, model),
+            classifies=self._objective.classifies,
+            min_cell=self._agreed.min_cell,
+            budget_rows=self._agreed.budget_rows,
+        )
+        if model.classes:  # Only now that the sums are paid for: a refusal is an answer too.
+            disclosure.require_classes(self.comm, table, len(model.classes))
+        return batch
 
     def _agree_batches(self, rows: int) -> list[NDArray[np.int64]]:
         """Batches of nearly equal size. Each new grouping would reveal more sums, so even a retry keeps them."""
         size, seed = self._settings.batch_size, self._settings.seed
         if size == -1 or size >= rows:
             return [np.arange(rows)]
+        if not self._agreed.exact:
+            seed = 0  # The same batches in every job cost the budget once.
         random = np.random.default_rng(zlib.crc32(self._ctx.job_id.encode()) if seed is None else seed)
         return np.array_split(
             self.comm.broadcast("row_order", random.permutation(rows)), math.ceil(rows / size)
@@ -97,7 +174,7 @@ class Vertical:
 
     def _round(
         self,
-        batches: list[Batch],
+        batches: Sequence[Batch | NoisyBatch],
         fixed: Vector,
         weights: Vector,
         active: Flags,

@@ -1,0 +1,57 @@
+"""Standardizes a party's columns and bounds each row's influence, so that noise of one size hides any row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsched.components.learn.linear.optimizers import Vector
+from fedsched.core.terms import CLIP, NOISE
+
+# The most of a row's variance, at a partner, that one set of noisy sums with these columns may explain.
+LEVERAGE_MAX = 0.25
+LEVERAGE_PASSES = 4
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Columns as `means + scales * values`, where the values have a mean of 0 and lie within ±CLIP."""
+
+    values: Vector
+    means: Vector
+    scales: Vector
+
+    @classmethod
+    def of(cls, columns: Vector, extremes: NDArray[np.int64]) -> "Bounded":
+        """A column's `extremes` highest and lowest cells do not count towards the range that it is clipped to.
+
+        So a column that is constant but for that many cells becomes constant.
+        """
+        ordered, each = np.sort(columns, axis=0), np.arange(columns.shape[1])
+        extremes = np.minimum(extremes, (len(columns) - 1) // 4)
+        low, high = ordered[extremes, each], ordered[-1 - extremes, each]
+        inner = np.clip(columns, low, high)
+        middle, reach = inner.mean(axis=0), CLIP * inner.std(axis=0)
+        kept = np.clip(columns, np.minimum(low, middle - reach), np.maximum(high, middle + reach))
+
+        means = np.where(low < high, kept.mean(axis=0), low)
+        centred = np.where(low < high, kept - means, 0.0)
+        values = _limit_leverage(np.clip(_ratio(centred, centred.std(axis=0)), -CLIP, CLIP))
+        values -= values.mean(axis=0)
+        values /= np.maximum(np.abs(values).max(axis=0) / CLIP, 1)
+        # By least squares, so that a clipped column of two values keeps its units.
+        return cls(values, means, _ratio((centred * values).sum(axis=0), (values**2).sum(axis=0)))
+
+
+def _ratio(above: Vector, below: Vector) -> Vector:
+    return above / np.where(below > 0, below, 1)
+
+
+def _limit_leverage(values: Vector) -> Vector:
+    """Shrinks each row that some combination of the columns singles out."""
+    for _ in range(LEVERAGE_PASSES):
+        inverse = np.linalg.inv(values.T @ values + NOISE**2 * np.eye(values.shape[1]))
+        leverage = ((values @ inverse) * values).sum(axis=1)
+        excess = leverage / (1 - leverage) * (1 - LEVERAGE_MAX) / LEVERAGE_MAX
+        values = values / np.sqrt(np.maximum(excess, 1))[:, None]
+    return values

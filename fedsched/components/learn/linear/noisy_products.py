@@ -1,0 +1,112 @@
+"""Cross-products with noise, for parties that do not allow `exact`.
+
+The noise is drawn once for the rows and columns, and never for the weights. All that a party sends afterwards is
+computed from the noisy figures, so no choice of weights and no number of jobs shows a partner more than those.
+"""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from fedsched.components.communicator import Communicator
+from fedsched.components.crypto import products, spreading
+from fedsched.components.learn.linear.bounding import Bounded
+from fedsched.components.learn.linear.cross_products import Batch, Keys
+from fedsched.components.learn.linear.estimates import HostsPart, simulated_columns
+from fedsched.components.learn.linear.optimizers import Vector
+from fedsched.core.terms import CLIP, NOISE
+
+
+class NoisyBatch:
+    """Stands in for a `Batch` of some rows, with noisy means, scales and products of bounded columns."""
+
+    def __init__(
+        self,
+        comm: Communicator,
+        keys: Keys,
+        spread: spreading.Spread,
+        ids: pa.ChunkedArray,
+        features: Vector,
+        targets: Vector,
+        *,
+        classifies: bool,
+        min_cell: int,
+        budget_rows: int,
+    ) -> None:
+        """`min_cell` is the highest of all parties' floors. A host's `targets` has no columns."""
+        terms, columns = comm.terms, np.column_stack([features, targets])
+        self._comm, (self.rows, self._features), width = comm, features.shape, columns.shape[1]
+        # With the ids in it, a fingerprint does not say whether two sets of rows have equal cells.
+        own = terms.fingerprint(ids, columns)
+        offer = {"fingerprint": own, "columns": width, "features": self._features, "noisy": not terms.exact}
+        partners = dict(sorted(comm.all_gather("columns", offer).items()))
+        widths = [each["columns"] for each in partners.values()]
+        theirs = [each["fingerprint"] for each in partners.values()]
+        noise = terms.noise((width, sum(widths)), own, theirs, sums=max(sum(widths), 1), rows=budget_rows)
+
+        # These do not depend on the partners' columns, so new ones bring no new draw to average with.
+        random = terms.random("own figures", own)
+        blur = np.abs(random.normal(0, NOISE, width)).astype(np.int64)
+        extremes = min_cell - 1 + blur if min_cell else np.zeros(width, np.int64)
+        if classifies:
+            extremes[self._features :] = 0  # Classes have a floor of their own.
+        bounded = Bounded.of(columns, extremes)
+        constant = (bounded.scales == 0) & (np.arange(width) < self._features)
+        if constant.any():
+            print(f"{constant.sum()} columns have one value in all or nearly all rows, and are not trained.")
+        deviation = 0 if terms.exact else NOISE
+        self._values, self._exact_scales = bounded.values, bounded.scales
+        self._means = bounded.means + bounded.scales * random.normal(0, deviation, width) / self.rows
+        self._means[constant] = 0  # Else it would be trained as an intercept, and misjudge its rare rows.
+        self._scales = bounded.scales * np.exp(random.normal(0, deviation, width) / self.rows)
+        upper = np.triu(random.normal(0, deviation, (width, width)))
+        to_own = upper + np.triu(upper, 1).T
+        product = bounded.values.T @ bounded.values + to_own
+        self._simulated = simulated_columns(bounded.values, product, random, deviation)
+
+        self._batch = Batch(comm, keys, bounded.values, spread, products.Matrix.encode(bounded.values, CLIP))
+        by_partner = dict(zip(partners, np.split(noise, np.cumsum(widths)[:-1], axis=1), strict=True))
+        self._batch.add_noise(to_own, by_partner)
+
+        # Noise can leave the loss without a minimum. This outweighs the noise's most negative eigenvalue.
+        everyone = [offer, *partners.values()]
+        draws = min(sum(each["noisy"] for each in everyone), 2)
+        ridge = 2 * NOISE * math.sqrt(draws * sum(each["features"] for each in everyone))
+        self._ridge = ridge * (np.arange(width) < self._features)
+
+    def correlate(self, coefficients: Vector) -> Vector:
+        """As `Batch.correlate`. An intercept's coefficient, if there is one, follows those of the features."""
+        intercept = list(range(self._features, self._features + coefficients.shape[1] - len(self._means)))
+        varying = np.delete(coefficients, intercept, axis=1)
+        mean = varying @ self._means + coefficients[:, intercept].sum(axis=1)
+        total = self.rows * (mean + sum(self._comm.all_gather("mean_part", mean).values()))
+        scaled = varying * self._scales
+        sums = (self._batch.correlate(scaled) + self._ridge * scaled) * self._scales
+        sums += np.outer(total, self._means)
+        return np.asarray(np.insert(sums, self._features, total, axis=1) if intercept else sums)
+
+    def hosts_part(self, weights: Vector) -> HostsPart | None:
+        """What the sums say of the hosts' part of the scores. Only the guest gets it, and must not send it on."""
+        comm, count = self._comm, len(weights)
+        own = np.zeros((count, len(self._means)))
+        own[:, : self._features] = weights[:, : self._features]
+        if not comm.is_guest:
+            scaled = own * self._scales
+            covariance = scaled @ self._batch.correlate(scaled).T / self.rows
+            comm.gather(
+                "part_moments",
+                (own @ self._means, covariance, np.roll(self._simulated @ scaled[0], comm.rank)),
+            )
+            return None
+        sums = self._batch.correlate(np.zeros_like(own), own_noise=False)
+        means, covariances, shapes = zip(*comm.gather("part_moments", None)[1:], strict=True)
+        covariance = np.sum(covariances, axis=0)
+
+        # A regression on the guest's part and the targets. One on all its columns would magnify the noise.
+        directions = np.vstack([own * self._exact_scales, np.eye(own.shape[1])[self._features :]])
+        directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        known = self._values @ directions.T
+        fitted = known @ np.linalg.lstsq(known.T @ known, directions @ sums.T, rcond=1e-3)[0]
+        rest = (covariance + covariance.T) / 2 - fitted.T @ fitted / self.rows
+        return HostsPart(np.sum(means, axis=0) + fitted, rest, np.sum(shapes, axis=0))
