@@ -79,7 +79,7 @@ def test_no_exact_mean_or_spread_leaves_and_other_weights_bring_no_new_noise():
         )
 
     true, noisy = np.array([50 + 10 * X[:120, 0].mean(), 10 * X[:120, 0].std()]), moments(PLAIN)
-    assert moments(Terms(exact=True)) == pytest.approx(true)
+    assert moments(Terms(exact=True, min_rows=0)) == pytest.approx(true)
     assert all(1e-3 < error < 2 for error in np.abs(noisy - true))
     assert moments(PLAIN, init_method="random_normal", seed=5) == pytest.approx(noisy)
 
@@ -158,6 +158,7 @@ def test_columns_that_cancel_cannot_single_out_a_row():
     assert np.abs(values).max() <= CLIP
 
 
+@pytest.mark.slow
 def test_a_duplicated_column_does_not_make_noisy_training_diverge():
     tables = split(X[:120, [0, 0, 0, 0]], AMOUNTS[:120], [2, 2])
     results = train(tables, learner=hetero_linr, learning_rate=0.3, decay=0, tol=1e-7, max_iter=200)

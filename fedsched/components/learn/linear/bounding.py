@@ -10,7 +10,7 @@ from fedsched.core.terms import CLIP, NOISE
 
 # The most of a row's variance, at a partner, that one set of noisy sums with these columns may explain.
 LEVERAGE_MAX = 0.25
-LEVERAGE_PASSES = 4
+LEVERAGE_PASSES = 12
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,11 @@ def _ratio(above: Vector, below: Vector) -> Vector:
 def _limit_leverage(values: Vector) -> Vector:
     """Shrinks each row that some combination of the columns singles out."""
     for _ in range(LEVERAGE_PASSES):
+        values = values - values.mean(axis=0)
         inverse = np.linalg.inv(values.T @ values + NOISE**2 * np.eye(values.shape[1]))
         leverage = ((values @ inverse) * values).sum(axis=1)
         excess = leverage / (1 - leverage) * (1 - LEVERAGE_MAX) / LEVERAGE_MAX
+        if excess.max() < 1.01:
+            break
         values = values / np.sqrt(np.maximum(excess, 1))[:, None]
     return values
