@@ -16,7 +16,9 @@ TRIALS = 2000
 def guessed(random, jobs):
     """For each row, the share of trials in which the sums of these jobs' columns give its label."""
     extremes = Terms().min_cell - 1
-    values = np.column_stack([Bounded.of(job, np.full(job.shape[1], extremes)).values for job in jobs])
+    values = np.column_stack(
+        [Bounded.of(job, np.full(job.shape[1], extremes), CLIP, NOISE).values for job in jobs]
+    )
     rows, count = values.shape
     signs = random.choice([-1.0, 1.0], (rows, TRIALS))
     sums = values.T @ signs + random.normal(0, NOISE, (count, TRIALS))

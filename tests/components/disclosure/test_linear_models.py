@@ -148,7 +148,7 @@ def test_columns_that_cancel_cannot_single_out_a_row():
     cover = RANDOM.normal(size=(200, 10))
     columns = np.column_stack([cover, -cover])
     columns[0] = CLIP
-    values = Bounded.of(columns, np.full(20, 10)).values
+    values = Bounded.of(columns, np.full(20, 10), CLIP, NOISE).values
 
     def leverage(z):
         return z[0] @ np.linalg.solve(z.T @ z + NOISE**2 * np.eye(20), z[0])

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsched.components.learn.linear.optimizers import Vector
-from fedsched.core.terms import CLIP, NOISE
 
 # The most of a row's variance, at a partner, that one set of noisy sums with these columns may explain.
 LEVERAGE_MAX = 0.25
@@ -15,14 +14,14 @@ LEVERAGE_PASSES = 12
 
 @dataclass(frozen=True)
 class Bounded:
-    """Columns as `means + scales * values`, where the values have a mean of 0 and lie within ±CLIP."""
+    """Columns as `means + scales * values`, where the values have a mean of 0 and lie within a bound."""
 
     values: Vector
     means: Vector
     scales: Vector
 
     @classmethod
-    def of(cls, columns: Vector, extremes: NDArray[np.int64]) -> "Bounded":
+    def of(cls, columns: Vector, extremes: NDArray[np.int64], clip: float, deviation: float) -> "Bounded":
         """A column's `extremes` highest and lowest cells do not count towards the range that it is clipped to.
 
         So a column that is constant but for that many cells becomes constant.
@@ -31,14 +30,14 @@ class Bounded:
         extremes = np.minimum(extremes, (len(columns) - 1) // 4)
         low, high = ordered[extremes, each], ordered[-1 - extremes, each]
         inner = np.clip(columns, low, high)
-        middle, reach = inner.mean(axis=0), CLIP * inner.std(axis=0)
+        middle, reach = inner.mean(axis=0), clip * inner.std(axis=0)
         kept = np.clip(columns, np.minimum(low, middle - reach), np.maximum(high, middle + reach))
 
         means = np.where(low < high, kept.mean(axis=0), low)
         centred = np.where(low < high, kept - means, 0.0)
-        values = _limit_leverage(np.clip(_ratio(centred, centred.std(axis=0)), -CLIP, CLIP))
+        values = _limit_leverage(np.clip(_ratio(centred, centred.std(axis=0)), -clip, clip), deviation)
         values -= values.mean(axis=0)
-        values /= np.maximum(np.abs(values).max(axis=0) / CLIP, 1)
+        values /= np.maximum(np.abs(values).max(axis=0) / clip, 1)
         # By least squares, so that a clipped column of two values keeps its units.
         return cls(values, means, _ratio((centred * values).sum(axis=0), (values**2).sum(axis=0)))
 
@@ -47,11 +46,11 @@ def _ratio(above: Vector, below: Vector) -> Vector:
     return above / np.where(below > 0, below, 1)
 
 
-def _limit_leverage(values: Vector) -> Vector:
-    """Shrinks each row that some combination of the columns singles out."""
+def _limit_leverage(values: Vector, deviation: float) -> Vector:
+    """Shrinks each row that some combination of the columns singles out, despite noise of this deviation."""
     for _ in range(LEVERAGE_PASSES):
         values = values - values.mean(axis=0)
-        inverse = np.linalg.inv(values.T @ values + NOISE**2 * np.eye(values.shape[1]))
+        inverse = np.linalg.inv(values.T @ values + deviation**2 * np.eye(values.shape[1]))
         leverage = ((values @ inverse) * values).sum(axis=1)
         excess = leverage / (1 - leverage) * (1 - LEVERAGE_MAX) / LEVERAGE_MAX
         if excess.max() < 1.01:

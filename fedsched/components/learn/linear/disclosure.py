@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fedsched import Context
+from fedsched import Context, Reveal
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.learn import inputs
-from fedsched.core.terms import ROWS_PER_SUM, Reveal
 
 _SUMS = Reveal(
     "aggregates",
@@ -63,7 +62,7 @@ def agree(ctx: Context, comm: Communicator, classifies: bool) -> Agreement:
         guest_exact=bool(seats[0]["exact"]),
         scores_by_id=all(each["rows"] for each in seats[1:]),
         min_cell=max(each["min_cell"] for each in seats),
-        budget_rows=max([ROWS_PER_SUM, *(table.num_rows for table in data.values())]),
+        budget_rows=max([1, terms.min_rows, *(table.num_rows for table in data.values())]),
     )
     if data:
         _admit(comm, data, agreement, classifies)
@@ -75,7 +74,7 @@ def _admit(comm: Communicator, data: Mapping[str, pa.Table], agreement: Agreemen
     for row_type, table in data.items():
         if row_type != "test" or not agreement.scores_by_id:
             terms.require_rows(table.num_rows, f"The input '{row_type}_data'")
-    if not terms.exact:
+    if not (terms.exact or terms.rows):
         # Whether the step fails on these rows, as on an empty cell, is an answer about them. So it is paid for.
         terms.random("inputs", [tables.ids(t) for t in data.values()], sums=1, rows=agreement.budget_rows)
     if comm.is_guest and classifies and "train" in data:

@@ -10,7 +10,6 @@ from fedsched.components import tables
 from fedsched.components.learn import labels, scores
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Vector
-from fedsched.core.terms import CLIP
 
 # Enough that chance moves an AUC by about 0.001.
 DRAWS = 50_000
@@ -28,10 +27,12 @@ class HostsPart:
     shape: Vector  # A sample of the first score's part, which has its form but not its mean or spread.
 
 
-def simulated_columns(values: Vector, product: Vector, random: np.random.Generator, noise: float) -> Vector:
+def simulated_columns(
+    values: Vector, product: Vector, random: np.random.Generator, noise: float, clip: float
+) -> Vector:
     """Made-up rows with the noisy histograms of these bounded columns, and about the noisy `product`'s correlations."""
     latent = np.random.default_rng(0).normal(size=(SHAPE_ROWS, len(product))) @ _root(product)
-    shares, edge = (np.arange(SHAPE_ROWS) + 0.5) / SHAPE_ROWS, int(CLIP / BIN_WIDTH) + 1
+    shares, edge = (np.arange(SHAPE_ROWS) + 0.5) / SHAPE_ROWS, int(clip / BIN_WIDTH) + 1
     for column, made in zip(values.T, latent.T, strict=True):
         # A secret offset, so that the bin of a common value does not give away the exact mean.
         bins = np.floor(column / BIN_WIDTH + random.random()).astype(np.int64) + edge

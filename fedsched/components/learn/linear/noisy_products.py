@@ -15,7 +15,6 @@ from fedsched.components.learn.linear.bounding import Bounded
 from fedsched.components.learn.linear.cross_products import Batch, Keys
 from fedsched.components.learn.linear.estimates import HostsPart, simulated_columns
 from fedsched.components.learn.linear.optimizers import Vector
-from fedsched.core.terms import CLIP, NOISE
 
 
 class NoisyBatch:
@@ -47,15 +46,15 @@ class NoisyBatch:
 
         # These do not depend on the partners' columns, so new ones bring no new draw to average with.
         random = terms.random("own figures", own)
-        blur = np.abs(random.normal(0, NOISE, width)).astype(np.int64)
+        blur = np.abs(random.normal(0, terms.deviation, width)).astype(np.int64)
         extremes = min_cell - 1 + blur if min_cell else np.zeros(width, np.int64)
         if classifies:
             extremes[self._features :] = 0  # Classes have a floor of their own.
-        bounded = Bounded.of(columns, extremes)
+        bounded = Bounded.of(columns, extremes, terms.clip, terms.deviation)
         constant = (bounded.scales == 0) & (np.arange(width) < self._features)
         if constant.any():
             print(f"{constant.sum()} columns have one value in all or nearly all rows, and are not trained.")
-        deviation = 0 if terms.exact else NOISE
+        deviation = 0 if terms.exact else terms.deviation
         self._values, self._exact_scales = bounded.values, bounded.scales
         self._means = bounded.means + bounded.scales * random.normal(0, deviation, width) / self.rows
         self._means[constant] = 0  # Else it would be trained as an intercept, and misjudge its rare rows.
@@ -63,16 +62,18 @@ class NoisyBatch:
         upper = np.triu(random.normal(0, deviation, (width, width)))
         to_own = upper + np.triu(upper, 1).T
         product = bounded.values.T @ bounded.values + to_own
-        self._simulated = simulated_columns(bounded.values, product, random, deviation)
+        self._simulated = simulated_columns(bounded.values, product, random, deviation, terms.clip)
 
-        self._batch = Batch(comm, keys, bounded.values, spread, products.Matrix.encode(bounded.values, CLIP))
+        self._batch = Batch(
+            comm, keys, bounded.values, spread, products.Matrix.encode(bounded.values, terms.clip)
+        )
         by_partner = dict(zip(partners, np.split(noise, np.cumsum(widths)[:-1], axis=1), strict=True))
         self._batch.add_noise(to_own, by_partner)
 
         # Noise can leave the loss without a minimum. This outweighs the noise's most negative eigenvalue.
         everyone = [offer, *partners.values()]
         draws = min(sum(each["noisy"] for each in everyone), 2)
-        ridge = 2 * NOISE * math.sqrt(draws * sum(each["features"] for each in everyone))
+        ridge = 2 * terms.deviation * math.sqrt(draws * sum(each["features"] for each in everyone))
         self._ridge = ridge * (np.arange(width) < self._features)
 
     def correlate(self, coefficients: Vector) -> Vector:
