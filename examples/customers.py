@@ -12,16 +12,16 @@ from fedsched import Client
 
 def tables() -> dict[tuple[str, str], pa.Table]:
     chance = np.random.default_rng(7)
-    income, spent, late = chance.normal(size=(3, 340))
-    defaulted = (late + spent - income + chance.normal(size=340) > 0).astype(int)
-    ids = [f"c{number:04}" for number in range(340)]
+    income, spent, late = chance.normal(size=(3, 740))
+    defaulted = (late + spent - income + chance.normal(size=740) > 0).astype(int)
+    ids = [f"c{number:04}" for number in range(740)]
     at_bank = pa.table({"id": ids, "defaulted": defaulted, "income": income})
     at_shop = pa.table({"id": ids, "spent": spent, "paid_late": late})
     return {
-        ("bank", "customers"): at_bank[:250],
-        ("shop", "customers"): at_shop[50:300],
-        ("bank", "applicants"): at_bank[300:].drop_columns("defaulted"),
-        ("shop", "applicants"): at_shop[305:],
+        ("bank", "customers"): at_bank[:650],
+        ("shop", "customers"): at_shop[50:700],
+        ("bank", "applicants"): at_bank[700:].drop_columns("defaulted"),
+        ("shop", "applicants"): at_shop[705:],
     }
 
 

@@ -1,12 +1,12 @@
 """A researcher's own model, a small neural network, trained by federated averaging.
 
-Each hospital's admin reviews this file and puts it in the party's components/ folder. No row leaves a
-hospital, but the coordinator sees each one's weights and row count in every round.
+Each hospital's admin reviews this file and puts it in the party's components/ folder. No table leaves a
+hospital, but the coordinator sees each one's exact weights and row count in every round, so it needs `rows`.
 """
 
 import numpy as np
 
-from fedsched import Context, TableName, component
+from fedsched import Context, Reveal, TableName, component
 
 HIDDEN = 8
 
@@ -29,7 +29,11 @@ def train_locally(weights, x, y, steps=10, rate=0.3):
 
 
 @component(
-    "federated_averaging", roles=["hospital", "arbiter"], agree=["rounds"], talks=[("hospital", "arbiter")]
+    "federated_averaging",
+    roles=["hospital", "arbiter"],
+    agree=["rounds"],
+    talks=[("hospital", "arbiter")],
+    reveals={"*": Reveal("rows", "exact updates, from which rows can be worked out", of=("hospital",))},
 )
 def federated_averaging(
     ctx: Context, table: TableName | None = None, label: str = "y", rounds: int = 20

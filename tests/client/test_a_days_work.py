@@ -219,7 +219,7 @@ def test_a_shell_completes_commands_and_job_ids(net):
 @pytest.mark.parametrize(
     ("example", "expected"),
     [
-        ("common_customers", r"The shop has 200 rows in common, with its own columns: id, spent, paid_late"),
+        ("common_customers", r"The shop has 600 rows in common, with its own columns: id, spent, paid_late"),
         ("train_and_predict", r"(?s)AUC on the training rows: 0\.[89].*Scored 35 of 40 applicants"),
         ("sweep", r"(?s)(reused: read, prepare, align\n.*){2}rate 0.01.*rate 0.3.*rate 3.0"),
         ("hospitals", r"(Hospital \d+: the shared model is right for (9[5-9]|100)%.*\n){3}"),

@@ -87,7 +87,7 @@ def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests, reques
     printed = reader.follow(first_job)
     url = Home(reader.folder / "net/9999").server_url()
     assert f"{url}/" in printed.partition("+ fedsched ui")[2]
-    assert (reader.folder / "scores.csv").read_text().count(",true") == 35
+    assert (reader.folder / "scores.csv").read_text().count("c07") == 35
     with reader.client("net/9999") as bank:
         (trained,) = [job for job in bank.jobs(experiment="credit") if job.to_dict()["name"] == "first"]
         assert {each["name"]: each["value"] for each in trained.metrics("score")}["auc"] > 0.85
@@ -114,7 +114,8 @@ def test_the_readme(reader):
 def test_two_organisations(reader):
     """Each organisation's machine is a folder, which is its $HOME."""
     authority = Authority(reader.folder, "authority")
-    (reader.folder / "customers.csv").write_text("id,age\nann,52\nbo,31\n")
+    rows = ["id,defaulted,claims", *(f"c{number:03},{number % 2},{number % 7}" for number in range(150))]
+    (reader.folder / "customers.csv").write_text("\n".join(rows))
     instead = {
         "fedsched serve": "fedsched serve & until fedsched status; do kill -0 $!; sleep 0.5; done",
         "fedsched peer add": f"fedsched peer add --ca {shlex.quote(str(authority.file))}",
@@ -125,7 +126,9 @@ def test_two_organisations(reader):
         instead[f"# At the {party}"] = f"export HOME={shlex.quote(str(reader.folder / party))}"
         instead[f"fed.{party}.example:9380"] = f"127.0.0.1:{free_port()}"
     printed = reader.follow(PAGES["docs/two-organisations.md"].examples, instead)
-    assert (reader.folder / "common.csv").read_text().split() == ["id,age", "ann,52", "bo,31"]
+    assert (reader.folder / "common.csv").read_text().split() == rows
+    assert len((reader.folder / "scores.csv").read_text().split()) == len(rows)
+    assert "Party bank would learn" in printed
     assert "align at host insurer" in printed
     homes = [Home(reader.folder / party / ".fedsched") for party in ("bank", "insurer")]
     assert servers.stop(homes) == homes

@@ -72,6 +72,8 @@ class _Program(BaseModel, extra="forbid"):
     talks: list[tuple[str, str]] | None = None
     in_prediction: bool = True
     reveals: dict[str, Kind | list[Kind]] | None = None
+    owner_sets: list[str] = []
+    shows: list[str] | None = None
 
 
 class _WrittenMetric(BaseModel, extra="forbid"):
