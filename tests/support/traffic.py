@@ -11,7 +11,7 @@ import random
 import re
 import struct
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from http.client import parse_headers
@@ -143,19 +143,27 @@ def audit(net, job, by_rows=False):
     return Audit(large, _plain_leaks(large) | {("per-row ciphertext", party) for party in readable})
 
 
-def record(net, job, rows, by_rows=False):
-    tables = Tables(job["parties"]["guest"][0], job["parties"]["host"], rows, by_rows)
-    for party, content in tables.files.items():
-        net[party].upload(TABLE, content)
+@contextmanager
+def overheard(net):
+    """Yields a list that, after the block, holds all that the parties sent. Live jobs are then stopped."""
+    traffic = []
     with ExitStack() as stack:
         relays = {}
         for source, target in permutations(net, 2):
             relays[source.id, target.id] = relay = stack.enter_context(Relay(target.port))
             net.route(source.id, target.id, relay.url)
-        ended = net.agreed(net[job["parties"]["guest"][0]].submit(job))
+        yield traffic
         net.quiet()
-        traffic = eventually(lambda: _decode(relays))
+        traffic += eventually(lambda: _decode(relays))
         net.reset()
+
+
+def record(net, job, rows, by_rows=False):
+    tables = Tables(job["parties"]["guest"][0], job["parties"]["host"], rows, by_rows)
+    for party, content in tables.files.items():
+        net[party].upload(TABLE, content)
+    with overheard(net) as traffic:
+        ended = net.agreed(net[job["parties"]["guest"][0]].submit(job))
     keys = {}
     for party in {party for parties in job["parties"].values() for party in parties}:
         with net[party].client as client:

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from fedsched.worker.catalog import programs
 from tests.conftest import ROOT
 from tests.support.network import alive, chain, eventually
 
@@ -142,3 +143,12 @@ def test_a_long_log_is_read_to_its_end(net):
     register(net[9999], "wordy", python("print('x' * 9_000_000, 'the end')"))
     job_id = net[9999].run(chain(GUEST, "wordy", a={}))["job_id"]
     assert net[9999].client.job(job_id).logs()[0]["text"].endswith("the end\n")
+
+
+def test_a_program_declares_what_it_reveals_and_who_sets_its_parameters(tmp_path):
+    (file := tmp_path / "tell.toml").write_text(
+        "command = ['true']\nreveals = {guest = 'ids'}\nowner_sets = ['cut']\nshows = ['n']\n"
+        "parameters = {cut = {type = 'int', default = 0}}"
+    )
+    declared = programs.load(file)[0].declared
+    assert (list(declared.reveals), declared.owner_sets, declared.shows) == (["guest"], ("cut",), ("n",))
