@@ -81,10 +81,12 @@ def task_messages(traffic):
     return [sent for sent in traffic if b"/message?" in sent.raw.partition(b"\r\n")[0]]
 
 
-def longest_run_of_numbers(traffic, party):
-    """The most floats in one message to the party. A value for each row would be at least `ROWS`."""
-    values = [sent.value for sent in traffic if sent.receiver == party]
-    return max(sum(isinstance(leaf, float) for leaf in leaves(value)) for value in values)
+def carries_glucose(traffic, party):
+    """Whether any run of the numbers that the party got rises and falls with the column."""
+    values = leaves([sent.value for sent in traffic if sent.receiver == party])
+    numbers = np.array([leaf for leaf in values if isinstance(leaf, float)])
+    runs = (numbers[start : start + ROWS] for start in range(len(numbers) - ROWS + 1))
+    return any(run.std() and abs(np.corrcoef(run, GLUCOSE)[0, 1]) > 0.9 for run in runs)
 
 
 def reads_glucose(party, job_id):
@@ -131,7 +133,7 @@ def test_a_guest_that_reruns_after_one_approval_gets_no_scores(net, terms):
         succeeded(net, job_id)
 
     assert reads_glucose(bank, job_id) == bool(terms)
-    assert (longest_run_of_numbers(traffic, "9999") >= ROWS) == bool(terms)
+    assert carries_glucose(traffic, "9999") == bool(terms)
 
 
 @either
