@@ -136,5 +136,9 @@ class DataFolder:
     def mailbox(self, key: TaskKey) -> Path:
         return self.leftovers(key.job_id) / f"{key.step}.{key.role}.{key.version}.mail"
 
+    def all_checkpoints(self, job_id: str) -> Path:
+        """Kept until the job succeeds, so that a rerun can go on from them."""
+        return self.job(job_id) / "checkpoints"
+
     def checkpoints(self, key: TaskKey) -> Path:
-        return self.leftovers(key.job_id) / f"{key.step}.{key.role}.{key.version}.checkpoints"
+        return self.all_checkpoints(key.job_id) / f"{key.step}.{key.role}.{key.version}"

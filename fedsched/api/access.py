@@ -53,6 +53,7 @@ _NEEDED = MappingProxyType(
         "results.read_log": Role.SUBMITTER,
         "results.job_output": Role.SUBMITTER,
         "results.job_scores": Role.SUBMITTER,
+        "results.count_scores": Role.SUBMITTER,
         "models.import_model": Role.SUBMITTER,
         "models.export_model": Role.SUBMITTER,
         "models.delete_model": Role.SUBMITTER,

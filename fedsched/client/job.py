@@ -222,6 +222,10 @@ class Job:
         """A prediction's `id`, `score`, `prediction` and `matched` for every row put in, in memory."""
         return self._connection.table(self._route("scores"), {})
 
+    def count_scores(self) -> Record:
+        """How many `rows` this party put into a prediction, and how many of them were `scored`."""
+        return dict(self._get("scores", "count"))
+
     def download_output(
         self, step: str, target: File, *, name: str | None = None, role: str | None = None, raw: bool = False
     ) -> None:

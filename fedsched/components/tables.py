@@ -80,6 +80,15 @@ def require_columns(table: pa.Table, names: Sequence[str], remedy: str) -> None:
         raise StepError(f"The table has no column {', '.join(map(repr, missing))}. {remedy}")
 
 
+def fitted_columns(ctx: Context, table: pa.Table, names: Sequence[str], remedy: str) -> list[str]:
+    """The columns to apply a model to: all of them, but in a prediction those that selection dropped may be absent."""
+    if ctx.selected_later:
+        present = set(table.column_names)
+        return [name for name in names if name in present]
+    require_columns(table, names, remedy)
+    return list(names)
+
+
 def numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
     """A column as floats, with NaN where a value is missing."""
     try:

@@ -303,6 +303,7 @@ class SavedModel(Row):
     spec = TextField()
     fitted = JsonField()
     origins = JsonField()  # The tables here that it was trained on.
+    files = JsonField(null=True)  # Each one's size and digest, by name. The first release listed none.
     created_ms = BigIntegerField()
 
 

@@ -1,9 +1,32 @@
-"""Shares and measures the files that the database refers to."""
+"""Shares, measures and checks the files that the database refers to."""
 
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from fedsched.files import link_or_copy, sync
+
+
+class Checksum(BaseModel, frozen=True):
+    """A file's size in bytes, and the digest of its content."""
+
+    size: int
+    sha256: str
+
+    @classmethod
+    def of(cls, file: Path) -> "Checksum":
+        with file.open("rb") as stream:
+            return cls(sha256=hashlib.file_digest(stream, "sha256").hexdigest(), size=stream.tell())
+
+
+def damage(file: Path, expected: Checksum | None) -> str | None:
+    """`missing` or `damaged`, or None if the file is whole. With nothing expected, any content will do."""
+    try:
+        return None if expected in (None, Checksum.of(file)) else "damaged"
+    except FileNotFoundError:
+        return "missing"
 
 
 def share(source: Path, target: Path, durable: bool = True) -> None:

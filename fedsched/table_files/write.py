@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fedsched.core.errors import Invalid
-from fedsched.table_files.options import ID_KEY
 from fedsched.table_files.wording import shown
 
 Format = Literal["csv", "parquet"]
@@ -28,21 +27,8 @@ def export(path: Path, format: Format, raw: bool = False) -> Iterator[bytes]:
     return _encode(reader.schema, batches, format, raw)
 
 
-def export_scores(inputs: Path, scored: Path, format: Format, raw: bool = False) -> Iterator[bytes]:
-    """`id`, `score`, `prediction` and `matched` for each id of `inputs`, in its order."""
-    asked, known = (pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in (inputs, scored))
-    ids = _ids(asked)
-    rows = pc.index_in(ids, value_set=_ids(known))
-    columns = {"id": ids}
-    for name, kind in (("score", pa.float64()), ("prediction", pa.int64())):
-        columns[name] = known[name].take(rows) if name in known.column_names else pa.nulls(len(ids), kind)
-    table = pa.table({**columns, "matched": rows.is_valid()}, metadata={ID_KEY: b"id"})
+def export_table(table: pa.Table, format: Format, raw: bool = False) -> Iterator[bytes]:
     return _encode(table.schema, table.to_batches(), format, raw)
-
-
-def _ids(table: pa.Table) -> pa.ChunkedArray:
-    name = (table.schema.metadata or {}).get(ID_KEY, b"").decode()
-    return table.column(name if name in table.column_names else 0).cast(pa.string())
 
 
 def _encode(schema: pa.Schema, batches: Iterable[pa.RecordBatch], format: str, raw: bool) -> Iterator[bytes]:

@@ -82,7 +82,7 @@ def rerun() -> Response:
         raise Invalid("A forced rerun starts from one step.", "Name one, or none to run every step again.")
     from_step = steps[0] if wanted.force and steps else None
     try:
-        before = services().reruns.rerun(
+        before, _ = services().reruns.rerun(
             job.job_id, from_step, {}, [], afresh=wanted.force and not steps, user=user()
         )
     except FedschedError as error:

@@ -29,10 +29,11 @@ def table_file(file: Path, query: Download) -> Response:
     return _stream(export(file, query.format, query.raw), query)
 
 
-def scores_file(inputs: Path, scored: Path, query: Download) -> Response:
-    from fedsched.table_files.write import export_scores
+def scores_file(outputs: list[tuple[str, Path]], query: Download) -> Response:
+    from fedsched.operation.data.scores import by_input_id
+    from fedsched.table_files.write import export_table
 
-    return _stream(export_scores(inputs, scored, query.format, query.raw), query)
+    return _stream(export_table(by_input_id(outputs), query.format, query.raw), query)
 
 
 def _stream(chunks: Iterator[bytes], query: Download) -> Response:

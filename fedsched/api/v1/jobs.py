@@ -191,11 +191,11 @@ def stop_job(path: JobPath) -> Response:
 
 @blueprint.post("/jobs/<job>/rerun", responses={200: JobView})
 def rerun_job(path: JobPath, body: Rerun) -> Response:
-    """Run an ended job again, from the step that failed or from a chosen one."""
+    """Run an ended job again, from the first step that failed or changed, or from a chosen one."""
     wishes = body.from_step, body.params, body.assignments
-    before = services().reruns.rerun(path.job, *wishes, user=user(), options=options_of(body))
+    before, notes = services().reruns.rerun(path.job, *wishes, user=user(), options=options_of(body))
     services().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
-    return show(before.job_id)
+    return show(before.job_id, notes)
 
 
 @blueprint.post("/jobs/<job>/approve", responses={200: JobView})

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from fedsched.api.node import body_chunks, services
 from fedsched.api.user_auth import list_of, options_of, respond, routes
 from fedsched.api.v1.jobs import submit
-from fedsched.core.terms import Options
 from fedsched.operation.data.models import ModelView
 from fedsched.operation.views.jobs import JobView
+from fedsched.scheduler.initiator.drafts import Prediction
 
 blueprint = routes("models")
 
@@ -19,14 +19,6 @@ class ModelPath(BaseModel):
     """Names a model."""
 
     model: str = Field(description="A model's version, or a job for its newest model.")
-
-
-class Prediction(Options):
-    """The tables to score."""
-
-    tables: list[str] = Field(
-        default=[], description="[PARTY=]NAMESPACE/NAME. A party left out uses its training table."
-    )
 
 
 @blueprint.get("/models", responses={200: list_of(ModelView)})
@@ -69,4 +61,4 @@ def export_model(path: ModelPath) -> Response:
 @blueprint.post("/models/<model>/predict", responses={200: JobView})
 def predict(path: ModelPath, body: Prediction) -> Response:
     """Submit the job that replays a model's fitted steps on new tables."""
-    return submit(lambda: services().drafts.prediction(path.model, body.tables, options_of(body)))
+    return submit(lambda: services().drafts.prediction(path.model, body, options_of(body)))

@@ -1,7 +1,7 @@
 """Routes that read a job's metrics, summaries, logs and outputs."""
 
 from flask import Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import services
 from fedsched.api.user_auth import Query, list_of, respond, routes, user
@@ -120,6 +120,24 @@ def job_scores(path: JobPath, query: Download) -> Response:
     """A prediction's result for every id that this party put in."""
     with services().store.db.read():
         job = services().jobs.find(path.job)
-        inputs, scored = services().results.score_files(job)
+        outputs = services().results.score_files(job)
     audit.record(services().store, "scores.read", job.job_id)
-    return scores_file(inputs, scored, query)
+    return scores_file(outputs, query)
+
+
+class ScoreCount(BaseModel):
+    """How many rows went into a prediction at this party, and how many got a score."""
+
+    rows: int
+    scored: int
+
+
+@blueprint.get("/jobs/<job>/scores/count", responses={200: ScoreCount})
+def count_scores(path: JobPath) -> Response:
+    """How many of this party's rows a prediction scored."""
+    from fedsched.operation.data.scores import by_input_id, count_scored
+
+    with services().store.db.read():
+        outputs = services().results.score_files(services().jobs.find(path.job))
+    scores = by_input_id(outputs)
+    return respond(ScoreCount(rows=scores.num_rows, scored=count_scored(scores)))

@@ -26,7 +26,7 @@ def _assignments(
     return words
 
 
-_assignments_argument = click.argument(
+assignments_argument = click.argument(
     "assignments", metavar="[KEY=VALUE]...", nargs=-1, callback=_assignments
 )
 
@@ -43,7 +43,7 @@ _request_options = stacked(
     click.option("--priority", type=int, metavar="N", help="Higher goes first."),
     click.option("--reuse", metavar="JOB", help="Pass over the steps that are unchanged since that job."),
     terms_options,
-    _assignments_argument,
+    assignments_argument,
 )
 
 
@@ -81,8 +81,8 @@ def job() -> None:
 def submit(watch: bool, timeout: float | None, **options: Any) -> None:
     """Check a job at every party, and queue it.
 
-    KEY=VALUE sets one of the job's params, and STEP.KEY=VALUE a step's parameter. A party that cannot be
-    reached leaves the job waiting.
+    KEY=VALUE sets one of the job's params, STEP.KEY=VALUE a step's parameter or its timeout, and
+    STEP@PARTY.KEY=VALUE that of one party or role. A party that cannot be reached leaves the job waiting.
     """
     request = _request(options)
     try:
@@ -163,7 +163,7 @@ def stop(job_id: str) -> None:
 
 @job.command(epilog="fedsched job rerun last --watch\nfedsched job rerun last --from train train.max_iter=30")
 @job_argument
-@_assignments_argument
+@assignments_argument
 @click.option(
     "--from", "from_step", metavar="STEP", help="Start here.  [default: the first that failed or changed]"
 )
@@ -171,6 +171,9 @@ def stop(job_id: str) -> None:
 @watch_options
 def rerun(job_id: str, watch: bool, timeout: float | None, **changes: Any) -> None:
     """Run an ended job again, under the same id.
+
+    It says which steps are done again and why. One that was stopped goes on from its checkpoints. KEY=VALUE is
+    as in `job submit`: train.timeout=2h, or prepare@host.exclude='["name"]'.
 
     Every other party must agree again, by a grant or an approval, unless it only retries what a fault left
     undone, on the same tables. Earlier attempts stay readable.

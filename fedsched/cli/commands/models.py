@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from fedsched.cli.base import PATH, Group, connect, source, terms_options
+from fedsched.cli.commands.jobs import assignments_argument
 from fedsched.cli.display import output
 from fedsched.cli.display.job_result import conclude, watch_options
 
@@ -33,15 +34,23 @@ def list_() -> None:
 @model.command(epilog="fedsched model show last")
 @_model_argument
 def show(reference: str) -> None:
-    """Show a model's id, version, parties and fitted steps."""
+    """Show a model's id, version, parties, fitted steps and files."""
     found = connect().model(reference)
-    output.result(found, output.fields(found, _FIELDS))
+    files = [
+        {"file": name, "size": None, "sha256": None, **(known or {})}
+        for name, known in found["files"].items()
+    ]
+    output.result(
+        found, output.fields(found, _FIELDS), *([output.columns(files, "file size sha256")] if files else [])
+    )
 
 
 @model.command(
     epilog="fedsched model predict last --table demo/new --table 10000=demo/q3 --scores scores.csv"
 )
 @_model_argument
+@assignments_argument
+@click.option("--step", metavar="STEP", help="The fitted step that predicts.  [default: the last]")
 @click.option(
     "--table",
     "tables",
@@ -60,27 +69,28 @@ def predict(
     raw: bool,
     watch: bool,
     timeout: float | None,
-    **terms: Any,
+    **options: Any,
 ) -> None:
     """Score new rows, together with the model's other parties.
 
     The tables need no label. Every input id gets a row, with no score where a partner lacks the id. A partner
-    whose columns go into the scores must allow `rows`.
+    whose columns go into the scores must allow `rows`. KEY=VALUE sets a parameter, as in `job submit`.
     """
     from fedsched.client.files import table_format
 
     if scores is None:
-        conclude(connect().predict(reference, tables, **terms), watch, timeout)
+        conclude(connect().predict(reference, tables, **options), watch, timeout)
         return
     output.check_target(scores)
     table_format(scores)  # Refused now, and not after the wait.
-    job = connect().predict(reference, tables, **terms)
+    job = connect().predict(reference, tables, **options)
     conclude(job, True, timeout, quiet=scores == "-")
     if scores == "-":
         output.save(scores, lambda target: job.download_scores(target, raw=raw))
     else:
         job.download_scores(scores, raw=raw)
         output.say(f"Wrote {scores}.")
+    output.say("{scored} of {rows} scored.".format(**job.count_scores()))
 
 
 @model.command(epilog="fedsched model export last credit.zip")

@@ -1,6 +1,7 @@
 """The client's methods for trained models."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fedsched.client.areas.base import Area, listed
 from fedsched.client.connection import route
@@ -22,15 +23,19 @@ class Models(Area):
         model: Job | str,
         tables: Sequence[str] | Mapping[str, str] = (),
         *,
+        step: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        assignments: Sequence[str] = (),
         allow: Sequence[str] = (),
         min_rows: int | None = None,
     ) -> Job:
-        """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party."""
+        """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party, with the model of `step`."""
         if isinstance(tables, Mapping):
             tables = [f"{party_id}={table}" for party_id, table in tables.items()]
         path = route("models", id_of(model), "predict")
         body = {"tables": listed(tables), "allow": listed(allow), "min_rows": min_rows}
-        return Job(self._connection, self._post(path, body))
+        changes = {"step": step, "params": params, "assignments": list(assignments)}
+        return Job(self._connection, self._post(path, {**body, **changes}))
 
     def export_model(self, model: str, target: File) -> None:
         """Writes this party's share of the model as a zip archive."""

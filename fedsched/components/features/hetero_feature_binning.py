@@ -144,7 +144,10 @@ def hetero_feature_binning(
             model["aliases"] = {name: aliases[name] for name in edges}
         model["cuts"] = {name: points.tolist() for name, points in edges.items()}
         ctx.summary(_summary(model))
-    ctx.output("data", _transformed(table, model))
+    needed = tables.fitted_columns(
+        ctx, table, model["transformed"], "The bins were fitted on a table that had it."
+    )
+    ctx.output("data", _transformed(table, model | {"transformed": needed}))
     if not ctx.predicting:
         ctx.save_model(model)
 
@@ -198,7 +201,6 @@ def _summary(model: Model) -> dict[str, Any]:
 def _transformed(table: pa.Table, model: Model) -> pa.Table:
     if model["transform"] == "woe" and len(model["classes"]) > 2:
         raise StepError("The woe transform needs a label with two values. Use the transform bin_num.")
-    tables.require_columns(table, model["transformed"], "The bins were fitted on a table that had it.")
     columns = dict(zip(table.column_names, table.columns, strict=True))
     for name in model["transformed"]:
         columns[name] = bins = cuts.assign(tables.numbers(table, name), np.array(model["cuts"][name]))

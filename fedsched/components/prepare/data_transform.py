@@ -97,6 +97,10 @@ def data_transform(
         _require_whole(table, sparse or bool(model["missing_values"] or model["outlier_values"]))
         if sparse:
             table = sparse_rows.expand(table, model["layout"], model["label"], list(model["features"]))
+        needed = tables.fitted_columns(
+            ctx, table, list(model["features"]), "The model was fitted on a table that had it."
+        )
+        model = {**model, "features": {name: model["features"][name] for name in needed}}
         if model.get("fitted_on_selection"):
             table = tables.before_selection(ctx, table)
     if model["label"] not in table.column_names:
@@ -129,7 +133,6 @@ def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) ->
 
 
 def _apply(table: pa.Table, id_name: str, model: dict[str, Any]) -> pa.Table:
-    tables.require_columns(table, list(model["features"]), "The model was fitted on a table that had it.")
     result = {id_name: table[id_name]}
     if model["label"] is not None:
         result[model["label"]] = _labels(table, model["label"], model["label_type"])

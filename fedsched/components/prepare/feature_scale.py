@@ -71,7 +71,10 @@ def feature_scale(
     elif not isinstance(model, dict) or "scales" not in model:
         raise StepError("The input 'model' is not a feature_scale step's. Wire it to such a step's model.")
 
-    tables.require_columns(table, list(model["scales"]), "The model was fitted on a table that had it.")
+    needed = tables.fitted_columns(
+        ctx, table, list(model["scales"]), "The model was fitted on a table that had it."
+    )
+    model = {**model, "scales": {name: model["scales"][name] for name in needed}}
     if model.get("fitted_on_selection"):
         table = tables.before_selection(ctx, table)
     scaled = {

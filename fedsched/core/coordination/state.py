@@ -116,8 +116,12 @@ def begin(
     kept: Collection[str] = (),
     versions: Mapping[str, int] | None = None,
     fitted: Collection[str] = (),
+    resume: Mapping[str, int] | None = None,
 ) -> State:
-    """The state before a run's first event. `kept` are the steps that an earlier run has done."""
+    """The state before a run's first event. `kept` are the steps that an earlier run has done.
+
+    `resume` holds the checkpoints that the first steps go on from.
+    """
     state = State(
         initiator=initiator,
         run=run,
@@ -134,7 +138,8 @@ def begin(
             continue
         missing = sum(source not in kept for source in plan.upstream[step])
         if missing == 0:
-            state.ready.append(Attempt(step=step, version=state.versions.pop(step, 0)))
+            resume_at = (resume or {}).get(step)
+            state.ready.append(Attempt(step=step, version=state.versions.pop(step, 0), resume_at=resume_at))
         elif missing < len(plan.upstream[step]):
             state.blocked[step] = missing
     return state

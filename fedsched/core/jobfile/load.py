@@ -64,6 +64,7 @@ class _JobReading(Reading):
         super().__init__(document)
         self._params: dict[str, Any] = {}
         self._overridden: set[str] = set()
+        self._filled: set[str] = set()
         self._filled_characters = 0
 
     def job(self, overrides: list[Override]) -> JobSpec | None:
@@ -92,7 +93,7 @@ class _JobReading(Reading):
         spec: JobSpec | None = self._model(
             (), JobSpec, fields | self._fields((), root, {"steps": keys["steps"]})
         )
-        return spec
+        return spec and spec.model_copy(update={"fixed_params": sorted(self._filled)})
 
     def read(self, path: KeyPath, value: Any, shape: Shape) -> Any:
         if not shape.is_model:
@@ -140,6 +141,7 @@ class _JobReading(Reading):
                 self.fault(path, *unknown_placeholder(key, self._params))
                 continue
             params[key] = self._params[key]
+            self._filled.add(key)
             self._filled_characters += len(json.dumps(params[key]))
             if self._filled_characters > MAX_CHARACTERS:
                 self.fault(path, f"The placeholders stand for more than {MAX_CHARACTERS:,} characters.")

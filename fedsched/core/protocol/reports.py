@@ -4,7 +4,7 @@ Each is a snapshot that only moves forward, so it may arrive twice, late, or by 
 """
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -61,6 +61,10 @@ class Reservation(StrEnum):
         return list(Reservation).index(self)
 
 
+# Why a step's result is out of date at a party.
+Cause = Literal["table", "code", "terms", "output"]
+
+
 class Findings(BaseModel):
     """What a party found when it checked its part of a job."""
 
@@ -71,6 +75,14 @@ class Findings(BaseModel):
     # Answering `component/rerun/check`: the steps that this party cannot build on,
     gone: list[Name] = []
     tables_changed: bool = False  # and whether a table that any of its tasks read has been replaced.
+    causes: dict[Name, Cause] = {}  # For those of `gone` that had been started.
+    checkpoints: dict[Name, list[Count]] = {}  # By step, those that its tasks here can resume at.
+
+
+class Redone(BaseModel):
+    """The initiator's answer to a rerun: which steps are done again, and why."""
+
+    notes: list[Annotated[str, Field(max_length=10_000)]] = Field(default=[], max_length=100)
 
 
 class MemberState(BaseModel):

@@ -1,13 +1,16 @@
-"""Applies `KEY=VALUE` and `STEP.KEY=VALUE`, which change a job's parameters without editing its file."""
+"""Applies `KEY=VALUE` and `STEP[@PARTY].KEY=VALUE`, which change a job's parameters without editing its file."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from pydantic import ValidationError
+
 from fedsched.core.errors import Invalid, suggest
-from fedsched.core.spec.parameters import substitute
+from fedsched.core.spec.catalog import ComponentInfo
+from fedsched.core.spec.parameters import PLACEHOLDER, substitute
 from fedsched.core.spec.spec import NEED_RUN, JobSpec, Step
 from fedsched.core.spec.values import MAX_DEPTH, describe, plain_copy, scalar_problem
 
@@ -57,12 +60,13 @@ def apply_overrides(
         return spec
     values, steps = dict(spec.params), dict(spec.steps)
     for override in read_overrides(params, assignments):
-        name, *path = override.key.split(".")
+        head, *path = override.key.split(".")
+        name, scoped, _ = head.partition("@")
         if override.key in values:
             values[override.key] = override.value(
                 "" if spec.param_types.get(override.key) == "str" else spec.params[override.key]
             )
-        elif not path:
+        elif not path and not scoped:
             known = f"Its params are: {', '.join(values)}." if values else "It has no params."
             raise Invalid(
                 f"The job has no parameter {describe(name)}.",
@@ -71,11 +75,90 @@ def apply_overrides(
         elif name not in steps:
             message = f"{describe(override.key)} cannot be set: the job has no step {describe(name)}."
             raise Invalid(message, suggest(name, steps, "steps"))
-        elif not all(path) or len(path) > MAX_DEPTH:
-            raise Invalid(f"{describe(override.key)} is not of the form STEP.KEY or STEP.GROUP.KEY.")
+        elif not path or not all(path) or len(path) > MAX_DEPTH:
+            forms = "STEP.KEY, STEP.GROUP.KEY or STEP@PARTY.KEY"
+            raise Invalid(f"{describe(override.key)} is not of the form {forms}.")
+        elif scoped:
+            steps[name] = _set_in_scope(steps[name], spec.parties, override, values)
         else:
             steps[name] = _set_in_step(steps[name], path, override, values)
     return spec.model_copy(update={"params": values, "steps": steps})
+
+
+def change_submitted(spec: JobSpec, params: Mapping[str, Any], assignments: Sequence[str]) -> JobSpec:
+    """`apply_overrides` for a rerun or a prediction, which refuses a param whose new value would not take effect."""
+    changed = apply_overrides(spec, params, assignments)
+    open_to_change = set(
+        PLACEHOLDER.findall(json.dumps([[s.with_, s.at] for s in spec.steps.values()], ensure_ascii=False))
+    )
+    for key, value in changed.params.items():
+        if value == spec.params[key]:
+            continue
+        if key in spec.fixed_params:
+            raise Invalid(
+                f"The param {describe(key)} cannot change: it was filled in outside `with` and `at` when the job was submitted.",
+                "Submit a new job, with --reuse to keep what is unchanged. A step's time-out is set with STEP.timeout=VALUE.",
+            )
+        if key not in open_to_change:
+            raise Invalid(
+                f"The param {describe(key)} would change nothing: no step's `with` or `at` uses it.",
+                "Set a step's parameter with STEP.KEY=VALUE, or submit a new job.",
+            )
+    return changed
+
+
+def move_timeouts(
+    spec: JobSpec,
+    params: Mapping[str, Any],
+    assignments: Sequence[str],
+    components: Callable[[], Mapping[str, ComponentInfo]],
+) -> JobSpec:
+    """Makes an applied `STEP.timeout` the step's own time-out, unless its component has a parameter of that name."""
+    keys, steps = {override.key for override in read_overrides(params, assignments)}, dict(spec.steps)
+    for name, step in spec.steps.items():
+        if f"{name}.timeout" not in keys or "timeout" not in step.with_:
+            continue
+        if (info := components().get(step.uses)) and any(each.name == "timeout" for each in info.parameters):
+            continue
+        rest = dict(step.with_)
+        try:
+            timeout = Step.model_validate({"uses": step.uses, "timeout": rest.pop("timeout")}).timeout
+        except (ValidationError, Invalid):
+            raise Invalid(f"{name}.timeout must be a duration such as 90s, 10m or 2h.") from None
+        steps[name] = step.model_copy(update={"with_": rest, "timeout": timeout})
+    return spec.model_copy(update={"steps": steps})
+
+
+def _set_in_scope(
+    step: Step, parties: Mapping[str, list[str]], override: Override, params: Mapping[str, Any]
+) -> Step:
+    """For `STEP@SCOPE.KEY`. A party's id may hold dots, so the longest scope that fits is meant."""
+    name, _, rest = override.key.partition("@")
+    # Each seat's scopes, in the order that they are applied.
+    seats = [
+        (role, party, f"{role}:{party}") for role in step.roles or parties for party in parties.get(role, ())
+    ]
+    fitting = [scope for seat in seats for scope in seat if rest.startswith(f"{scope}.")]
+    if not fitting:
+        raise Invalid(
+            f"{describe(override.key)} cannot be set: it names no party or role that runs step {name}.",
+            suggest(
+                rest.rpartition(".")[0], {scope for seat in seats for scope in seat[:2]}, "parties and roles"
+            ),
+        )
+    scope = max(fitting, key=len)
+    path, seats = rest[len(scope) + 1 :].split("."), [seat for seat in seats if scope in seat]
+    scopes = [*(step.at.get(each, {}) for seat in seats for each in reversed(seat)), step.with_]
+    found = (_find(values, path, params) for values in scopes)
+    value = override.value(next((present for present in found if present is not None), None))
+    # Where a narrower scope would hide the value, the narrowest gets it too.
+    hidden = [
+        seat[-1]
+        for seat in seats
+        if any(path[0] in step.at.get(narrower, {}) for narrower in seat[seat.index(scope) + 1 :])
+    ]
+    changed = {each: _with(step.at.get(each), path, value, params) for each in (scope, *hidden)}
+    return step.model_copy(update={"at": step.at | changed})
 
 
 def _set_in_step(step: Step, path: list[str], override: Override, params: Mapping[str, Any]) -> Step:

@@ -10,6 +10,9 @@ from fedsched.core.tasks import Seat
 
 # Inputs that carry further rows to judge a model by. A prediction has one set of rows.
 _SIDE_INPUTS = ("validate_data", "test_data", "eval_data")
+_SELECTION = "hetero_feature_selection"
+# Built-in components whose result for one column depends on no other feature.
+_BY_COLUMN = ("encode", "data_transform", "feature_scale", "hetero_feature_binning", "intersection")
 
 
 def model_sources(step: Step) -> list[str]:
@@ -18,10 +21,42 @@ def model_sources(step: Step) -> list[str]:
     return [source for source, _, output in references if output == MODEL_OUTPUT]
 
 
-def replay(
-    trained: Plan, fitted: Collection[str], components: Mapping[str, ComponentInfo], model: ModelRef
-) -> JobSpec:
-    """The last step that fitted a model, and the steps that its rows came through."""
+def selected_later(plan: Plan, step: str, seat: Seat) -> bool:
+    """Whether the step's rows reach a selection before any step that could need a column that it dropped."""
+    while len(after := plan.downstream[step]) == 1:
+        uses = plan.spec.steps[step := after[0]].uses
+        if seat in plan.working_seats[step] and uses not in _BY_COLUMN:
+            return uses == _SELECTION
+    return False
+
+
+def final_steps(trained: Plan, fitted: Collection[str], components: Mapping[str, ComponentInfo]) -> list[str]:
+    """The steps that the training ended at. Refuses a job whose learners saved nothing."""
+    steps = trained.spec.steps
+    learners = [
+        name for name in trained.order if "train_data" in steps[name].inputs and trained.working_seats[name]
+    ]
+    if learners and not any(name in fitted for name in trained.with_downstream(learners)):
+        raise Invalid(
+            f"The job has no model to predict with: step {learners[-1]} saved none, as happens with `cv`.",
+            "Train it again without `cv`. To replay only the steps before it, name the last with --step.",
+        )
+
+    # A step that only applies another's model, to held-out rows say, is not where the training ended.
+    def trains(name: str) -> bool:
+        return not model_sources(steps[name]) or name in learners
+
+    # Nor is one that a prediction leaves out, such as statistics.
+    left_out = {name for name, info in components.items() if not info.in_prediction}
+    saved = [name for name in trained.order if name in fitted]
+    candidates = [name for name in saved if steps[name].uses not in left_out] or saved
+    training = set(filter(trains, candidates))
+    ends = [name for name in candidates if trained.with_downstream([name]) & training == {name}]
+    return [name for name in ends if name in learners] or ends or candidates[-1:]
+
+
+def replay(trained: Plan, last: str, components: Mapping[str, ComponentInfo], model: ModelRef) -> JobSpec:
+    """The step `last`, and the steps that its rows came through."""
     spec = trained.spec
 
     def main_inputs(name: str) -> dict[str, list[str]]:
@@ -45,21 +80,6 @@ def replay(
                 return []
             reference = next(iter(inputs.values()))[0]
 
-    # A step that only applies another's model, to held-out rows say, is not where the training ended.
-    def trains(name: str) -> bool:
-        return not model_sources(spec.steps[name]) or "train_data" in spec.steps[name].inputs
-
-    # Nor is one that a prediction leaves out, such as statistics.
-    left_out = {name for name, info in components.items() if not info.in_prediction}
-    saved = [name for name in trained.order if name in fitted]
-    candidates = [name for name in saved if spec.steps[name].uses not in left_out] or saved
-    ends = [
-        name
-        for name in candidates
-        if trained.with_downstream([name]).isdisjoint(set(filter(trains, candidates)) - {name})
-    ]
-    last = ([name for name in ends if trains(name)] or candidates)[-1]
-
     steps: dict[str, Step] = {}
     wanted = {last}
     for name in reversed(trained.order):
@@ -75,17 +95,23 @@ def replay(
     return spec.model_copy(update={**changes, "steps": dict(reversed(steps.items()))})
 
 
-def table_parameters(spec: JobSpec, components: Mapping[str, ComponentInfo]) -> list[tuple[str, Seat, str]]:
-    """Each step, seat and parameter that names a stored table."""
-    return [
-        (name, Seat(role, party), parameter.name)
-        for name, step in spec.steps.items()
-        if step.uses in components
-        for parameter in components[step.uses].parameters
-        if parameter.is_table
-        for role in step.roles
-        for party in spec.parties[role]
-    ]
+def _tables_read(spec: JobSpec, components: Mapping[str, ComponentInfo]) -> dict[tuple[str, Seat, str], str]:
+    """By step, seat and parameter, the stored tables whose rows can reach the prediction's last step."""
+    plan, read = Plan(spec.text()), {}
+    needed = {plan.order[-1]: set(plan.seats[plan.order[-1]])}
+    for name in reversed(plan.order):
+        info, seats = components.get(spec.steps[name].uses), needed.get(name, set())
+        if seats and (info is None or info.talks != ()):
+            seats = set(plan.seats[name])
+        for source in plan.upstream[name]:
+            needed.setdefault(source, set()).update(seats.intersection(plan.seats[source]))
+        for seat in filter(seats.__contains__, plan.working_seats[name]):
+            for parameter in info.parameters if info else ():
+                if parameter.is_table and (
+                    table := spec.parameters(name, *seat).get(parameter.name, parameter.default)
+                ):
+                    read[name, seat, parameter.name] = str(table)
+    return read
 
 
 def with_table(spec: JobSpec, step: str, seat: Seat, parameter: str, table: str) -> JobSpec:
@@ -98,26 +124,41 @@ def with_tables(
     spec: JobSpec, components: Mapping[str, ComponentInfo], own: str, choices: Collection[str]
 ) -> JobSpec:
     """Applies `[PARTY=]NAMESPACE/NAME` choices. A role, or ROLE:PARTY, may stand for the party."""
-    places = table_parameters(spec, components)
-    given = {(step, seat, key): spec.parameters(step, *seat).get(key) for step, seat, key in places}
+    read = _tables_read(spec, components)
+    chosen: dict[tuple[str, Seat, str], str] = {}
     for choice in choices:
         scope, _, table = choice.partition("=") if "=" in choice else (own, "", choice)
-        meant = [p for p in places if scope in (p[1].party_id, p[1].role, f"{p[1].role}:{p[1].party_id}")]
+        meant = [p for p in read if scope in (p[1].party_id, p[1].role, f"{p[1].role}:{p[1].party_id}")]
         if not meant:
-            known = {seat.party_id for _, seat, _ in places}
+            known = {name for _, seat, _ in read for name in seat}
             raise Invalid(
-                f"Party {scope!r} reads no table for this model.", suggest(scope, known, "parties that do")
+                f"No step would read {table}: {scope!r} reads no table for this model.",
+                suggest(scope, known, "parties and roles that do"),
             )
-        if len(roles := sorted({seat.role for _, seat, _ in meant})) > 1:
-            raise Invalid(
-                f"Party {scope} reads a table in each of its roles.",
-                f"Name the role, as in {roles[0]}={table}.",
-            )
-        if any(len({str(given[place]) for place in meant if place[1] == seat}) > 1 for _, seat, _ in meant):
+        if any(len({read[place] for place in meant if place[1] == seat}) > 1 for _, seat, _ in meant):
             raise Invalid(
                 f"Party {scope} reads several tables for this model, so {table} cannot stand for them.",
-                "Leave it out of --table, and have it store the new rows under the training tables' names.",
+                "Leave it out of --table, and set each with STEP@PARTY.KEY=NAMESPACE/NAME.",
             )
-        for step, seat, parameter in meant:
-            spec = with_table(spec, step, seat, parameter, table)
+        if (
+            len(roles := sorted({seat.role for _, seat, _ in meant})) > 1
+            and len({read[p] for p in meant}) > 1
+        ):
+            options = " ".join(f"--table {role}:{scope}=NAMESPACE/NAME" for role in roles)
+            raise Invalid(f"Party {scope} reads a table in each of its roles.", f"Name each: {options}.")
+        chosen |= dict.fromkeys(meant, table)
+    for choice in choices:
+        if (table := choice.rpartition("=")[2]) not in chosen.values():
+            raise Invalid(
+                f"No step would read {table}: a later --table takes its place.", "Give one of them."
+            )
+    replaced = {(seat.party_id, read[step, seat, key]) for step, seat, key in chosen}
+    for (step, seat, key), table in read.items():
+        if (step, seat, key) in chosen:
+            spec = with_table(spec, step, seat, key, chosen[step, seat, key])
+        elif (seat.party_id, table) in replaced:
+            raise Invalid(
+                f"As {seat.role}, party {seat.party_id} would still read the training table {table}.",
+                f"Name the party for all its roles, as in --table {seat.party_id}=NAMESPACE/NAME.",
+            )
     return spec

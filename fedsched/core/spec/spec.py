@@ -161,6 +161,8 @@ class JobSpec(_Part):
     reuse: Annotated[Id | None, _NOT_IN_FILE] = None
     # Set in a prediction: the model whose shares the steps receive as `ctx.model`.
     model: Annotated[ModelRef | None, _NOT_IN_FILE] = None
+    # The params that were filled in outside `with` and `at`, at submit. No later run can change them.
+    fixed_params: Annotated[list[str], _NOT_IN_FILE] = []
 
     def members(self) -> list[str]:
         """Every party once, in the order that all parties agree on."""

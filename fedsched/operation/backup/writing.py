@@ -21,6 +21,7 @@ from fedsched.db.prepared import distinct, tuples
 from fedsched.files import DRAFT_SUFFIX, replacing
 from fedsched.home import Home
 from fedsched.operation.backup.archive import DATA, DATABASE, FORMAT, HOME, MANIFEST, Manifest
+from fedsched.operation.data.models import files_of
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -111,9 +112,9 @@ def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
             rows.truncate()
             created_at = rfc3339(store.now_ms())
             with dump.snapshot(store.db.target, rows):
-                needed, models = _needed_files(store), distinct(SavedModel.select(SavedModel.version))
+                needed = _needed_files(store)
                 job_ids = distinct(Job.select(Job.job_id).where(~Job.deleted))
-            missing_before, (files, missing) = missing, _pack_data(packer, store, needed, models)
+            missing_before, (files, missing) = missing, _pack_data(packer, store, needed)
             if set(missing) <= set(missing_before):
                 break
         rows.seek(0)
@@ -147,23 +148,25 @@ def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
 def _needed_files(store: Store) -> list[Path]:
     tables = [Tables(store).file(version) for version in distinct(StoredTable.select(StoredTable.version))]
     made = tuples(Task.select(Task.outputs).where(Task.outputs.is_null(False)))
-    return tables + [store.data.root / output["file"] for (outputs,) in made for output in outputs.values()]
+    outputs = [store.data.root / output["file"] for (outputs,) in made for output in outputs.values()]
+    # The database may not have been migrated yet, so only the columns that it has are asked for.
+    shares = [
+        store.data.model(row.version) / name
+        for row in SavedModel.raw("SELECT * FROM saved_model")
+        for name in files_of(store, row)
+    ]
+    return tables + outputs + shares
 
 
-def _pack_data(
-    packer: _Packer, store: Store, needed: list[Path], models: list[str]
-) -> tuple[dict[str, str], list[str]]:
+def _pack_data(packer: _Packer, store: Store, needed: list[Path]) -> tuple[dict[str, str], list[str]]:
     files, missing = {}, set()
-    for file in needed + [share for version in models for share in _files_in(store.data.model(version))]:
+    for file in needed:
         name = f"{DATA}/{store.relative(file)}"
         if member := packer.add(name, file):
             files[name] = member
         else:
             missing.add(store.relative(file))
-    # No row lists a model's files. Its row is deleted first, so if the row still exists, all were packed.
-    with store.db.read():
-        deleted = set(models) - set(distinct(SavedModel.select(SavedModel.version)))
-    return files, sorted(missing | {store.relative(store.data.model(version)) for version in deleted})
+    return files, sorted(missing)
 
 
 def _files_in(folder: Path) -> list[Path]:

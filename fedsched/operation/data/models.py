@@ -8,20 +8,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge
 from fedsched.core.names import Name
 from fedsched.core.protocol.reports import Count
 from fedsched.core.spec.graph import check_graph
-from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.plan import FREE_ROLE, Plan
 from fedsched.core.spec.prediction import model_sources
 from fedsched.core.spec.spec import MODEL_OUTPUT, ModelRef
 from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
 from fedsched.files import sync
 from fedsched.operation.access import audit
-from fedsched.operation.files import share
+from fedsched.operation.files import Checksum, damage, share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -30,6 +30,13 @@ ARCHIVE_FORMAT = 1
 ARCHIVE_BYTES_MAX = 16 * 2**30
 _MANIFEST = "model.json"
 _MANIFEST_BYTES_MAX = 16 * 2**20
+# The first release listed no files. These of its components saved one at every seat but an arbiter's.
+_ALWAYS_SAVED = frozenset(
+    {"data_transform", "feature_scale", "hetero_feature_binning", "hetero_feature_selection"}
+    | {"hetero_lr", "hetero_linr", "homo_lr", "hetero_secure_boost"}
+)
+
+Files = dict[str, Checksum | None]
 
 
 class ModelView(BaseModel):
@@ -42,6 +49,9 @@ class ModelView(BaseModel):
     name: str
     parties: dict[str, list[str]]
     steps: list[str]
+    files: Files = Field(
+        description="This party's, as STEP.ROLE. Null if the model is too old to have checksums."
+    )
     created_at: str
 
 
@@ -55,10 +65,33 @@ class _Manifest(BaseModel):
     spec: str
     fitted: list[Name]
     origins: list[str]
+    files: Files | None = None
 
 
 def version_of(job_id: str, run: int) -> str:
     return f"{job_id}.{run}" if run else job_id
+
+
+def files_of(store: Store, row: SavedModel) -> Files:
+    """The files that this party's share of a model must have."""
+    if row.files is not None:
+        return {name: Checksum(**checksum) for name, checksum in row.files.items()}
+    present = [file.name for file in store.data.model(row.version).glob("*")]
+    return dict.fromkeys(sorted({*present, *_always_saved(Plan(row.spec), row.fitted, store.party_id)}))
+
+
+def _always_saved(plan: Plan, fitted: Sequence[str], party: str) -> list[str]:
+    return [
+        f"{step}.{seat.role}"
+        for step, seat in plan.work_at(party)
+        if step in fitted and seat.role != FREE_ROLE and plan.spec.steps[step].uses in _ALWAYS_SAVED
+    ]
+
+
+def _flaws(folder: Path, files: Files) -> str:
+    """Such as `file prepare.host is missing`, or nothing."""
+    found = {name: damage(folder / name, checksum) for name, checksum in files.items()}
+    return ", and ".join(f"file {name} is {what}" for name, what in found.items() if what)
 
 
 class Models:
@@ -77,17 +110,25 @@ class Models:
             for place, task in self._jobs.latest_tasks(job).items()
             if MODEL_OUTPUT in (task.outputs or {})
         }
+        saved = []
         for step, seat in plan.work_at(self._store.party_id):
             # A step that only applied another's model needs that one in a prediction.
             sources = [step, *model_sources(plan.spec.steps[step])]
             if files := [made[source, seat] for source in sources if (source, seat) in made]:
-                share(self._store.data.root / files[0], self.share_file(version, step, seat.role))
-        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [])
+                saved.append(self._store.data.model(version) / f"{step}.{seat.role}")
+                share(self._store.data.root / files[0], saved[-1])
+        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [], saved)
         self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
         return True
 
     def _insert(
-        self, job_id: str, run: int, plan: Plan, fitted: Sequence[str], origins: list[str]
+        self,
+        job_id: str,
+        run: int,
+        plan: Plan,
+        fitted: Sequence[str],
+        origins: list[str],
+        files: Iterable[Path],
     ) -> SavedModel:
         return SavedModel.create(
             version=version_of(job_id, run),
@@ -96,12 +137,30 @@ class Models:
             run=run,
             spec=plan.text,
             origins=origins,
+            files={file.name: Checksum.of(file).model_dump() for file in files},
             fitted=[step for step in plan.order if step in fitted],
             created_ms=self._store.now_ms(),
         )
 
-    def share_file(self, version: str, step: str, role: str) -> Path:
-        return self._store.data.model(version) / f"{step}.{role}"
+    def check(self, row: SavedModel) -> None:
+        """Raises `Invalid` unless every file of the share is as it was saved."""
+        if flaws := _flaws(self._store.data.model(row.version), files_of(self._store, row)):
+            me = self._store.party_id
+            raise Invalid(
+                f"Model {row.version} is not whole at party {me}: {flaws}.",
+                f"Party {me} can put the file back, or delete its share and import it again.",
+            )
+
+    def share_file(self, version: str, step: str, role: str) -> Path | None:
+        """What a task saved in training, if anything. `Invalid` says why it cannot be had."""
+        if (row := self.get(version)) is None:
+            raise Invalid(f"model {version} has been deleted")
+        folder, name, files = self._store.data.model(version), f"{step}.{role}", files_of(self._store, row)
+        if name not in files:
+            return None
+        if flaw := _flaws(folder, {name: files[name]}):
+            raise Invalid(f"in model {version}, {flaw}")
+        return folder / name
 
     def get(self, version: str) -> SavedModel | None:
         return SavedModel.get_or_none(SavedModel.version == version)
@@ -143,7 +202,9 @@ class Models:
         outdated = newest is not None and newest.run > row.run
         version = f"{row.job_id}.{row.run}" if outdated else row.version
         about = {"party_id": self._store.party_id, "name": spec.name, "parties": spec.parties}
-        return from_row(ModelView, row, model_version=version, steps=row.fitted, **about)
+        return from_row(
+            ModelView, row, model_version=version, steps=row.fitted, files=files_of(self._store, row), **about
+        )
 
     def all(self) -> list[ModelView]:
         with self._store.db.read():
@@ -178,12 +239,17 @@ class Models:
             return self.find(f"{row.job_id}.{row.run}", expected_id), deployment
 
     def export(self, row: SavedModel, target: IO[bytes]) -> None:
-        manifest = from_row(_Manifest, row, format=ARCHIVE_FORMAT, party_id=self._store.party_id)
+        self.check(row)
+        folder = self._store.data.model(row.version)
+        files = {
+            name: known or Checksum.of(folder / name) for name, known in files_of(self._store, row).items()
+        }
+        manifest = from_row(_Manifest, row, format=ARCHIVE_FORMAT, party_id=self._store.party_id, files=files)
         audit.record(self._store, "model.read", version=row.version)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json())
-            for file in sorted(self._store.data.model(row.version).glob("*")):
-                archive.write(file, f"shares/{file.name}")
+            for name in files:
+                archive.write(folder / name, f"shares/{name}")
 
     def import_(self, chunks: Iterable[bytes]) -> ModelView:
         store = self._store
@@ -203,10 +269,12 @@ class Models:
                     hint = "To replace it, run `fedsched model delete` first."
                     raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
                 audit.record(store, "model.import", version=version)
-                for file in (scratch / "shares").iterdir():
+                for file in (files := sorted((scratch / "shares").iterdir())):
                     share(file, store.data.model(version) / file.name)
                 return self.view(
-                    self._insert(manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins)
+                    self._insert(
+                        manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins, files
+                    )
                 )
 
     def _unpack(self, archive: zipfile.ZipFile, folder: Path) -> tuple[_Manifest, Plan]:
@@ -232,11 +300,18 @@ class Models:
             raise ValueError("the spec is not that of a trained job")
         folder.mkdir()
         # The names come from the checked spec, never from the archive.
-        for name in (
+        names = [
             f"{step}.{seat.role}" for step in plan.order for seat in plan.seats[step] if seat.party_id == me
-        ):
+        ]
+        if not set(manifest.files or ()) <= set(names):
+            raise ValueError("it lists a file of no task")
+        for name in names if manifest.files is None else manifest.files:
             if f"shares/{name}" in sizes:
                 with archive.open(f"shares/{name}") as packed, (folder / name).open("wb") as unpacked:
                     shutil.copyfileobj(packed, unpacked)
                 sync(folder / name)
+        if flaws := _flaws(folder, manifest.files or dict.fromkeys(_always_saved(plan, manifest.fitted, me))):
+            raise Invalid(
+                f"The archive is not whole: {flaws}.", "Export the model again, from a whole share."
+            )
         return manifest, plan

@@ -161,16 +161,20 @@ class Results:
         hint = suggest(name or "", {found for found, _ in outputs}, "outputs")
         raise NotFound(f"Step {step} made no table{f' {name!r}' if name else ''} at party {me}.", hint)
 
-    def score_files(self, job: Job) -> tuple[Path, Path]:
-        """For a prediction: the rows that this party put in, and what the last step made of them."""
+    def score_files(self, job: Job) -> list[tuple[str, Path]]:
+        """For a prediction: each step that this party's rows went through, in order, with what it made of them."""
         plan = self._jobs.plan(job)
         if plan.spec.model is None:
             raise Invalid(
                 f"Job {job.job_id} is not a prediction.", "Read its tables with `fedsched job output`."
             )
-        last = first = plan.order[-1]
-        scored = self.output_file(job, last)
-        while plan.upstream[first]:
-            first = plan.upstream[first][0]
-        role = next(task.role for task in self.own_tasks(job, last) if tables_of(task))
-        return self.output_file(job, first, role=role), scored
+        step = plan.order[-1]
+        files = [(step, self.output_file(job, step))]
+        seat = next(task.key.seat for task in self.own_tasks(job, step) if tables_of(task))
+        while True:
+            wired = (ref.split(".") for refs in plan.spec.steps[step].inputs.values() for ref in refs)
+            own = [ref for ref in wired if ref[1] != MODEL_OUTPUT and seat in plan.seats[ref[0]]]
+            if not own:
+                return files[::-1]
+            step, name = own[0]
+            files.append((step, self.output_file(job, step, name, seat.role)))

@@ -1,6 +1,6 @@
 """Turns what a user submits into the draft of a job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +8,12 @@ from pydantic import Field, JsonValue
 
 from fedsched import fate
 from fedsched.core.errors import Invalid, NotFound, suggest
-from fedsched.core.jobfile.draft import Draft
+from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.jobfile.load import load_job
 from fedsched.core.spec import prediction
-from fedsched.core.spec.overrides import apply_overrides
+from fedsched.core.spec.faults import Fault, refusal
+from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.overrides import apply_overrides, change_submitted, move_timeouts
 from fedsched.core.spec.spec import JobSpec, ModelRef
 from fedsched.core.tasks import Seat
 from fedsched.core.terms import Options
@@ -41,7 +43,18 @@ class JobSource(Options):
     reuse: str | None = Field(
         default=None, description="An earlier job, whose unchanged steps are passed over."
     )
-    params: dict[str, JsonValue] = Field(default={}, description="By KEY or STEP.KEY.")
+    params: dict[str, JsonValue] = Field(default={}, description="By KEY, STEP.KEY or STEP@PARTY.KEY.")
+    assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
+
+
+class Prediction(Options):
+    """The tables to score, and with what."""
+
+    tables: list[str] = Field(
+        default=[], description="[PARTY=]NAMESPACE/NAME. A party left out uses its training table."
+    )
+    step: str | None = Field(default=None, description="The fitted step that predicts; by default the last.")
+    params: dict[str, JsonValue] = Field(default={}, description="By KEY, STEP.KEY or STEP@PARTY.KEY.")
     assignments: list[str] = Field(default=[], description="The same as KEY=VALUE text.")
 
 
@@ -70,18 +83,37 @@ class Drafts:
         if reuse := source.reuse or draft.spec.reuse:
             with self.store.db.read():
                 changes["reuse"] = self.jobs.find(reuse).job_id
-        return replace(draft, spec=draft.spec.model_copy(update=changes), options=options or Options())
+        spec = self._with_timeouts(draft.spec, source).model_copy(update=changes)
+        return replace(draft, spec=spec, options=options or Options())
 
-    def prediction(self, reference: str, tables: Sequence[str], options: Options) -> Draft:
-        spec = self._replay(self.models.find(reference))
-        spec = prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, tables)
-        return Draft(spec, options=options)
+    def prediction(self, reference: str, wanted: Prediction, options: Options) -> Draft:
+        draft = self._replay(self.models.find(reference), wanted.step)
+        spec = self._with_timeouts(change_submitted(draft.spec, wanted.params, wanted.assignments), wanted)
+        if faults := check_graph(spec):
+            raise refusal(located(Draft(spec), faults))
+        spec = prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, wanted.tables)
+        return replace(draft, spec=spec, options=options)
 
-    def _replay(self, model: SavedModel) -> JobSpec:
-        reference = ModelRef(id=model.model_id, version=model.version)
-        return prediction.replay(
-            self.jobs.parse(model.spec), model.fitted, self.preflight.refresh().components, reference
+    def _with_timeouts(self, spec: JobSpec, given: JobSource | Prediction) -> JobSpec:
+        return move_timeouts(
+            spec, given.params, given.assignments, lambda: self.preflight.refresh().components
         )
+
+    def _replay(self, model: SavedModel, step: str | None = None) -> Draft:
+        trained, components = self.jobs.parse(model.spec), self.preflight.refresh().components
+        if step is not None and step not in model.fitted:
+            raise Invalid(
+                f"Model {model.version} holds nothing from a step {step!r}.",
+                suggest(step, model.fitted, "fitted steps"),
+            )
+        *others, last = [step] if step else prediction.final_steps(trained, model.fitted, components)
+        notes = (
+            [Fault(message=f"Step {last} predicts. For {' or '.join(others)}, give --step.")]
+            if others
+            else []
+        )
+        reference = ModelRef(id=model.model_id, version=model.version)
+        return Draft(prediction.replay(trained, last, components, reference), notes=notes)
 
     def _fate_job(self, source: JobSource, conf: str | Mapping[str, Any]) -> Draft:
         try:
@@ -95,7 +127,7 @@ class Drafts:
 
     def _fate_prediction(self, wanted: fate.Prediction) -> Draft:
         model, deployment = self.models.find_deployed(wanted.model_version, wanted.model_id)
-        spec = self._replay(model)
+        spec = self._replay(model).spec
         if any(set(parties) != set(spec.parties.get(role, ())) for role, parties in wanted.parties.items()):
             raise Invalid(
                 f"Model {model.version} was trained by other parties.",

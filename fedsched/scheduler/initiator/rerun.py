@@ -9,11 +9,11 @@ from fedsched.core.coordination.state import Opened, begin
 from fedsched.core.errors import Conflict, FedschedError, Invalid, NotFound, suggest
 from fedsched.core.jobfile.draft import Draft, located
 from fedsched.core.protocol import commands
-from fedsched.core.protocol.encoding import Code, Reply, done
-from fedsched.core.protocol.reports import Findings
+from fedsched.core.protocol.encoding import Code, Reply, done, parse
+from fedsched.core.protocol.reports import Findings, Redone
 from fedsched.core.spec.faults import refusal
 from fedsched.core.spec.graph import check_graph
-from fedsched.core.spec.overrides import apply_overrides
+from fedsched.core.spec.overrides import change_submitted, move_timeouts
 from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
 from fedsched.core.terms import Options
@@ -26,6 +26,7 @@ from fedsched.scheduler.authority import job_for, plan_for
 from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
+from fedsched.scheduler.initiator.redo import explain, resume_points
 from fedsched.scheduler.member.consent import Consents
 from fedsched.scheduler.member.preflight import Preflight
 from fedsched.scheduler.tasks.reuse import Reuse
@@ -60,8 +61,8 @@ class Reruns:
         afresh: bool = False,
         user: str = "",
         options: Options | None = None,
-    ) -> Job:
-        """At any member. Returns the job as it was; a member hears of the new run a moment later."""
+    ) -> tuple[Job, list[str]]:
+        """At any member, which hears of the new run a moment later. Returns the job as it was, and what is redone."""
         me, options = self.store.party_id, options or Options()
         with self.store.db.read():
             job = self.jobs.find(reference)
@@ -79,7 +80,7 @@ class Reruns:
             raise Conflict(
                 f"Job {job.job_id} has been run again meanwhile.", f"See `fedsched job get {job.job_id}`."
             )
-        return job
+        return job, parse(Redone, reply.data or {}).notes
 
     def _ask(self, job: Job, command: commands.RequestRerun, options: Options) -> Reply:
         """At a member. Asking for a run is this party's consent to it, so that is stored before the run can arrive."""
@@ -148,7 +149,9 @@ class Reruns:
                 f"Job {job.job_id} has no step {command.from_step!r}.",
                 suggest(command.from_step, before.order, "steps"),
             )
-        spec = apply_overrides(before.spec, command.params, command.assignments)
+        changes = command.params, command.assignments
+        spec = change_submitted(before.spec, *changes)
+        spec = move_timeouts(spec, *changes, lambda: self.preflight.refresh().components)
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
         return self.jobs.parse(spec.text())
@@ -174,9 +177,13 @@ class Reruns:
         )
         theirs = answers.findings().values()
         with store.db.read():
-            chosen = {step for each in theirs for step in each.gone} | plan.changed_since(jobs.plan(job))
-            chosen.update(plan.order if command.afresh else [command.from_step or ""])
-            chosen.update(self._gone(job, plan, self._basis(job, plan, sender, options, retry)))
+            here = self._review(job, plan, self._basis(job, plan, sender, options, retry))
+            found = {**answers.findings(), store.party_id: here}
+            afresh = dict.fromkeys(
+                plan.order if command.afresh else [command.from_step or ""], "that was asked for"
+            )
+            afresh |= dict.fromkeys(plan.changed_since(jobs.plan(job)), "its parameters have changed")
+            chosen = {*afresh, *(step for each in found.values() for step in each.gone)}
             finished = self._finished(job, plan)
             redo = plan.with_downstream(step for step in plan.order if step in chosen or step not in finished)
             retry = retry and redo.isdisjoint(finished) and not any(each.tables_changed for each in theirs)
@@ -193,10 +200,11 @@ class Reruns:
             )
         redo = redo or {plan.order[-1]}  # It was stopped just as its last step finished.
         opened = Opened(command.user, tuple(step for step in plan.order if step in redo), sender, retry)
+        resume = resume_points(plan, redo, afresh, found)
         with self.dispatcher.write():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
-            self._open(job, plan, opened, own, basis)
+            self._open(job, plan, opened, own, basis, resume)
             details = (
                 options.model_dump(exclude_defaults=True) if options is not None else {"user": command.user}
             )
@@ -204,7 +212,7 @@ class Reruns:
             audit.record(
                 store, "job.rerun", job.job_id, actor, run=job.run, digest=job.digest, retry=retry, **details
             )
-        return done()
+        return done(Redone(notes=explain(plan, redo, afresh, resume, found)))
 
     def _basis(self, job: Job, plan: Plan, sender: str, options: Options | None, retry: bool) -> Basis:
         if options is not None and not self._was_agreed(job):
@@ -218,15 +226,17 @@ class Reruns:
         good = {place for place, task in self.jobs.latest_tasks(job).items() if Status(task.status).good}
         return {step for step in plan.order if all((step, seat) in good for seat in plan.seats[step])}
 
-    def _gone(self, job: Job, plan: Plan, basis: Basis) -> list[str]:
+    def _review(self, job: Job, plan: Plan, basis: Basis) -> Findings:
         """If the run will be held, its terms are not known yet: it is taken to have the last run's."""
         if not isinstance(agreement := self.agreements.weigh(plan, basis), Agreement):
             widest = self.agreements.weigh(plan, basis._replace(approval=Options(allow=["rows"])))
             agreement = agreement_of(job) or Agreement()
             agreement.columns = widest.columns if isinstance(widest, Agreement) else {}
-        return self.reuse.gone(job, agreement)
+        return self.reuse.review(job, agreement)
 
-    def _open(self, job: Job, plan: Plan, opened: Opened, own: Findings, basis: Basis) -> None:
+    def _open(
+        self, job: Job, plan: Plan, opened: Opened, own: Findings, basis: Basis, resume: Mapping[str, int]
+    ) -> None:
         jobs = self.jobs
         versions = {
             task.step: task.version + 1
@@ -237,7 +247,7 @@ class Reruns:
         jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, set(opened.redo))
         jobs.change(job, requester={"party_id": opened.asked_by, "user": opened.user, "author": basis.author})
         self.consents.decide(job, own, basis)
-        state = begin(plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted)
+        state = begin(plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted, resume)
         self.coordinator.begin(job, state, opened)
 
     def basis_at_member(
@@ -255,13 +265,12 @@ class Reruns:
         with self.store.db.read():
             job, basis = self.jobs.get(command.job_id), self.basis_at_member(sender, command, plan)
             if job is None or job.initiator != sender:
-                gone, changed = (
-                    list(dict.fromkeys(step for step, _ in plan.work_at(self.store.party_id))),
-                    True,
-                )
+                steps = dict.fromkeys(step for step, _ in plan.work_at(self.store.party_id))
+                found, changed = Findings(gone=list(steps)), True
             elif job.deleted:
                 raise NotFound(f"Party {self.store.party_id} has deleted the job.", "Submit it as a new job.")
             else:
-                gone, changed = self._gone(job, plan, basis), self.reuse.tables_changed(job)
+                found, changed = self._review(job, plan, basis), self.reuse.tables_changed(job)
         findings = self.preflight.examine(plan, sender, basis)
-        return done(findings.model_copy(update={"gone": gone, "tables_changed": changed}))
+        past = found.model_dump(include={"gone", "causes", "checkpoints"})
+        return done(findings.model_copy(update={**past, "tables_changed": changed}))

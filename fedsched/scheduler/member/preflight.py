@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedsched.core.errors import suggest
+from fedsched.core.errors import Invalid, suggest
 from fedsched.core.protocol.commands import Validate
 from fedsched.core.protocol.encoding import Reply, done
 from fedsched.core.protocol.reports import DIGEST_LENGTH, Findings
@@ -140,6 +140,11 @@ class Preflight:
                     message=f"The job's steps are not those of model {wanted.version}.",
                     hint="Give an added step a name that the training did not use.",
                 )
+            elif model is not None:
+                try:
+                    self.models.check(model)
+                except Invalid as error:
+                    yield Fault(message=error.message, hint=error.hint)
 
     def _table_hint(self, table: str, plan: Plan, initiator: str) -> str:
         if (job_id := job_named(table)) is not None:

@@ -119,6 +119,8 @@ class TaskController:
     def remove_leftovers(self, job: Job) -> bool:
         if effective := job.ended_ms is not None and not self.jobs.live_tasks(job):
             self.store.remove_after_commit(self.store.data.leftovers(job.job_id))
+            if job.status == Status.SUCCESS:
+                self.store.remove_after_commit(self.store.data.all_checkpoints(job.job_id))
         return effective
 
     def finish(self, key: TaskKey, outcome: Outcome) -> None:

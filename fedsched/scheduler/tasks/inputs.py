@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsched.core.errors import Invalid
+from fedsched.core.spec.prediction import selected_later
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
@@ -114,8 +115,9 @@ class Inputs:
                 for name in tables
             },
             terms=agreement.terms_for(used["component"]),
-            predicting=model is not None,
-            model=model if model and model.exists() else None,
+            predicting=plan.spec.model is not None,
+            model=model,
+            selected_later=plan.spec.model is not None and selected_later(plan, key.step, key.seat),
         )
 
     def _inputs(self, job: Job, task: Task) -> dict[str, dict[str, dict[str, Any] | None]]:

@@ -61,6 +61,13 @@ class Launcher:
     def _launch(self, job: Job, task: Task) -> None:
         used = self.inputs.used(job, task.step, task.key.seat)
         inputs = self.inputs.gather(job, task, used)
+        saver = None if task.resume_at is None else checkpoints.last_started(self.jobs, task)
+        if saver is not None and not checkpoints.still_valid(self.jobs, job, saver, used):
+            # It reports no checkpoint, so the step's next version begins afresh at every seat.
+            reason = "its checkpoint was saved with other inputs, parameters, code or terms"
+            self.jobs.change_task(job, task, resume_at=None)
+            self.end(job, task, Status.FAILED, reason=reason, lost=True)
+            return
         checkpoints.carry_over(self.store, task)
         self.jobs.change_task(job, task, status=Status.RUNNING, used=used)
         self.audit(job, task, "task.start", used)

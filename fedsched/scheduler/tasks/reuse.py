@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fedsched.core.errors import Invalid
 from fedsched.core.protocol.encoding import Reply, done
-from fedsched.core.protocol.reports import Consent, Reusable
+from fedsched.core.protocol.reports import CHECKPOINTS_REPORTED_MAX, Cause, Consent, Findings, Reusable
 from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
@@ -12,6 +12,7 @@ from fedsched.db.models import Job, Task
 from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
+from fedsched.scheduler.tasks import checkpoints
 from fedsched.scheduler.tasks.inputs import Inputs, Outputs
 from fedsched.trust.policy import Agreement
 
@@ -37,25 +38,39 @@ class Reuse:
         ]
         return done(Reusable(steps=steps))
 
-    def gone(self, job: Job, agreement: Agreement | None) -> list[str]:
-        """The steps that a rerun on these terms cannot build on here: undone, deleted, or out of date."""
-        plan, latest = self.jobs.plan(job), self.jobs.latest_tasks(job)
+    def review(self, job: Job, agreement: Agreement | None) -> Findings:
+        """What a rerun on these terms cannot build on here, and the checkpoints that it can go on from."""
+        plan, latest, found = self.jobs.plan(job), self.jobs.latest_tasks(job), Findings()
+        for step in plan.order:
+            saved = []
+            for seat in self._own_seats(plan, step):
+                task = latest.get((step, seat))
+                if cause := task and self._outdated(job, task, agreement):
+                    found.causes[step] = cause
+                if (cause or not self._intact(task)) and step not in found.gone[-1:]:
+                    found.gone.append(step)
+                if seat in plan.working_seats[step]:
+                    saved.append(set(checkpoints.saved(self.store, task) if task and not cause else ()))
+            if saved and (common := set.intersection(*saved)):
+                found.checkpoints[step] = sorted(common)[-CHECKPOINTS_REPORTED_MAX:]
+        return found
 
-        def usable(task: Task | None) -> bool:
-            if task is None or not self._intact(task):
-                return False
-            try:
-                return not task.used or task.used == self.inputs.used(
-                    job, task.step, task.key.seat, agreement
-                )
-            except Invalid:
-                return False
-
-        return [
-            step
-            for step in plan.order
-            if not all(usable(latest.get((step, seat))) for seat in self._own_seats(plan, step))
-        ]
+    def _outdated(self, job: Job, task: Task, agreement: Agreement | None) -> Cause | None:
+        if Status(task.status).good and not self._intact(task):
+            return "output"
+        if not task.used:
+            return None
+        if self.inputs.tables_changed(job, task):
+            return "table"
+        info = self.store.catalog.components.get(task.used["component"])
+        if info is None or info.digest != task.used["digest"]:
+            return "code"
+        try:
+            return (
+                None if task.used == self.inputs.used(job, task.step, task.key.seat, agreement) else "terms"
+            )
+        except Invalid:
+            return "terms"
 
     def tables_changed(self, job: Job) -> bool:
         return any(self.inputs.tables_changed(job, task) for task in self.jobs.latest_tasks(job).values())

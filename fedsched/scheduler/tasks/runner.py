@@ -4,6 +4,7 @@ import logging
 import shutil
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -166,6 +167,10 @@ class Runner:
         if outcome.error is not None and self._store.signals.closed:
             # Left for whoever takes over. Recorded now, it would be tried again here until its tries ran out.
             return
+        if outcome.error is not None:
+            # The next version must not take this one's checkpoints if the component was edited meanwhile.
+            with suppress(Unavailable):
+                self._store.catalog = self._engine.catalog()
         running = self._running[key]
         running.abandoned |= outcome.error is not None
         running.outcome = outcome

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.metadata
 import importlib.util
+import os
 import pkgutil
 import sys
 import traceback
@@ -14,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from fedsched.worker.catalog.imports import with_imports
 from fedsched.worker.local.wire import Source
 from fedsched.worker.task.component import Component
 
@@ -34,7 +36,11 @@ class Found:
                 raise ValueError(f"two components are named {one.declared.name!r}")
 
     def digest(self) -> str:
-        parts = sorted(hashlib.sha256(file.read_bytes()).digest() for file in set(self.files))
+        """It covers the imported files' names too, since two files may swap their content."""
+        parts = sorted(
+            hashlib.sha256(file.read_bytes()).digest() + (os.fsencode(file.name) if index else b"")
+            for index, file in enumerate(dict.fromkeys(self.files))
+        )
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
@@ -66,7 +72,8 @@ def load(source: Source) -> Found:
         from fedsched.worker.catalog import programs
 
         program, files = programs.load(source.file)
-        return Found({program.declared.name: program}, files=files)
+        imported = (path for file in files for path in with_imports([file], file.parent))
+        return Found({program.declared.name: program}, files=[*files, *imported])
     return _load_file(source.file) if source.file else _load_entry_point(source.entry_point)
 
 
@@ -82,6 +89,8 @@ def _load_entry_point(value: str) -> Found:
     target = point.load()
     package = point.module.partition(".")[0]
     found = Found(files=_files(m for name, m in list(sys.modules.items()) if name.split(".")[0] == package))
+    for folder in vars(sys.modules[package]).get("__path__", ()):
+        found.files += sorted(Path(folder).rglob("*.py"))
     found.add(_not_built_in(vars(target).values()) if isinstance(target, ModuleType) else [target])
     if not found.components:
         raise TypeError("it names neither a component nor a module that has one")
@@ -120,6 +129,7 @@ def _load_file(file: Path) -> Found:
     # A component imported from a neighbouring file belongs to that file.
     neighbours = {p.stem for p in found.files if p.parent == folder and p != file and p.name[0] != "_"}
     found.add(one for one in _not_built_in(vars(module).values()) if one.__module__ not in neighbours)
+    found.files = with_imports(found.files, folder)
     return found
 
 

@@ -72,7 +72,7 @@ class Inventory:
         unchecked: dict[Source | None, dict[bytes, tuple[str, str, dict[str, Any]]]] = defaultdict(dict)
         for name, role, parameters in uses:
             info = installed.get(name)
-            # The stamps stand in for modules that a file imports late, which its digest cannot cover.
+            # The stamps stand in for data that a file reads, which its digest does not cover.
             version = info and (
                 info.digest,
                 listing.sources[name] and hash(tuple((listing.stamps or {}).items())),

@@ -76,6 +76,7 @@ class Context:
         self.cores = inputs.cores
         self.user = inputs.user
         self.predicting = inputs.predicting
+        self.selected_later = inputs.selected_later
         self.terms = TaskTerms(self.party_id, inputs.terms, self.parties, self._ask_server)
         self._inputs = inputs
         self._declared = declared
@@ -184,7 +185,7 @@ class Context:
             raise StepError("A checkpoint's number must be 0 or more.")
         with replacing(self._inputs.checkpoints / str(int(n)), mkdir=True, durable=True) as draft:
             codec.dump(value, draft)
-        sync(self._inputs.checkpoints.parent)
+        sync(*self._inputs.checkpoints.parents[:2])
 
     def resume(self) -> tuple[int, Any] | None:
         """The highest checkpoint that all the step's tasks saved, as (n, value)."""
