@@ -1,10 +1,14 @@
 """Saved models, and predictions with them."""
 
 import csv
+import hashlib
+import io
 import json
+import zipfile
 
 import pytest
 
+from fedsched import Invalid, server
 from tests.support.network import eventually
 
 PARTIES = {"guest": ["9999"], "host": ["10000"], "arbiter": ["10001"]}
@@ -130,7 +134,8 @@ def test_new_unlabelled_tables_with_partly_missing_ids(net, trained, tmp_path):
     net[9999].upload("models/new", guest_rows([7, 50, 2], label=False))
     net[10000].upload("models/theirs", host_rows([2, 7, 60]))
     tables = ("--table", "models/new", "--table", "10000=models/theirs")
-    net[9999].cli("model", "predict", job_id, *tables, "--scores", tmp_path / "s.csv")
+    said = net[9999].cli("model", "predict", job_id, *tables, "--scores", tmp_path / "s.csv").stderr
+    assert said.endswith("2 of 3 scored.\n")
     found = rows((tmp_path / "s.csv").read_text())
     assert list(found[0]) == ["id", "score", "prediction", "matched"]
     assert [(row["id"], row["matched"]) for row in found] == [
@@ -233,3 +238,94 @@ def test_a_reruns_model_includes_the_steps_that_it_did_not_repeat(net, own):
     finished(guest, guest.post(f"/jobs/{job_id}/rerun", from_step="again", assignments=["again.shift=2"]))
     assert guest.get(f"/models/{job_id}")["steps"] == ["fit", "again"]
     assert predicted(guest, job_id, "own/new") == {"c": 6}
+
+
+@pytest.mark.parametrize("harm", ["missing", "damaged"])
+def test_a_model_that_is_not_whole_neither_predicts_nor_moves(net, trained, tmp_path, harm):
+    (job_id, _), host = trained, net[10000]
+    file = host.home.root / "data/models" / job_id / "prepare.host"
+    whole, archive = file.read_bytes(), io.BytesIO()
+    listed = host.get(f"/models/{job_id}")["files"]["prepare.host"]
+    assert listed == {"size": len(whole), "sha256": hashlib.sha256(whole).hexdigest()}
+    with (
+        zipfile.ZipFile(io.BytesIO(host.request("GET", f"/models/{job_id}/archive").content)) as exported,
+        zipfile.ZipFile(archive, "w") as harmed,
+    ):
+        for name in exported.namelist():
+            if name != "shares/prepare.host":
+                harmed.writestr(name, exported.read(name))
+            elif harm == "damaged":
+                harmed.writestr(name, whole[::-1])
+    said = f"file prepare.host is {harm}"
+    assert said in host.request("POST", "/models", data=archive.getvalue()).text
+    file.unlink()
+    try:
+        if harm == "damaged":
+            file.write_bytes(whole[::-1])
+        else:
+            assert f"models/{job_id}/prepare.host" in server.back_up(host.home, tmp_path / "b.zip")["missing"]
+        assert said in net[9999].request("POST", f"/models/{job_id}/predict", json={}).text
+        assert said in host.request("GET", f"/models/{job_id}/archive").text
+    finally:
+        file.write_bytes(whole)
+
+
+def test_either_of_two_models_predicts(net, own):
+    guest = net[9999]
+    job_id = own(other={"uses": "centre", "inputs": {"data": "read.data"}, "with": {"shift": 5}})
+    asked = ("model", "predict", job_id, "read.table=own/new", "--scores", "-")
+    later, first = guest.cli(*asked), guest.cli(*asked, "--step", "fit")
+    assert (scores(later.stdout), scores(first.stdout)) == ({"c": 3}, {"c": 8})
+    assert "Step other predicts. For fit, give --step." in later.stderr
+    assert (
+        "nothing from a step 'read'"
+        in guest.request("POST", f"/models/{job_id}/predict", json={"step": "read"}).text
+    )
+
+
+def test_a_job_that_only_cross_validated_has_no_model(net, trained):
+    given = {"max_iter": 1, "key_length": 1024, "cv": {"folds": 2, "shuffle": False}}
+    steps = {name: STEPS[name] for name in ("read", "prepare", "align")}
+    steps["train"] = {"uses": "hetero_lr", "inputs": {"train_data": "align.data"}, "with": given}
+    job_id = net[9999].run({"parties": PARTIES, "steps": steps})["job_id"]
+    with pytest.raises(Invalid, match="no model to predict with: step train saved none"):
+        net[9999].client.predict(job_id)
+
+
+def test_a_party_with_two_roles_scores_the_new_table_and_none_is_left_unread(net, own):
+    guest = net[9999]
+    steps = {
+        "read": {"uses": "reader", "with": {"table": "own/train"}},
+        "fit": {"uses": "centre", "roles": ["host"], "inputs": {"data": "read.data"}},
+    }
+    parties = {"guest": ["9999"], "host": ["9999"]}
+    job_id = guest.run({"parties": parties, "steps": steps})["job_id"]
+    assert predicted(guest, job_id, "own/new") == {"c": 8}
+    with pytest.raises(Invalid, match="No step would read own/new"):
+        guest.client.predict(job_id, ["guest=own/new"])
+
+    steps["fit"]["roles"] = list(parties)
+    job_id = guest.run({"parties": parties, "steps": steps})["job_id"]
+    with pytest.raises(Invalid, match="would still read the training table") as refused:
+        guest.client.predict(job_id, ["host=own/new"])
+    assert "--table 9999=" in refused.value.hint
+    assert predicted(guest, job_id, "9999=own/new") == {"c": 8}
+
+
+def test_a_prediction_needs_no_column_that_selection_dropped(net, own):
+    guest = net[9999]
+    guest.upload("own/wide", "id,x,z\na,1,5\nb,3,7\nc,8,6\n")
+    guest.upload("own/narrow", "id,x\nc,8\n")
+    guest.upload("own/wrong", "id,z\nc,6\n")
+    steps, before = {"read": {"uses": "reader", "with": {"table": "own/wide"}}}, "read"
+    for uses, given in {
+        "data_transform": {},
+        "feature_scale": {},
+        "hetero_feature_binning": {"skip_iv": True},
+        "hetero_feature_selection": {"filters": [{"drop": ["z"]}]},
+        "centre": {},
+    }.items():
+        steps[uses], before = {"uses": uses, "inputs": {"data": f"{before}.data"}, "with": given}, uses
+    job_id = guest.run({"parties": {"guest": ["9999"]}, "steps": steps})["job_id"]
+    assert predicted(guest, job_id, "own/narrow") == {"c": scores(guest.output(job_id, "centre"))["c"]}
+    assert "no column 'x'" in guest.client.predict(job_id, ["own/wrong"]).wait().reason

@@ -4,13 +4,12 @@ import io
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsched.table_files.options import ReadOptions
 from fedsched.table_files.read import store_file
-from fedsched.table_files.write import export, export_scores
+from fedsched.table_files.write import export
 
 
 def saved(path, columns, metadata=None):
@@ -82,23 +81,3 @@ def test_a_raw_download_uploads_as_the_same_table(tmp_path_factory, rows):
     (folder / "csv").write_bytes(b"".join(export(saved(folder / "t", columns), "csv", raw=True)))
     store_file(folder / "csv", folder / "again", ReadOptions(), folder)
     assert pa.ipc.open_file(str(folder / "again")).read_all().equals(pa.table(columns))
-
-
-@pytest.mark.parametrize(
-    ("scored", "expected"),
-    [
-        (
-            {"k": ["c", "z", "a"], "score": [0.25, 1, None], "prediction": [0, 1, 1]},
-            "a,,1,true b,,,false c,0.25,0,true",
-        ),
-        ({"k": ["b"]}, "a,,,false b,,,true c,,,false"),
-        (
-            {"k": pa.array([], pa.string()), "score": pa.array([], pa.float64())},
-            "a,,,false b,,,false c,,,false",
-        ),
-    ],
-)
-def test_scores_follow_the_inputs(tmp_path, scored, expected):
-    inputs = saved(tmp_path / "inputs", {"x": [1, 2, 3], "key": ["a", "b", "c"]}, {"fedsched.id": "key"})
-    lines = text(export_scores(inputs, saved(tmp_path / "scored", scored), "csv", False)).split()
-    assert lines == ["id,score,prediction,matched", *expected.split()]

@@ -75,3 +75,20 @@ def test_a_package_offers_components_through_entry_points(own_rig, tmp_path, mon
     rig = own_rig()
     assert rig.run("acme").summary == {"ran": True}
     assert list(rig.engine.catalog().broken) == ["entry point b = acme_gone"]
+
+
+def test_a_digest_covers_what_is_imported_inside_functions_and_nothing_else(rig):
+    folder = rig.root / "components"
+    (folder / "layers").mkdir(exist_ok=True)
+    rig.install("late.py", "@component('late')\ndef late(ctx):\n    import _net")
+    rig.install("_net.py", "def build():\n    from layers import dense")
+    rig.install("layers/dense.py", "from .sizes import N")
+    rig.install("layers/sizes.py", "N = 1")
+
+    def digest_after(file, source):
+        rig.install(file, source)
+        return rig.engine.catalog().components["late"].digest
+
+    first = digest_after("_unrelated.py", "")
+    assert digest_after("_unrelated.py", "N = 2") == first
+    assert digest_after("layers/sizes.py", "N = 2") != first

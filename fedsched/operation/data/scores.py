@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid
-from fedsched.table_files.write import ID_KEY
+from fedsched.table_files.options import ID_KEY
 
 _RESULTS = {"score": pa.float64(), "prediction": pa.int64()}
 

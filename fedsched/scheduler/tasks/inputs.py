@@ -92,7 +92,8 @@ class Inputs:
                 share(self._source(job, name, key.role).file, pinned, durable=False)
             except FileNotFoundError:
                 raise Invalid(f"the file of table {name} is gone from the disk") from None
-        model = plan.spec.model and self.models.share_file(plan.spec.model.version, key.step, key.role)
+        trained = plan.spec.model
+        model = self.models.share_file(trained.version, key.step, key.role) if trained else None
         return TaskInputs(
             key=key,
             component=used["component"],

@@ -78,6 +78,7 @@ ROUTES = {
     "GET /api/v1/jobs/<job>/logs/<step>/<role>/<version>": SUBMITTER,
     "GET /api/v1/jobs/<job>/output/<step>": SUBMITTER,
     "GET /api/v1/jobs/<job>/scores": SUBMITTER,
+    "GET /api/v1/jobs/<job>/scores/count": SUBMITTER,
     "POST /api/v1/jobs": SUBMITTER,
     "POST /api/v1/jobs/validate": SUBMITTER,
     "POST /api/v1/jobs/<job>/stop": SUBMITTER,
