@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.report import Figure, finish
 from fedsched.components.learn.linear.bounding import Bounded
-from fedsched.core.terms import CLIP, NOISE, ROWS_PER_SUM, Terms
+from fedsched.core.terms import CLIP, NOISE, ROWS_PER_SUM, Terms, grown_deviation
 
 TRIALS = 2000
 
@@ -19,10 +19,12 @@ def guessed(random, jobs):
     values = np.column_stack(
         [Bounded.of(job, np.full(job.shape[1], extremes), CLIP, NOISE).values for job in jobs]
     )
+    widths = [job.shape[1] for job in jobs]
+    deviations = np.repeat([grown_deviation(earlier, width) for earlier, width in enumerate(widths)], widths)
     rows, count = values.shape
     signs = random.choice([-1.0, 1.0], (rows, TRIALS))
-    sums = values.T @ signs + random.normal(0, NOISE, (count, TRIALS))
-    guesses = values @ np.linalg.solve(values.T @ values + NOISE**2 * np.eye(count), sums)
+    sums = values.T @ signs + random.normal(0, deviations[:, None], (count, TRIALS))
+    guesses = values @ np.linalg.solve(values.T @ values + np.diag(deviations**2), sums)
     return 100 * (guesses * signs > 0).mean(axis=1)
 
 
@@ -34,8 +36,17 @@ def figures(rows):
     aimed[0] = CLIP
     yield Figure(f"{rows} rows: all labels", guessed(random, [columns]).mean(), "%")
     yield Figure(f"{rows} rows: one chosen row, one job", guessed(random, [aimed])[0], "%")
-    series = np.split(aimed, aimed.shape[1], axis=1)
-    yield Figure(f"{rows} rows: one chosen row, a job for each column", guessed(random, series)[0], "%")
+    best = max(
+        guessed(random, flipped(columns[:, :width], sums // width))[0] for width in (1, 2, 4, 8, sums // 2)
+    )
+    yield Figure(f"{rows} rows: one chosen row, the best of five series of jobs", best, "%")
+
+
+def flipped(columns, jobs):
+    """The same columns in every job, but for the first row: high in the first job, and low in the others."""
+    return [
+        np.vstack([np.full(columns.shape[1], -CLIP if job else CLIP), columns[1:]]) for job in range(jobs)
+    ]
 
 
 if __name__ == "__main__":

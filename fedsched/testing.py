@@ -13,7 +13,14 @@ from typing import Any
 import pyarrow as pa
 
 from fedsched.core.errors import StepError
-from fedsched.core.protocol.task_requests import SERVER, TASK_REQUEST, Answer, SeedRequest, over_budget
+from fedsched.core.protocol.task_requests import (
+    SERVER,
+    TASK_REQUEST,
+    Answer,
+    SeedRequest,
+    over_budget,
+    receipt_for,
+)
 from fedsched.core.spec.parameters import merge
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat, TaskKey
@@ -168,12 +175,14 @@ class _Servers:
         if not isinstance(request := TASK_REQUEST.validate_json(text), SeedRequest):
             return Answer()
         seed = hashlib.sha256(f"{party} {request.digest}".encode()).hexdigest()
-        for partner in request.partners:
-            if seed not in (charges := self.spent.setdefault((party, partner), {})):
+        accounts = [self.spent.setdefault((party, partner), {}) for partner in request.partners]
+        receipt, earlier = receipt_for(seed, request.series, accounts)
+        for partner, charges in zip(request.partners, accounts, strict=True):
+            if receipt not in charges:
                 if refusal := over_budget(party, partner, request, sum(charges.values())):
                     return Answer(refusal=refusal)
-                charges[seed] = request.share
-        return Answer(seed=seed)
+                charges[receipt] = request.share
+        return Answer(seed=seed, earlier=earlier)
 
     def is_deadlocked(self) -> bool:
         """A thread that a component started may yet send, so then it cannot be told."""

@@ -1,5 +1,6 @@
 """Defines the terms on which a party computes with a partner, and what a component says it reveals."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -15,6 +16,17 @@ CLASSES_MAX = 10
 ROWS_PER_SUM = 10
 # The standard deviation of the noise on a sum of values that are standardised and clipped to ±CLIP.
 NOISE = CLIP = 4.0
+
+
+def grown_deviation(earlier: int, sums: int, repeats: int = 0) -> float:
+    """The noise on products with `sums` columns of a partner's, after `earlier` series of them on the same table.
+
+    A partner can subtract two sets of products whose columns differ in one row, by up to 2·CLIP in each column. As
+    1/2 + 1/6 + 1/12 + ... is 1, all later series together tell as much of that row as one look with a deviation of 1.
+    If the series has these rows in `repeats` more sets, those count as the next series, and share its part.
+    """
+    place = earlier + bool(repeats)
+    return 2 * CLIP * math.sqrt(sums * max(repeats, 1) * place * (place + 1)) if place else NOISE
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def cross_validate(
     fold_of = settings.assign(table.num_rows)
     if comm:
         fold_of = comm.broadcast("folds", fold_of)
-        comm.terms.require_rows(int(np.bincount(fold_of).min()), "A fold")
+        ctx.terms.require_rows(int(np.bincount(fold_of).min()), "A fold")
     output: list[pa.Table] = []
     results: dict[str, dict[str, list[float]]] = {}
     for fold in range(settings.folds):

@@ -1,5 +1,7 @@
 """Defines what a running task asks of its own server. Requests and answers travel as messages, in JSON."""
 
+import hashlib
+from collections.abc import Collection, Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -21,6 +23,8 @@ class SeedRequest(BaseModel):
     partners: list[Id] = []
     sums: int = Field(default=0, ge=0)
     rows: int = Field(default=1, ge=1)
+    # Stands for all the draws of one step. The answer says how many other series came before it.
+    series: str = Field(default="", pattern="^[0-9a-f]{0,20}$")
 
     @property
     def share(self) -> float:
@@ -41,11 +45,32 @@ class Answer(BaseModel):
     """The server's answer. With a `refusal`, the task fails for that reason."""
 
     seed: str = ""
+    earlier: int = 0
     refusal: str | None = None
 
 
 TaskRequest = SeedRequest | MatchRecord
 TASK_REQUEST: TypeAdapter[TaskRequest] = TypeAdapter(Annotated[TaskRequest, Field(discriminator="kind")])
+
+
+def receipt_for(seed: str, series: str, accounts: Sequence[Collection[str]]) -> tuple[str, int]:
+    """The receipt for a draw, and the number of its series, given the receipts in each account to be charged.
+
+    In a series a receipt is NUMBER:DRAW:SERIES. A draw that all have paid for keeps its number in any series.
+    """
+    draw = hashlib.sha256(seed.encode()).hexdigest()
+    if not series:
+        return draw, 0
+    draw, number = draw[:32], 0
+    for account in accounts:
+        numbers: dict[str, int] = {}
+        for receipt in sorted(each for each in account if ":" in each):
+            its_number, its_draw, its_series = receipt.split(":")
+            if its_draw == draw and all(receipt in other for other in accounts):
+                return receipt, int(its_number)
+            numbers[its_series] = max(int(its_number), numbers.get(its_series, 0))
+        number = max(number, numbers.get(series, 1 + max(numbers.values(), default=-1)))
+    return f"{number}:{draw}:{series}", number
 
 
 def over_budget(owner: str, partner: str, request: SeedRequest, spent: float) -> str | None:

@@ -1,12 +1,18 @@
 """Keeps account of the noisy sums that each partner has had of each table, and answers tasks' requests."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 
 from peewee import fn
 
-from fedsched.core.protocol.task_requests import Answer, MatchRecord, SeedRequest, TaskRequest, over_budget
+from fedsched.core.protocol.task_requests import (
+    Answer,
+    MatchRecord,
+    SeedRequest,
+    TaskRequest,
+    over_budget,
+    receipt_for,
+)
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import BudgetCharge, Job, StoredTable
 from fedsched.db.prepared import tuples
@@ -50,11 +56,7 @@ class Budgets:
                 audit.record(self.store, "ids.match", job.job_id, f"party:{request.partner}", **details)
                 return Answer()
             seed = self.tokens.derive(json.dumps([versions, self._lineage(job, key.step), request.digest]))
-            return (
-                Answer(refusal=refusal)
-                if (refusal := self._charge(key, versions, seed, request))
-                else Answer(seed=seed)
-            )
+            return self._charge(key, versions, seed, request)
 
     def _lineage(self, job: Job, step: str) -> list[object]:
         """How the step's inputs were made.
@@ -72,19 +74,22 @@ class Budgets:
         earlier = (self.jobs.get(job_id) for name in job.origins or () if (job_id := job_named(name)))
         return [*lineage, *(each.run for each in earlier if each)]
 
-    def _charge(self, key: TaskKey, versions: dict[str, str], seed: str, request: SeedRequest) -> str | None:
+    def _charge(self, key: TaskKey, versions: dict[str, str], seed: str, request: SeedRequest) -> Answer:
         """Charges every account, or none and says why."""
-        receipt, due = hashlib.sha256(seed.encode()).hexdigest(), []
-        for partner in request.partners:
-            for name, version in versions.items():
-                account = {"table_name": name, "table_version": version, "partner": partner}
-                paid = dict(
-                    tuples(BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share).filter(**account))
-                )
-                if receipt not in paid:
-                    if refusal := over_budget(self.store.party_id, partner, request, sum(paid.values())):
-                        return refusal
-                    due.append(account)
+        accounts = [
+            {"table_name": name, "table_version": version, "partner": partner}
+            for partner in request.partners
+            for name, version in versions.items()
+        ]
+        charges = BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share)
+        paid = [dict(tuples(charges.filter(**account))) for account in accounts]
+        (receipt, earlier), due = receipt_for(seed, request.series, paid), []
+        for account, shares in zip(accounts, paid, strict=True):
+            if receipt not in shares:
+                spent = sum(shares.values())
+                if refusal := over_budget(self.store.party_id, account["partner"], request, spent):
+                    return Answer(refusal=refusal)
+                due.append(account)
         for account in due:
             BudgetCharge.create(**account, receipt=receipt, share=request.share)
             details = {"step": key.step, "sums": request.sums, "share": round(request.share, 4)}
@@ -92,4 +97,4 @@ class Budgets:
             audit.record(
                 self.store, "budget.spend", key.job_id, actor, table=account["table_name"], **details
             )
-        return None
+        return Answer(seed=seed, earlier=earlier)

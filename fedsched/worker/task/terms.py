@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedsched.core.errors import StepError
 from fedsched.core.protocol.task_requests import Answer, MatchRecord, SeedRequest, TaskRequest
-from fedsched.core.terms import CLIP, NOISE, Allowance, Terms, how_to_agree, strictest
+from fedsched.core.terms import CLIP, NOISE, Allowance, Terms, grown_deviation, how_to_agree, strictest
 
 
 class TaskTerms:
@@ -91,10 +91,12 @@ class TaskTerms:
         fingerprint of its own. The first time, `sums` over `rows` rows are charged to the budget with each
         partner that is not allowed `exact`, and the step fails if that is spent.
         """
+        return np.random.default_rng(int.from_bytes(self._seed(self._draw(inputs, sums, rows))))
+
+    def _draw(self, inputs: Sequence[Any], sums: int, rows: int, series: str = "") -> SeedRequest:
         charged = [party for party, terms in self._by_partner.items() if not terms.exact] if sums else []
         digest = f"noise:{_digest([*inputs, int(sums), int(rows)])}"
-        seed = self._seed(SeedRequest(digest=digest, partners=charged, sums=sums, rows=max(rows, 1)))
-        return np.random.default_rng(int.from_bytes(seed))
+        return SeedRequest(digest=digest, partners=charged, sums=sums, rows=max(rows, 1), series=series)
 
     def noise(self, shape: int | Sequence[int], *inputs: Any, sums: int, rows: int) -> NDArray[np.float64]:
         """What to add, once, to sums of values within ±`clip`. Zeros if `exact`; otherwise as `random` says."""
@@ -102,15 +104,34 @@ class TaskTerms:
             return np.zeros(shape)
         return self.random(np.ravel(shape), *inputs, sums=sums, rows=rows).normal(0, NOISE, shape)
 
+    def growing_noise(
+        self, shape: Sequence[int], *inputs: Any, series: Any, sums: int, rows: int, repeats: int = 0
+    ) -> tuple[NDArray[np.float64], float]:
+        """As `noise`, with its deviation, for products with a partner's columns. It grows with each new `series`.
+
+        `series` must stand for all the step's inputs at every party. The sets of rows in one series must not
+        overlap, except for those that give as `repeats` how many such sets a row can be in.
+        """
+        if self.exact:
+            return np.zeros(shape), 0.0
+        answer = self._answer(self._draw([shape, repeats, *inputs], sums, rows, _digest(series)[:20]))
+        deviation = grown_deviation(answer.earlier, sums, repeats)
+        # The same draw at two sizes could be solved for the exact sums.
+        random = np.random.default_rng([answer.earlier, int(answer.seed, 16)])
+        return random.normal(0, deviation, shape), deviation
+
     def record_match(self, partner: str, tested: int, matched: int | None) -> None:
         """Puts in the audit record how many ids a partner tested here, and how many matched."""
         if partner != self._me:
             self._seed(MatchRecord(partner=partner, tested=tested, matched=matched))
 
     def _seed(self, request: TaskRequest) -> bytes:
+        return bytes.fromhex(self._answer(request).seed)
+
+    def _answer(self, request: TaskRequest) -> Answer:
         if (answer := self._ask(request)).refusal is not None:
             raise StepError(answer.refusal)
-        return bytes.fromhex(answer.seed)
+        return answer
 
 
 def _digest(value: Any) -> str:

@@ -1,15 +1,18 @@
 """What `hetero_lr` and `hetero_linr` reveal, and the checks that come before they read a cell."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fedsched import Context, Reveal
+from fedsched import Context, Reveal, TaskTerms
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.learn import inputs
+from fedsched.components.learn.linear.settings import Settings
 
 _SUMS = Reveal(
     "aggregates",
@@ -47,11 +50,17 @@ class Agreement:
     scores_by_id: bool
     min_cell: int
     budget_rows: int
+    series: Any = None  # Stands for all that decides the step's noisy sums, at every seat.
+    # By row type, and for batches: in how many such sets a row can be, if it is also in a set of another kind.
+    repeats: Mapping[str, int] = field(default_factory=dict)
 
 
-def agree(ctx: Context, comm: Communicator, classifies: bool) -> Agreement:
-    """Exchanges the terms, and holds this party's inputs to its own."""
-    terms, to_guest = comm.terms, comm.terms.toward("guest")
+def agree(ctx: Context, comm: Communicator, settings: Settings, classifies: bool) -> Agreement:
+    """Exchanges the terms, and holds this party's inputs to its own.
+
+    They are those with all the job's partners: an arbiter gets the loss, and any partner may be shown it.
+    """
+    terms, to_guest = ctx.terms, ctx.terms.toward("guest")
     if ctx.predicting and not comm.is_guest:
         to_guest.require("rows", "a part of the score of each row that it asks about")
     own = {"exact": terms.exact, "rows": to_guest.rows, "min_cell": terms.min_cell}
@@ -65,25 +74,54 @@ def agree(ctx: Context, comm: Communicator, classifies: bool) -> Agreement:
         budget_rows=max([1, terms.min_rows, *(table.num_rows for table in data.values())]),
     )
     if data:
-        _admit(comm, data, agreement, classifies)
-    return agreement
+        _admit(ctx, data, agreement, classifies)
+    if agreement.exact:
+        return agreement
+    cells = {
+        row_type: terms.fingerprint(table.column_names, [column.to_numpy() for column in table.columns])
+        for row_type, table in data.items()
+    }
+    everyone = [each for _, each in sorted((comm.all_gather("cells", cells) | {comm.rank: cells}).items())]
+    series = [everyone, settings.batch_size, settings.cv, agreement.min_cell, classifies]
+    return replace(agreement, series=series, repeats=_repeats(data, everyone, settings))
 
 
-def _admit(comm: Communicator, data: Mapping[str, pa.Table], agreement: Agreement, classifies: bool) -> None:
-    terms = comm.terms
+def _repeats(
+    data: Mapping[str, pa.Table], fingerprints: list[dict[str, bytes]], settings: Settings
+) -> dict[str, int]:
+    """Sums over sets that share rows can be subtracted from each other, just as those of two jobs can."""
+    batched = "train" in data and 0 < settings.batch_size < data["train"].num_rows
+    if settings.cv and "train" in data:
+        return dict.fromkeys(("train", "batch"), (settings.cv.folds - 1) * (1 + batched))
+    again: list[str] = []
+    for place, (row_type, table) in enumerate(data.items()):
+        others = [
+            other
+            for other in list(data)[:place]
+            if other in again or any(seat.get(other) != seat.get(row_type) for seat in fingerprints)
+        ]
+        if (batched and row_type == "train") or any(
+            pc.any(pc.is_in(tables.ids(table), tables.ids(data[other]))).as_py() for other in others
+        ):
+            again.append(row_type)
+    return dict.fromkeys(again, len(again))
+
+
+def _admit(ctx: Context, data: Mapping[str, pa.Table], agreement: Agreement, classifies: bool) -> None:
+    terms = ctx.terms
     for row_type, table in data.items():
         if row_type != "test" or not agreement.scores_by_id:
             terms.require_rows(table.num_rows, f"The input '{row_type}_data'")
     if not (terms.exact or terms.rows):
         # Whether the step fails on these rows, as on an empty cell, is an answer about them. So it is paid for.
         terms.random("inputs", [tables.ids(t) for t in data.values()], sums=1, rows=agreement.budget_rows)
-    if comm.is_guest and classifies and "train" in data:
-        require_classes(comm, data["train"])
+    if ctx.role == "guest" and classifies and "train" in data:
+        require_classes(terms, data["train"])
 
 
-def require_classes(comm: Communicator, table: pa.Table, expected: int = 2) -> None:
+def require_classes(terms: TaskTerms, table: pa.Table, expected: int = 2) -> None:
     """At the guest. A class that is absent is refused in the same words as one that is small."""
     if label := tables.marked(table, tables.LABEL):
         counts = table[label].drop_null().value_counts().field("counts").to_numpy()
-        comm.terms.require_classes(len(counts))
-        comm.terms.require_cells(np.pad(counts, (0, max(expected - len(counts), 0))), "A class")
+        terms.require_classes(len(counts))
+        terms.require_cells(np.pad(counts, (0, max(expected - len(counts), 0))), "A class")

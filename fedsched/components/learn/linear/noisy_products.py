@@ -9,10 +9,12 @@ import math
 import numpy as np
 import pyarrow as pa
 
+from fedsched import Context
 from fedsched.components.communicator import Communicator
 from fedsched.components.crypto import products, spreading
 from fedsched.components.learn.linear.bounding import Bounded
 from fedsched.components.learn.linear.cross_products import Batch, Keys
+from fedsched.components.learn.linear.disclosure import Agreement
 from fedsched.components.learn.linear.estimates import HostsPart, simulated_columns
 from fedsched.components.learn.linear.optimizers import Vector
 
@@ -22,6 +24,7 @@ class NoisyBatch:
 
     def __init__(
         self,
+        ctx: Context,
         comm: Communicator,
         keys: Keys,
         spread: spreading.Spread,
@@ -30,19 +33,35 @@ class NoisyBatch:
         targets: Vector,
         *,
         classifies: bool,
-        min_cell: int,
-        budget_rows: int,
+        agreed: Agreement,
+        repeats: int,
     ) -> None:
-        """`min_cell` is the highest of all parties' floors. A host's `targets` has no columns."""
-        terms, columns = comm.terms, np.column_stack([features, targets])
+        """A host's `targets` has no columns."""
+        terms, min_cell, columns = ctx.terms, agreed.min_cell, np.column_stack([features, targets])
         self._comm, (self.rows, self._features), width = comm, features.shape, columns.shape[1]
         # With the ids in it, a fingerprint does not say whether two sets of rows have equal cells.
-        own = terms.fingerprint(ids, columns)
-        offer = {"fingerprint": own, "columns": width, "features": self._features, "noisy": not terms.exact}
+        # A partner can move `min_cell`, which moves the bounds: with the same noise, it would see that exactly.
+        own = terms.fingerprint(ids, columns, min_cell, classifies)
+        offer = {"fingerprint": own, "columns": width, "features": self._features}
         partners = dict(sorted(comm.all_gather("columns", offer).items()))
         widths = [each["columns"] for each in partners.values()]
         theirs = [each["fingerprint"] for each in partners.values()]
-        noise = terms.noise((width, sum(widths)), own, theirs, sums=max(sum(widths), 1), rows=budget_rows)
+        noise, grown = terms.growing_noise(
+            (width, sum(widths)),
+            own,
+            theirs,
+            series=agreed.series,
+            sums=max(sum(widths), 1),
+            rows=agreed.budget_rows,
+            repeats=repeats,
+        )
+        deviations = sorted([grown, *comm.all_gather("deviation", grown).values()])
+        if partners and deviations[-1] > terms.deviation:
+            ctx.warn(
+                "Some sums have more noise than usual, since their rows were summed before: in a job with other "
+                "inputs, or in another fold, batch or input. On few rows, the model and its metrics suffer. "
+                "Each party can lift its noise with `--allow exact`."
+            )
 
         # These do not depend on the partners' columns, so new ones bring no new draw to average with.
         random = terms.random("own figures", own)
@@ -67,13 +86,14 @@ class NoisyBatch:
         self._batch = Batch(
             comm, keys, bounded.values, spread, products.Matrix.encode(bounded.values, terms.clip)
         )
-        by_partner = dict(zip(partners, np.split(noise, np.cumsum(widths)[:-1], axis=1), strict=True))
+        by_partner = dict(
+            zip(partners, np.split(noise, np.cumsum(widths, dtype=int), axis=1)[:-1], strict=True)
+        )
         self._batch.add_noise(to_own, by_partner)
 
         # Noise can leave the loss without a minimum. This outweighs the noise's most negative eigenvalue.
         everyone = [offer, *partners.values()]
-        draws = min(sum(each["noisy"] for each in everyone), 2)
-        ridge = 2 * terms.deviation * math.sqrt(draws * sum(each["features"] for each in everyone))
+        ridge = 2 * math.hypot(*deviations[-2:]) * math.sqrt(sum(each["features"] for each in everyone))
         self._ridge = ridge * (np.arange(width) < self._features)
 
     def correlate(self, coefficients: Vector) -> Vector:

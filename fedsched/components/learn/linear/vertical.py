@@ -47,7 +47,7 @@ class Vertical:
     def __init__(self, ctx: Context, settings: Settings, objective: Objective, key_length: int) -> None:
         self.comm = Communicator(ctx)
         self._ctx, self._settings, self._objective, self._key_length = ctx, settings, objective, key_length
-        self._agreed = disclosure.agree(ctx, self.comm, objective.classifies)
+        self._agreed = disclosure.agree(ctx, self.comm, settings, objective.classifies)
         self._exchanged: Keys | None = None
         self._sets: dict[str, NoisyBatch] = {}  # By row type, for the training or fold that is under way.
         if self.comm.is_guest and not self._agreed.scores_by_id:
@@ -75,7 +75,7 @@ class Vertical:
         columns = np.column_stack([model.features(table), self._targets(table, model)])
         batches = self._agree_batches(table.num_rows)
         smallest = min(map(len, batches))
-        self.comm.terms.require_rows(smallest, "A batch")
+        self._ctx.terms.require_rows(smallest, "A batch")
         if self.comm.others and smallest <= columns.shape[1]:
             raise StepError(
                 f"A batch has so few rows that the {self._ctx.role} could solve its gradient for its partners' "
@@ -89,7 +89,7 @@ class Vertical:
             elif len(batches) == 1:
                 prepared = [self._whole("train", table, model)]
             else:
-                prepared = [self._noisy(table.take(rows), model) for rows in batches]
+                prepared = [self._noisy("batch", table.take(rows), model) for rows in batches]
         return partial(self._round, prepared, self._fixed(model))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
@@ -141,11 +141,12 @@ class Vertical:
 
     def _whole(self, row_type: str, table: pa.Table, model: Model) -> NoisyBatch:
         if row_type not in self._sets:
-            self._sets[row_type] = self._noisy(table, model)
+            self._sets[row_type] = self._noisy(row_type, table, model)
         return self._sets[row_type]
 
-    def _noisy(self, table: pa.Table, model: Model) -> NoisyBatch:
+    def _noisy(self, kind: str, table: pa.Table, model: Model) -> NoisyBatch:
         batch = NoisyBatch(
+            self._ctx,
             self.comm,
             self._keys,
             spreading.over_cores(self._ctx),
@@ -153,11 +154,11 @@ class Vertical:
             model.features(table)[:, : len(model.names)],
             self._targets(table, model),
             classifies=self._objective.classifies,
-            min_cell=self._agreed.min_cell,
-            budget_rows=self._agreed.budget_rows,
+            agreed=self._agreed,
+            repeats=self._agreed.repeats.get(kind, 0),
         )
         if model.classes:  # Only now that the sums are paid for: a refusal is an answer too.
-            disclosure.require_classes(self.comm, table, len(model.classes))
+            disclosure.require_classes(self._ctx.terms, table, len(model.classes))
         return batch
 
     def _agree_batches(self, rows: int) -> list[NDArray[np.int64]]:
