@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -18,6 +19,7 @@ from fedsched.core.errors import Invalid
 BATCH_ROWS = 10_000
 CONNECT_SECONDS = 10
 _DECIMAL_DIGITS_MAX = 38
+_MYSQL_NO_SCALE = 31
 _FORMS = "Write postgresql://USER@HOST:PORT/NAME or mysql://USER@HOST:PORT/NAME."
 
 
@@ -46,8 +48,10 @@ def _convert(field: pa.Field, values: Sequence[Any]) -> pa.Array:
     if field.type in (pa.binary(), pa.bool_()):
         return pa.array(values, field.type)
     try:
+        if pa.types.is_timestamp(field.type) and field.type.tz:  # Arrow reads no offset such as +08:05:43.
+            return pa.array([value and datetime.fromisoformat(value) for value in values], field.type)
         return pa.array(values, pa.string()).cast(field.type)
-    except pa.ArrowInvalid as error:
+    except ValueError as error:
         hint = "Nothing was stored. Cast the column to text in the query, or leave such rows out."
         raise Invalid(
             f"Column {field.name!r} holds a value that is no {field.type}: {error}.", hint
@@ -115,7 +119,7 @@ def _postgresql(url: str, query: str, where: str) -> Iterator[Result]:
             for oid in (kind.array_oid, *([] if kind.name in ("bool", "bytea") else [kind.oid])):
                 cursor.adapters.register_loader(oid, TextLoader)
         with _explained(where, psycopg.Error):
-            connection.execute("SET DateStyle = ISO; SET TimeZone = UTC; SET extra_float_digits = 3")
+            connection.execute("SET DateStyle = ISO; SET extra_float_digits = 3")
             cursor.execute(query.encode())
         fields, notes = [], list[str]()
         for column in cursor.description or ():
@@ -187,6 +191,12 @@ def _mysql(url: str, query: str, where: str) -> Iterator[Result]:
                 kind = kinds.get(column.type_code, pa.string())
             fields.append((column.name, kind))
         try:
+            for column in cursor._result.fields:
+                if column.type_code == TYPE.FLOAT and column.scale >= _MYSQL_NO_SCALE:
+                    raise Invalid(
+                        f"Column {column.name!r} is a FLOAT, of which MySQL sends only six digits.",
+                        f"Nothing was stored. Select CAST({column.name} AS DOUBLE) AS {column.name} instead.",
+                    )
             yield Result(pa.schema(fields), cursor.fetchmany, where, notes, pymysql.Error)
         finally:
             cursor._result.unbuffered_active = False  # Or closing would read all the rows that are left.

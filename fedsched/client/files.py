@@ -29,10 +29,10 @@ def read_text(source: File) -> str:
     with reading(source) as stream:
         content = stream.read()
     try:
-        # PowerShell's `>` writes UTF-16, and Notepad puts a mark in front of UTF-8.
-        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except UnicodeError:
-        raise Invalid(f"{name_of(source)} is not UTF-8 text.", "Save it as UTF-8.") from None
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"{name_of(source)} is not UTF-8 text on line {line}.", "Save it as UTF-8.") from None
 
 
 def name_of(file: File) -> str:

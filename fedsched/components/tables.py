@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedsched import Context, StepError
+from fedsched.table_files.numbers import MISSING
 
 ID = b"fedsched.id"
 LABEL = b"fedsched.label"
@@ -109,7 +110,7 @@ def numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
 def _floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         column = pc.utf8_trim_whitespace(column)
-        column = pc.if_else(pc.equal(column, ""), None, column)
+        column = pc.if_else(pc.is_in(column, pa.array(MISSING)), None, column)
     values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
     return values
 

@@ -1,7 +1,9 @@
 """Stores a stream of typed record batches as a table, whatever it came from."""
 
+import json
+import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,28 +13,41 @@ import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid, suggest
 from fedsched.files import sync
-from fedsched.table_files.ids import RepeatFinder
-from fedsched.table_files.options import ID_KEY, MAX_BYTES, ReadOptions, ReadResult
-from fedsched.table_files.wording import counted, listed, shown, too_large
+from fedsched.table_files.ids import Ids
+from fedsched.table_files.options import (
+    ID_KEY,
+    MAX_BYTES,
+    NUMBERED_KEY,
+    WRITTEN_IDS_KEY,
+    ReadOptions,
+    ReadResult,
+)
+from fedsched.table_files.plain import as_plain, plain_type
+from fedsched.table_files.repeats import RepeatFinder
+from fedsched.table_files.wording import ANOTHER_ID, Locate, counted, listed, places, shown, too_large
 
-ANOTHER_ID = "name another id column with --id-column, or number the rows with --no-id."
-
-# Says where rows, counted from 0, stand in the user's source: "lines 2 and 4".
-Locate = Callable[[list[int]], str]
+BATCH_BYTES = 8 << 20
 
 
-def places(noun: str, numbers: list[int]) -> str:
-    return f"{noun}{'s' if len(numbers) > 1 else ''} {' and '.join(map(str, numbers))}"
+def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Joins small batches into ones of about BATCH_BYTES."""
+    pending, size = [], 0
+    for batch in batches:
+        pending.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= BATCH_BYTES:
+            whole, pending, size = pa.concat_batches(pending), [], 0
+            yield whole
+    if pending:
+        yield pa.concat_batches(pending)
 
 
-def _by_position(rows: list[int]) -> str:
+def by_position(rows: list[int]) -> str:
     return places("row", [row + 1 for row in rows])
 
 
 def check_columns(names: list[str], options: ReadOptions) -> None:
     """Refuses repeated names, and options that name no column."""
-    if options.no_id and options.id_column is not None:
-        raise Invalid("--id-column and --no-id contradict each other.", "Give only one of them.")
     if not names:
         raise Invalid("The file has no columns.", "Check that it is the file you meant.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -57,38 +72,48 @@ def store_batches(
     scratch: Path,
     *,
     format: str,
-    locate: Locate = _by_position,
+    locate: Locate = by_position,
     max_bytes: int = MAX_BYTES,
 ) -> ReadResult:
     """Reads `batches` once and writes `target`, or raises and leaves nothing.
 
-    Types are kept, except that the id column and `options.text_columns` become text.
+    Types become plain, and the id column and `options.text_columns` become text.
     """
     check_columns(schema.names, options)
     stored, id_column, notes = _stored_schema(schema, options)
-    rows = padded = 0
+    rows, ids = 0, Ids(id_column, options, locate)
+    position = stored.names.index(id_column)
     try:
-        with TemporaryDirectory(dir=scratch) as folder:
-            finder = RepeatFinder(Path(folder))
+        with TemporaryDirectory(dir=scratch) as name:
+            finder = RepeatFinder(folder := Path(name))
             with pa.OSFile(str(target), "wb") as sink, pa.ipc.new_file(sink, stored) as writer:
-                for batch in batches:
-                    if not batch.num_rows:
-                        continue
+                for batch in filter(len, batches):
                     batch = _conform(batch, stored, rows + 1 if options.no_id else None)
+                    written = batch[position]
                     if not options.no_id:
-                        padded += _check_ids(batch[id_column], id_column, rows, locate)
-                        finder.add(batch[id_column])
+                        batch = batch.set_column(position, id_column, ids.checked(written, rows))
+                        finder.add(batch[position], rows)
                     if sink.tell() + batch.nbytes > max_bytes:
                         raise too_large(max_bytes)
-                    writer.write_batch(batch)
+                    _write(writer, batch, written if options.id_format else None)
                     rows += batch.num_rows
-            if repeat := finder.find(batch[id_column] for batch in stored_batches(target)):
-                value, *where = repeat
-                raise Invalid(
-                    f"The id {shown(value)} is repeated in column {shown(id_column)}, on "
-                    f"{locate(list(map(int, where)))} ({counted(finder.repeats, 'repeat')} in all).",
-                    f"Remove the repeats, {ANOTHER_ID}",
+            notes += ids.notes()
+            dropped, example = np.zeros(rows, bool), [rows, rows]
+            for pairs in finder.pairs():
+                dropped[pairs[:, 0 if options.duplicates == "last" else 1]] = True
+                example = min(example, pairs[pairs[:, 0].argmin()].tolist())
+            if repeats := int(np.count_nonzero(dropped)):
+                if not options.duplicates:
+                    raise Invalid(
+                        f"The id {shown(_cell(target, id_column, example[0]))} is repeated in column "
+                        f"{shown(id_column)}, on {locate(example)} ({counted(repeats, 'repeat')} in all).",
+                        f"Keep one row of each with --duplicates first or --duplicates last, {ANOTHER_ID}",
+                    )
+                _copy_rows(Path(shutil.move(target, folder / "repeated")), target, stored, ~dropped)
+                notes.append(
+                    f"Dropped {counted(repeats, 'row')} with a repeated id, keeping the {options.duplicates} of each."
                 )
+                rows -= repeats
         if not rows:
             raise Invalid(
                 "The table has column names but no rows.", "If its only line is data, use --no-header."
@@ -97,18 +122,40 @@ def store_batches(
     except BaseException:
         target.unlink(missing_ok=True)
         raise
-    if padded:
-        notes.append(f"Kept the spaces around {counted(padded, 'id')}; a partner's ids must match exactly.")
     columns = [{"name": field.name, "type": _type_name(field.type)} for field in stored]
     return ReadResult(rows, columns, id_column, format, None, None, notes)
 
 
-def stored_batches(path: Path) -> Iterator[pa.RecordBatch]:
+def stored_batches(path: Path) -> Iterator[tuple[pa.RecordBatch, pa.Array | None]]:
+    """Each batch, with its ids as the user wrote them if `--id-format` applied."""
     # Not mapped: the pages of a mapped file would count as this process's memory.
     with pa.OSFile(str(path)) as file:
         reader = pa.ipc.open_file(file)
         for index in range(reader.num_record_batches):
-            yield reader.get_batch(index)
+            batch, metadata = reader.get_batch_with_custom_metadata(index)
+            written = (metadata or {}).get(WRITTEN_IDS_KEY)
+            yield batch, pa.array(json.loads(written), pa.string()) if written else None
+
+
+def _write(writer: pa.ipc.RecordBatchFileWriter, batch: pa.RecordBatch, written: pa.Array | None) -> None:
+    # As a column, the written ids would reach every step.
+    metadata = None if written is None else {WRITTEN_IDS_KEY: json.dumps(written.to_pylist())}
+    writer.write_batch(batch, custom_metadata=metadata)
+
+
+def _cell(path: Path, name: str, row: int) -> str:
+    for batch, _ in stored_batches(path):
+        if row < len(batch):
+            break
+        row -= len(batch)
+    return str(batch[name][row])
+
+
+def _copy_rows(source: Path, target: Path, schema: pa.Schema, kept: np.ndarray) -> None:
+    with pa.OSFile(str(target), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
+        for batch, written in stored_batches(source):
+            mask, kept = pa.array(kept[: len(batch)]), kept[len(batch) :]
+            _write(writer, batch.filter(mask), None if written is None else written.filter(mask))
 
 
 def _type_name(kind: pa.DataType) -> str:
@@ -117,25 +164,26 @@ def _type_name(kind: pa.DataType) -> str:
 
 def _stored_schema(schema: pa.Schema, options: ReadOptions) -> tuple[pa.Schema, str, list[str]]:
     fields, notes = [], []
-    if options.no_id:
+    if (id_column := options.id_among(schema.names)) is None:
         id_column = "id"
         while id_column in schema.names:
             id_column = f"row_{id_column}"
         fields.append(pa.field(id_column, pa.string()))
-    else:
-        id_column = schema.names[0] if options.id_column is None else options.id_column
     for field in schema:
-        # An IPC file holds one dictionary a column, but each batch may bring its own.
-        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        if field.name == id_column and kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        kind = plain_type(field.type)
+        if field.name == id_column and kind != pa.string():
             notes.append(f"The id column {shown(id_column)} was {_type_name(kind)} and is stored as text.")
         if field.name == id_column or field.name in options.text_columns:
             kind = pa.string()
         fields.append(pa.field(field.name, kind))
-    return pa.schema(fields, {ID_KEY: id_column.encode()}), id_column, notes
+    numbered = options.no_id or (schema.metadata or {}).get(NUMBERED_KEY) == id_column.encode()
+    marks = (ID_KEY, NUMBERED_KEY) if numbered else (ID_KEY,)
+    return pa.schema(fields, dict.fromkeys(marks, id_column)), id_column, notes
 
 
 def _conform(batch: pa.RecordBatch, stored: pa.Schema, first_number: int | None) -> pa.RecordBatch:
+    if batch.schema.equals(stored):
+        return batch
     columns = batch.columns
     if first_number is not None:
         columns.insert(0, pa.array(np.arange(first_number, first_number + batch.num_rows)))
@@ -146,9 +194,11 @@ def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
     if column.type == field.type:
         return column
     try:
-        if column.type == pa.float64() and field.type == pa.string():
+        column = as_plain(column)
+        if pa.types.is_floating(column.type) and field.type == pa.string():
             # Arrow would spell the id 12345678901.0 as 1.2345678901e+10, which matches no partner's.
-            whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+            exact = 2.0 ** (53 if column.type == pa.float64() else 24)
+            whole = pc.and_(pc.equal(pc.floor(column), column), pc.less_equal(pc.abs(column), exact))
             digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False).cast(pa.string())
             return pc.coalesce(digits, pc.if_else(pc.is_nan(column), None, column).cast(pa.string()))
         return column.cast(field.type)
@@ -157,14 +207,3 @@ def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
             f"Column {shown(field.name)} holds {column.type}, which cannot be stored as text.",
             f"Leave it out of --text-column, {ANOTHER_ID}",
         ) from None
-
-
-def _check_ids(ids: pa.Array, name: str, first_row: int, locate: Locate) -> int:
-    """Refuses an empty id, and counts those with spaces around them."""
-    trimmed = pc.utf8_trim_whitespace(ids.fill_null(""))
-    if (index := pc.index(trimmed, "").as_py()) >= 0:
-        raise Invalid(
-            f"The id column {shown(name)} is empty on {locate([first_row + index])}.",
-            f"Fill it in or remove the row, {ANOTHER_ID}",
-        )
-    return int(pc.not_equal(trimmed, ids).true_count)

@@ -6,6 +6,7 @@ checks the quotes, and finds the lines when something is wrong.
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -16,37 +17,62 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fedsched.core.errors import Invalid
-from fedsched.table_files.batches import places
+from fedsched.table_files.batches import BATCH_BYTES, joined
 from fedsched.table_files.encoding import chunks
 from fedsched.table_files.layout import LINE_BYTES_MAX, Layout, is_blank, line_too_long
-from fedsched.table_files.wording import counted
+from fedsched.table_files.wording import counted, places, shown
 
-BATCH_BYTES = 8 << 20
+TOTAL = re.compile(
+    r"((grand |sub-?)?total[es]?|sum|average|mean|(gesamt)?summe|gesamt(ergebnis)?|totaal|total général|итого"
+    r"|合计|总计|合計|總計)[\s:：]*(\(.*\))?",
+    re.IGNORECASE,
+)
 BATCH_CELLS = 200_000
 
 
 class DelimitedFile:
     """Reads a delimited text file's rows in batches, and maps rows back to line numbers."""
 
-    def __init__(self, path: Path, layout: Layout, *, is_sheet: bool = False) -> None:
+    def __init__(self, path: Path, layout: Layout, totals: str | None, *, is_sheet: bool) -> None:
+        self._totals = totals
         self._path = path
         self._layout = layout
         self._is_sheet = is_sheet
         self._names = [str(index) for index in range(len(layout.header))]
         self._quoted = any(b'"' in chunk for chunk in chunks(path))
-        self.empty_rows = 0
+        self.empty_rows = self.total_rows = 0
         if self._quoted and not is_sheet:
             self._check()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """Every row that is not empty. Can be called again."""
+        """Every row that is not empty, nor one of totals at the end. Can be called again."""
+        held: list[pa.RecordBatch] = []
+        rows = 0
+        for batch in self._filled_batches():
+            end = len(batch)
+            while end and self._totals != "keep" and TOTAL.fullmatch(_label(batch, end - 1)):
+                end -= 1
+            if end:
+                yield from held
+                yield batch.slice(0, end) if end < len(batch) else batch
+                held = []
+            held += [batch.slice(end)] if end < len(batch) else []
+            rows += len(batch)
+        self.total_rows = sum(map(len, held))
+        if held and not self._totals:
+            raise Invalid(
+                f"The row {shown(_label(held[0], 0))}, on {self.locate([rows - self.total_rows])}, looks like totals.",
+                "Leave it out with --totals drop, or store it as data with --totals keep.",
+            )
+
+    def _filled_batches(self) -> Iterator[pa.RecordBatch]:
         self.empty_rows = 0
         for batch in self._all_batches():
             blank = pc.equal(pc.utf8_trim_whitespace(batch.column(0)), "")
-            for column in batch.columns[1:]:
+            for position in range(1, batch.num_columns):
                 if not blank.true_count:
                     break
-                blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(column), ""))
+                blank = pc.and_(blank, pc.equal(pc.utf8_trim_whitespace(batch[position]), ""))
             self.empty_rows += blank.true_count
             if blank.false_count:
                 yield batch.filter(pc.invert(blank)) if blank.true_count else batch
@@ -103,15 +129,7 @@ class DelimitedFile:
                 column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False
             ),
         )
-        pending, size = [], 0
-        for batch in reader:
-            pending.append(batch)
-            size += batch.get_total_buffer_size()
-            if size >= BATCH_BYTES:
-                joined, pending, size = pa.concat_batches(pending), [], 0
-                yield joined
-        if pending:
-            yield pa.concat_batches(pending)
+        return joined(reader)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with the line that it starts on."""
@@ -166,3 +184,10 @@ class DelimitedFile:
                 "separator, use --separator; if a title stands above the header, use --skip-lines. "
                 "For rows that list tags, use --ragged.",
             )
+
+
+def _label(batch: pa.RecordBatch, row: int) -> str:
+    """The row's first cell that is not empty."""
+    return next(
+        filter(None, (str(batch[position][row]).strip() for position in range(batch.num_columns))), ""
+    )

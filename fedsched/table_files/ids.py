@@ -1,70 +1,101 @@
-"""Finds repeated ids among more rows than fit in memory."""
+"""Checks a table's ids, and rewrites them in the one spelling that `--id-format` names."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
-HASHES_IN_MEMORY = 1 << 20
-SUSPECTS_MAX = 1000
-BUCKET_STARTS = np.arange(1, 256, dtype=np.uint64) << np.uint64(56)
+from fedsched.core.errors import Invalid
+from fedsched.table_files.options import ReadOptions
+from fedsched.table_files.wording import ANOTHER_ID, Locate, counted, shown
+
+ROUNDED = r"\d(?:[.,]\d+)?[eE]\+\d+"
+DOUBTS = {
+    r"\s.*|.*\s": "Kept the spaces around {}; a partner's ids must match exactly.",
+    r"\d+[.,]0{1,2}": "Kept the decimal zero of {}, so 7.0 will not match 7; --id-format integer removes it.",
+    ROUNDED: "The exponent in {} suggests that digits were lost. Export the column as text.",
+}
 
 
-def _hashes(ids: pa.Array) -> NDArray[np.uint64]:
-    return np.fromiter(map(hash, ids.to_pylist()), np.int64, len(ids)).view(np.uint64)
+class Ids:
+    """Checks and rewrites the id column batch by batch, and says what it found."""
+
+    def __init__(self, name: str, options: ReadOptions, locate: Locate) -> None:
+        self._name, self._format, self._locate = name, options.id_format, locate
+        self._respell = _speller(options) if options.id_format is not None else None
+        self._doubts = dict.fromkeys(DOUBTS, 0)
+        self._changed, self._example = 0, ""
+
+    def checked(self, ids: pa.Array, first_row: int) -> pa.Array:
+        if (index := pc.index(pc.utf8_trim_whitespace(ids.fill_null("")), "").as_py()) >= 0:
+            raise Invalid(
+                f"The id column {shown(self._name)} is empty on {self._locate([first_row + index])}.",
+                f"Fill it in or remove the row, {ANOTHER_ID}",
+            )
+        if self._respell is None:
+            if pc.match_substring_regex(ids, f"^(?:{'|'.join(DOUBTS)})$").true_count:
+                for pattern in DOUBTS:
+                    self._doubts[pattern] += pc.match_substring_regex(ids, f"^(?:{pattern})$").true_count
+            return ids
+        spelled = []
+        for row, written in enumerate(ids.to_pylist(), first_row):
+            text = unicodedata.normalize("NFKC", written).strip()
+            rounded = re.fullmatch(ROUNDED, text)
+            if rounded or not (value := self._respell(text)):
+                raise Invalid(
+                    f"The id {shown(written)} on {self._locate([row])} does not fit --id-format {self._format}.",
+                    "Its last digits may be lost: export the column as text."
+                    if rounded
+                    else f"Correct it or remove the row, {ANOTHER_ID}",
+                )
+            if value != written:
+                self._changed += 1
+                self._example = self._example or f"{shown(written)} to {shown(value)}"
+            spelled.append(value)
+        return pa.array(spelled, pa.string())
+
+    def notes(self) -> list[str]:
+        if self._changed:
+            return [f"Rewrote {counted(self._changed, 'id')} as {self._format}, such as {self._example}."]
+        return [DOUBTS[pattern].format(counted(n, "id")) for pattern, n in self._doubts.items() if n]
 
 
-class RepeatFinder:
-    """Finds repeats by spilling the ids' hashes to files small enough to sort, then comparing ids whose hashes match."""
+def _speller(options: ReadOptions) -> Callable[[str], str | None]:
+    kind, _, region = (options.id_format or "").partition(":")
+    if options.id_format == "integer":
+        return partial(_integer, thousands=options.thousands or "")
+    if options.id_format == "email":
+        return _email
+    import phonenumbers as phones
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._pending: list[NDArray[np.uint64]] = []
-        self._suspects: list[int] = []
-        self._spilled = False
-        self.repeats = 0
+    if kind != "phone" or region.upper() not in phones.SUPPORTED_REGIONS:
+        raise Invalid(
+            f"--id-format {shown(options.id_format or '')} is not known.",
+            "Give integer, email, or phone:REGION with the country of numbers that name none, like phone:GB.",
+        )
 
-    def add(self, ids: pa.Array) -> None:
-        self._pending.append(_hashes(ids))
-        if sum(map(len, self._pending)) >= HASHES_IN_MEMORY:
-            self._spill()
-
-    def find(self, ids_again: Iterable[pa.Array]) -> tuple[str, int, int] | None:
-        """A repeated id and two of its rows, from 0. `ids_again` is read only if there is a suspect."""
-        if self._spilled:
-            self._spill()
-            for bucket in sorted(self._folder.glob("hashes-*")):
-                self._distinct(np.fromfile(bucket, np.uint64))
-        elif self._pending:
-            self._distinct(np.concatenate(self._pending))
-        if not self._suspects:
+    def phone(text: str) -> str | None:
+        try:
+            number = phones.parse(re.sub(r"^(\d+)[.,]0$", r"\1", text), region.upper())
+        except phones.NumberParseException:
             return None
-        suspects = np.array(self._suspects, np.uint64)
-        first_rows: dict[str, int] = {}
-        start = 0
-        for ids in ids_again:
-            for index in np.flatnonzero(np.isin(_hashes(ids), suspects)).tolist():
-                value = ids[index].as_py()
-                if value in first_rows:
-                    return value, first_rows[value], start + index
-                first_rows[value] = start + index
-            start += len(ids)
-        return None
+        whole = phones.is_possible_number_with_reason(number) == phones.ValidationResult.IS_POSSIBLE
+        # The library would dial letters as on a keypad, and drop an extension.
+        plain = not number.extension and not re.search("[a-z]", text.lower().removeprefix("tel"))
+        return phones.format_number(number, phones.PhoneNumberFormat.E164) if whole and plain else None
 
-    def _distinct(self, hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-        hashes.sort()
-        again = np.flatnonzero(hashes[1:] == hashes[:-1])
-        self.repeats += len(again)
-        self._suspects += hashes[again[: SUSPECTS_MAX - len(self._suspects)]].tolist()
-        return np.delete(hashes, again)
+    return phone
 
-    def _spill(self) -> None:
-        if not self._pending:
-            return
-        hashes = self._distinct(np.concatenate(self._pending))
-        self._pending, self._spilled = [], True
-        for number, part in enumerate(np.split(hashes, np.searchsorted(hashes, BUCKET_STARTS))):
-            with (self._folder / f"hashes-{number}").open("ab") as bucket:
-                bucket.write(part.tobytes())
+
+def _integer(text: str, thousands: str) -> str | None:
+    # Three zeros after a mark could be thousands.
+    match = re.fullmatch(r"(?:\+|(-))?0*([0-9]+)(?:[.,](?!000$)0+)?", text.replace(thousands, ""))
+    return (match[1] or "") + match[2] if match else None
+
+
+def _email(text: str) -> str | None:
+    match = re.fullmatch(r"(?:[^<>@]*<|mailto:)?([^\s@<>,;]+@[^\s@<>,;]+)>?", text.lower())
+    return match[1] if match else None

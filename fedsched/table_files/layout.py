@@ -1,10 +1,11 @@
 """Finds the separator and the header from the first lines of a text table."""
 
 import csv
+import json
 import re
-from collections import Counter
+import subprocess
+import sys
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from fedsched.core.errors import Invalid
@@ -14,7 +15,7 @@ from fedsched.table_files.wording import counted, shown
 SEPARATORS = ("\t", ",", ";", "|")
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 SAMPLE_CHARACTERS = 1 << 18
-SAMPLE_RECORDS = 200
+SAMPLE_RECORDS = 40
 LINE_BYTES_MAX = 1 << 20
 SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
@@ -45,7 +46,7 @@ def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
+def find_layout(path: Path, options: ReadOptions, folder: Path, notes: list[str]) -> Layout:
     # The csv module has only this process-wide limit, whose default is below ours. It is never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), LINE_BYTES_MAX))
     lines, start, declared = _sample(path, options.skip_lines or 0)
@@ -59,15 +60,32 @@ def find_layout(path: Path, options: ReadOptions, notes: list[str]) -> Layout:
             "Check that it is the file you meant.",
         )
     has_titles = options.skip_lines is None and not options.no_header
-    titles = {sep: _count_titles(records) if has_titles else 0 for sep, records in parsed.items()}
-    separator = named or _choose(parsed, titles)
+    skipped = 0
+    if not (separator := _even_separator(parsed)):
+        # Starting DuckDB takes a quarter of a second, so it is asked only where the first rows are uneven.
+        # Unless it finds titles, take the separator that cuts most rows: the width check then names the bad one.
+        cut = {
+            sep: [len(record.cells) > 1 for record in records] for sep, records in parsed.items() if records
+        }
+        usual = [sep for sep in cut if cut[sep][0] or 2 * sum(cut[sep]) > len(cut[sep])]
+        separator = named or max(usual, key=lambda sep: sum(cut[sep]), default=",")
+        if has_titles and any(map(any, cut.values())):
+            found, count = _sniff(lines, named, folder) or (separator, 0)
+            # DuckDB would also pass over the header and good rows, to reach a bad one.
+            rival = any(cut[sep][count - 1 : count + 1] == [True, True] for sep in cut if sep != found)
+            if count and not rival and _are_titles(parsed.get(found, []), count):
+                below = lines[parsed[found][count].lines_before - start.lines_before :]
+                even = _even_separator({sep: _records(below, sep, start) for sep in parsed})
+                separator, skipped = even or found, count
     records = parsed[separator]
     if not records:
         raise Invalid("The file holds only separators.", "Check that it is the file you meant.")
-    first, *rest = records[titles[separator] :]
-    if titles[separator]:
+    if has_titles:  # A spreadsheet pads its titles to the table's width, which hides them from DuckDB.
+        skipped = next((n for n in range(skipped + 1, len(records)) if _are_titles(records, n)), skipped)
+    first, *rest = records[skipped:]
+    if skipped:
         notes.append(
-            f"Skipped {counted(titles[separator], 'title line')} above the header on line "
+            f"Skipped {counted(skipped, 'title line')} above the header on line "
             f"{first.lines_before + 1}, from {shown(separator.join(records[0].cells).strip(separator))}; "
             "--skip-lines says where the header is."
         )
@@ -148,53 +166,56 @@ def _records(lines: list[str], separator: str, start: Record) -> list[Record]:
     return records
 
 
-def _filled(record: Record) -> int:
-    return sum(bool(cell.strip()) for cell in record.cells)
-
-
-def _count_titles(records: list[Record]) -> int:
-    """How many title rows stand above the header. If unclear, 0: the file is then refused for its uneven rows."""
-    if len(records) < 3:
-        return 0
-    widths = Counter(len(record.cells) for record in records[len(records) // 2 :])
-    width = max(widths, key=lambda width: (widths[width], width))
-    fullest = max((_filled(record) for record in records if len(record.cells) == width), default=0)
-    for index, record in enumerate(records[:-1]):
-        if len(record.cells) != width or _filled(record) < max(2, fullest - 1):
-            continue
-        above = records[:index]
-        names = [cell.strip() for cell in record.cells if cell.strip()]
-        if not above or NUMBER.fullmatch(names[0]) or any(map(FRACTION.fullmatch, names)):
-            break
-        set_apart = record.lines_before > above[-1].lines_before + 1
-        numbers = any(map(NUMBER.fullmatch, names))
-        if all(
-            (_filled(title) == 1 and (len(title.cells) == 1 or not numbers))
-            or (not numbers and (set_apart or title.cells[0].startswith("#") or 2 * _filled(title) <= width))
-            for title in above
-        ) and not (numbers and width == 2):
-            return index
-        break
-    return 0
-
-
-def _choose(parsed: dict[str, list[Record]], titles: dict[str, int]) -> str:
-    scores = {}
-    for separator, records in parsed.items():
-        widths = [len(record.cells) for record in islice(records, titles[separator], None)]
-        if widths and widths[0] > 1:
-            agreeing = widths.count(widths[0]) / len(widths)
-            # A wrong separator takes the header for a title, and a row with decimal commas for the header.
-            header = records[titles[separator]].cells
-            suspect = titles[separator] > 0 and any(map(NUMBER.fullmatch, header))
-            scores[separator] = (agreeing > 0.5, not suspect, agreeing, -titles[separator])
-    best = [separator for separator, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and best[0] != "\t":  # Unlike the others, a tab is hardly ever part of a value.
+def _even_separator(parsed: dict[str, list[Record]]) -> str | None:
+    """The separator that cuts each of the first rows into the same number of columns."""
+    widths = {separator: {len(record.cells) for record in records} for separator, records in parsed.items()}
+    even = [separator for separator, seen in widths.items() if len(seen) == 1 and seen != {1}]
+    if len(even) > 1 and even[0] != "\t":  # Unlike the others, a tab is hardly ever part of a value.
         raise Invalid(
-            f"The separator is unclear: {best[0]!r} and {best[1]!r} fit the first lines equally well.",
+            f"The separator is unclear: {even[0]!r} and {even[1]!r} fit the first lines equally well.",
             "Name it with --separator.",
         )
-    return best[0] if best else ","
+    return even[0] if even else None
+
+
+def _sniff(lines: list[str], separator: str | None, folder: Path) -> tuple[str, int] | None:
+    """DuckDB's separator, and its count of the filled lines above the header."""
+    filled = [line.rstrip("\r\n") for line in lines if line.strip().strip("".join(SEPARATORS))]
+    sample = "\n".join(filled[:SAMPLE_RECORDS]) + "\n"
+    # Only the rows' widths matter, and a quoted value may be cut off here.
+    (folder / "sample.csv").write_text(re.sub(r'"[^"]*(?:"|$)', "v", sample), encoding="utf-8")
+    program = [sys.executable, "-P", Path(__file__).with_name("sniffer.py"), "sample.csv", separator or ""]
+    answer = subprocess.run(list(map(str, program)), cwd=folder, capture_output=True, check=True, timeout=60)
+    found = json.loads(answer.stdout)
+    return (found[0], found[1]) if found else None
+
+
+def _are_titles(records: list[Record], count: int) -> bool:
+    """Whether the first rows are too empty to be a header, and the next one can be."""
+    if count + 1 >= len(records):
+        return False
+    filled = [[p for p, cell in enumerate(record.cells) if cell.strip()] for record in records]
+    used = sorted({position for positions in filled[count:] for position in positions})
+    names = [records[count].cells[position].strip() for position in filled[count]]
+    if (
+        len(names) < max(2, len(used) - 1)
+        or NUMBER.fullmatch(names[0])
+        or any(map(FRACTION.fullmatch, names))
+    ):
+        return False
+    numbers = any(map(NUMBER.fullmatch, names))
+    set_apart = records[count].lines_before > records[count - 1].lines_before + 1
+    if numbers and len(used) == 2:
+        return False
+    # A row that names the last column is a header, even with as few names as pandas gives it.
+    return all(
+        title.cells[0].startswith("#")
+        or (
+            used[-1] not in own
+            and (len(own) == 1 or (not numbers and (set_apart or 2 * len(own) <= len(used))))
+        )
+        for title, own in zip(records[:count], filled, strict=False)
+    )
 
 
 def _check_header(header: list[str], lines_before: int, rest: list[Record], notes: list[str]) -> None:

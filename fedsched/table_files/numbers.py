@@ -1,9 +1,15 @@
-"""Decides whether a column of text holds numbers, from every one of its values."""
+"""Decides whether a column of text holds numbers, from every one of its values.
+
+Each Arrow call has a fixed cost, so a batch's columns are laid end to end and judged together.
+"""
 
 import math
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,17 +29,11 @@ OVER_17_DIGITS = r"[1-9](?:\.?\d){16}\.?\d*[1-9]"
 # What float64 might not hold: too many digits, or an extreme size.
 DOUBTFUL = rf"{OVER_17_DIGITS}|^[+-]?\d{{16}}|[eE][+-]?\d{{3}}|0{{200}}"
 NUMBER_LIKE = r"^[-+(]?[$€£¥]?\s?[-+]?[.,]?\d[\d.,' \x{a0}\x{202f}]*(?:[eE][+-]?\d+)?\s?[%$€£¥)-]?$"
+AMOUNT = r"\d[\d.,' \x{a0}\x{202f}]*"
 COUNTED_VALUES = 10_000
 
 
-def _joined(column: pa.Array) -> pa.Array:
-    """All values as one, since one long match is many times quicker than many short ones."""
-    values = pa.ListArray.from_arrays([0, len(column)], column.cast(pa.binary()))
-    return pc.binary_join(values, pa.scalar(b"\xff"))  # No UTF-8 text holds this byte.
-
-
-def _all_match(joined: pa.Array, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(joined, rf"^(?:{pattern})?(?:\xff(?:{pattern})?)*$").true_count)
+Place = tuple[int, str]  # A row, and its value.
 
 
 def _matches(column: pa.Array, pattern: str) -> pa.Array:
@@ -56,113 +56,151 @@ def _fits_float64(text: str) -> bool:
     return exact in (Decimal(repr(value)), Decimal(f"{value:.{digits - 1}e}"))
 
 
-class NumberSurvey:
-    """Infers a column's numeric type under one decimal mark, batch by batch, and then converts its values."""
+@dataclass(frozen=True)
+class Notation:
+    """A decimal mark, and the characters that may group thousands."""
 
-    def __init__(self, mark: str, *, grouped: bool) -> None:
-        self.mark = mark
-        self._grouped = grouped  # Whether thousands separators are understood.
-        self._plain = True  # Whether Arrow can cast every value as it stands.
-        self._whole = True
-        self._beyond_float: tuple[int, str] | None = None
-        self._number_like = self._counted = 0
-        self.obstacle: tuple[int, str] | None = None  # A row and its value, which keep the column text.
-        self.has_numbers = False
-        self.missing_words: set[str] = set()
-        self.mark_is_certain = False  # A value such as 1,5, where the mark cannot be grouping thousands.
-        self.unclear: tuple[int, str] | None = None  # A value such as 1,500.
+    mark: str
+    groups: str
 
-    @property
-    def type(self) -> pa.DataType:
-        if self.obstacle or (self.missing_words and not self.has_numbers):
-            return pa.string()
-        return pa.int64() if self._whole and self.has_numbers else pa.float64()
+    def ungrouped(self, values: pa.Array) -> pa.Array:
+        group = f"[{self.groups}]".replace(" ", " \xa0\u202f\u2009").replace("'", "'’")
+        lead = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * ("," in self.groups)
+        grouped = _matches(values, rf"[-−]?(?:{lead})(?:[{self.mark}]\d*)?")
+        return (
+            pc.if_else(grouped, pc.replace_substring_regex(values, group, ""), values)
+            if grouped.true_count
+            else values
+        )
 
-    @property
-    def mostly_numbers(self) -> bool:
-        return self._number_like > 0 and 2 * self._number_like >= self._counted
-
-    def add(self, column: pa.Array, first_row: int) -> None:
-        if self.obstacle and self._counted >= COUNTED_VALUES:
-            return
-        if self.obstacle or not self._add_plain(column):
-            self._add_any(column, first_row)
-        if not self._whole:
-            self.obstacle = self.obstacle or self._beyond_float
-            if not (self.obstacle or self.mark_is_certain):
-                self._weigh_mark(pc.utf8_trim_whitespace(column), first_row)
-
-    def convert(self, column: pa.Array) -> pa.Array:
-        if not self._plain:
-            return pc.utf8_ltrim(self._respelled(self._present(column)), "+").cast(self.type)
-        if pc.min(pc.binary_length(column)).as_py() == 0:
-            column = pc.if_else(pc.equal(column, ""), None, column)
-        return column.cast(self.type)
-
-    def _add_plain(self, column: pa.Array) -> bool:
-        joined = _joined(column)
-        if not (self._whole and _all_match(joined, PLAIN_WHOLE)):
-            if self.mark != "." or not _all_match(joined, PLAIN_REAL):
-                return False
-            longest = pc.max(pc.binary_length(column)).as_py()
-            if longest > 18 and pc.match_substring_regex(joined, OVER_17_DIGITS).true_count:
-                return False
-            self._whole = False
-        numbers = pc.binary_length(column).cast(pa.bool_()).true_count
-        self.has_numbers |= numbers > 0
-        self._number_like += numbers
-        self._counted += numbers
-        return True
-
-    def _add_any(self, column: pa.Array, first_row: int) -> None:
-        def first(mask: pa.Array) -> tuple[int, str] | None:
-            index = pc.index(mask, True).as_py()
-            return (first_row + index, column[index].as_py()) if index >= 0 else None
-
-        def first_unfit(mask: pa.Array, *, whole: bool) -> tuple[int, str] | None:
-            fits = _fits_int64 if whole else _fits_float64
-            unfit = next((text for text in values.filter(mask).to_pylist() if not fits(text)), None)
-            return None if unfit is None else first(pc.equal(values, unfit))
-
-        self._plain = False
-        present = self._present(column)
-        words = pc.unique(pc.utf8_trim_whitespace(column.filter(present.is_null())))
-        self.missing_words.update(filter(None, words.to_pylist()))
-        self._counted += len(present) - present.null_count
-        self._number_like += pc.match_substring_regex(present, NUMBER_LIKE).true_count
-        if self.obstacle:
-            return
-        values = self._respelled(present)
-        self.has_numbers |= values.null_count < len(values)
-        self.obstacle = first(pc.invert(_matches(values, REAL)))
-        if self.obstacle:
-            return
-        self._whole = self._whole and not _matches(values, WHOLE).false_count
-        doubtful = pc.match_substring_regex(values, DOUBTFUL)
-        if self._whole:
-            self.obstacle = first_unfit(pc.greater(pc.binary_length(values), 18), whole=True)
-        self._beyond_float = self._beyond_float or first_unfit(doubtful, whole=False)
-
-    def _weigh_mark(self, column: pa.Array, first_row: int) -> None:
-        unclear = _matches(column, rf"[+-]?[1-9]\d{{0,2}}[{self.mark}]\d{{3}}")
-        marked = pc.match_substring_regex(column, rf"[{self.mark}]\d")
-        self.mark_is_certain = marked.true_count > unclear.true_count
-        if not self.unclear and (index := pc.index(unclear, True).as_py()) >= 0:
-            self.unclear = first_row + index, column[index].as_py()
-
-    @staticmethod
-    def _present(column: pa.Array) -> pa.Array:
-        trimmed = pc.utf8_trim_whitespace(column)
-        return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
-
-    def _respelled(self, values: pa.Array) -> pa.Array:
-        """With a decimal point, an ASCII minus and no thousands separators."""
+    def respelled(self, values: pa.Array) -> pa.Array:
+        """With a decimal point and an ASCII minus."""
         values = pc.replace_substring(values, "−", "-")
-        if self._grouped:
-            group = rf"[{',' if self.mark == '.' else '.'}' \x{{a0}}\x{{202f}}]"
-            grouped = _matches(values, rf"-?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{self.mark}]\d*)?")
-            if grouped.true_count:
-                values = pc.if_else(grouped, pc.replace_substring_regex(values, group, ""), values)
         if self.mark == ",":  # A point is then no part of a number, and must not pass for one.
             values = pc.replace_substring(pc.replace_substring(values, ".", "_"), ",", ".")
         return values
+
+
+@dataclass
+class NumberSurvey:
+    """What a column's values have shown so far under one notation."""
+
+    notation: Notation
+    plain: bool = True  # Whether Arrow can cast every value as it stands.
+    whole: bool = True
+    boolean: bool = True
+    accounting: bool = False  # Whether a negative is written (5) or 5-.
+    counted: int = 0
+    number_like: int = 0
+    obstacle: Place | None = None  # What keeps the column from being numbers.
+    beyond_float: Place | None = None
+    grouped: Place | None = None  # The first value with a thousands separator.
+    missing_words: set[str] = field(default_factory=set)
+
+    @property
+    def type(self) -> pa.DataType:
+        if not self.counted:
+            return pa.string() if self.missing_words else pa.float64()
+        if self.obstacle:
+            return pa.bool_() if self.boolean else pa.string()
+        return pa.int64() if self.whole else pa.float64()
+
+    @property
+    def settled(self) -> bool:
+        return bool(self.obstacle) and not self.boolean and self.counted >= COUNTED_VALUES
+
+
+def add_values(surveys: list[NumberSurvey], columns: list[pa.Array], first_row: int) -> None:
+    """Adds a batch's columns to their surveys, which share a notation."""
+    if rest := _add_plain(surveys, pa.concat_arrays(columns)):
+        _add_any([surveys[i] for i in rest], pa.concat_arrays([columns[i] for i in rest]), first_row)
+    for survey in surveys:
+        survey.obstacle = survey.obstacle or (None if survey.whole else survey.beyond_float)
+
+
+def parsed(cells: pa.Array, kind: pa.DataType, notation: Notation | None) -> pa.Array:
+    """Text as `kind`. Plain values need no notation."""
+    if notation:
+        return pc.utf8_ltrim(notation.respelled(notation.ungrouped(_present(cells))), "+").cast(kind)
+    empty = pc.equal(cells, "")
+    return (pc.if_else(empty, None, cells) if empty.true_count else cells).cast(kind)
+
+
+def _negatives(trimmed: pa.Array) -> pa.Array:
+    return pc.or_(pc.ends_with(trimmed, ")"), pc.ends_with(trimmed, "-"))
+
+
+def _present(cells: pa.Array) -> pa.Array:
+    """Null where missing; else trimmed, with ASCII digits, and with a minus in front where an accountant meant one."""
+    trimmed = pc.utf8_trim_whitespace(cells)
+    if pc.string_is_ascii(trimmed).false_count:
+        wide = pc.match_substring_regex(trimmed, "[０-９]")
+        trimmed = pc.if_else(wide, pc.utf8_normalize(pc.if_else(wide, trimmed, ""), "NFKC"), trimmed)
+    if _negatives(trimmed).true_count:
+        trimmed = pc.replace_substring_regex(trimmed, rf"^(?:\(({AMOUNT})\)|({AMOUNT})-)$", r"-\1\2")
+    return pc.if_else(pc.is_in(trimmed, pa.array(MISSING)), None, trimmed)
+
+
+def _add_plain(surveys: list[NumberSurvey], cells: pa.Array) -> list[int]:
+    """Returns the positions of the columns that are not plain."""
+    # One long match is many times quicker than many short ones. No UTF-8 text holds the joining byte.
+    starts = np.arange(0, len(cells) + 1, len(cells) // len(surveys))
+    joined = pc.binary_join(pa.ListArray.from_arrays(starts, cells.cast(pa.binary())), pa.scalar(b"\xff"))
+    whole, real = (
+        _matches(joined, rf"(?:{p})?(?:\xff(?:{p})?)*").to_pylist() for p in (PLAIN_WHOLE, PLAIN_REAL)
+    )
+    lengths = pc.binary_length(cells).to_numpy().reshape(len(surveys), -1)
+    long = pc.match_substring_regex(joined, OVER_17_DIGITS).to_pylist() if lengths.max() > 18 else None
+    rest = []
+    for index, (survey, count) in enumerate(
+        zip(surveys, np.count_nonzero(lengths, axis=1).tolist(), strict=True)
+    ):
+        fits = whole[index] or (real[index] and survey.notation.mark == "." and not (long and long[index]))
+        if survey.obstacle or not fits:
+            rest.append(index)
+            continue
+        survey.whole &= whole[index]
+        survey.boolean &= not count
+        survey.counted += count
+        survey.number_like += count
+    return rest
+
+
+def _add_any(surveys: list[NumberSurvey], cells: pa.Array, first_row: int) -> None:
+    rows, notation = len(cells) // len(surveys), surveys[0].notation
+
+    def by_column(mask: pa.Array) -> np.ndarray:
+        return np.reshape(mask.fill_null(False).to_numpy(zero_copy_only=False), (-1, rows))
+
+    def first(index: int, mask: np.ndarray, fits: Callable[[str], bool] = lambda _: False) -> Place | None:
+        found = (int(row) for row in np.flatnonzero(mask[index]))
+        row = next((row for row in found if not fits(str(values[index * rows + row]))), None)
+        return None if row is None else (first_row + row, str(cells[index * rows + row]))
+
+    present = _present(cells)
+    ungrouped = notation.ungrouped(present)
+    values = notation.respelled(ungrouped)
+    filled, grouped = by_column(present.is_valid()), by_column(pc.not_equal(ungrouped, present))
+    worded = ~filled & by_column(pc.not_equal(cells, ""))
+    negatives = filled & by_column(_negatives(pc.utf8_trim_whitespace(cells)))
+    truths = by_column(pc.is_in(pc.ascii_lower(present), pa.array(["true", "false"])))
+    like, doubtful = (
+        by_column(pc.match_substring_regex(*pair)) for pair in ((present, NUMBER_LIKE), (values, DOUBTFUL))
+    )
+    unreal, broken = (by_column(pc.invert(_matches(values, pattern))) for pattern in (REAL, WHOLE))
+    for index, survey in enumerate(surveys):
+        survey.plain = False
+        if len(words := np.flatnonzero(worded[index])):
+            survey.missing_words |= {
+                w.strip() for w in cells.take(words + index * rows).unique().to_pylist()
+            } - {""}
+        survey.counted += (count := int(filled[index].sum()))
+        survey.boolean &= int(truths[index].sum()) == count
+        survey.number_like += int(like[index].sum())
+        survey.obstacle = survey.obstacle or first(index, unreal)
+        if not survey.obstacle:
+            survey.accounting |= bool(negatives[index].any())
+            survey.whole &= not broken[index].any()
+            survey.grouped = survey.grouped or first(index, grouped)
+            survey.obstacle = first(index, doubtful, _fits_int64) if survey.whole else None
+            survey.beyond_float = survey.beyond_float or first(index, doubtful, _fits_float64)

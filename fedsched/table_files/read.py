@@ -2,29 +2,27 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fedsched.core.errors import Invalid
 from fedsched.table_files.batches import store_batches
-from fedsched.table_files.columns import survey_columns
-from fedsched.table_files.delimited import BATCH_BYTES, DelimitedFile
+from fedsched.table_files.columns import converted, survey_columns, with_numbers
+from fedsched.table_files.delimited import DelimitedFile
 from fedsched.table_files.encoding import CHUNK_BYTES, as_utf8
 from fedsched.table_files.layout import find_layout
 from fedsched.table_files.options import MAX_BYTES, ReadOptions, ReadResult
 from fedsched.table_files.ragged import as_two_columns
-from fedsched.table_files.wording import shown, too_large
+from fedsched.table_files.typed import ARROW_END, arrow_batches, parquet_batches
+from fedsched.table_files.wording import too_large
 
 StoreBatches = Callable[..., ReadResult]  # `store_batches`, with the target and the options filled in.
 GZIP = b"\x1f\x8b"
-ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
 OTHER_FORMATS = (
     (b"\xd0\xcf\x11\xe0", "an old (.xls) or password-protected workbook"),
     (b"%PDF-", "a PDF document"),
@@ -38,9 +36,11 @@ OTHER_FORMATS = (
     (b'{"', "JSON"),
     (b"[{", "JSON"),
 )
+TYPED = ("parquet", "arrow")
+TEXT_OPTIONS = ("no_header", "ragged", "separator", "encoding", "sheet", "skip_lines", "totals")
 UNUSED_OPTIONS = {
-    "parquet": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
-    "arrow": ("no_header", "ragged", "separator", "encoding", "decimal", "sheet", "skip_lines"),
+    "parquet": TEXT_OPTIONS,
+    "arrow": TEXT_OPTIONS,
     "xlsx": ("ragged", "separator", "encoding"),
     "csv": ("sheet",),
 }
@@ -53,10 +53,8 @@ def store_file(
 
     Raises `Invalid` or `TooLarge`, and then leaves nothing in `scratch` or at `target`.
     """
-    if options.decimal not in (None, ".", ","):
-        raise Invalid(f"--decimal {shown(options.decimal or '')} is no decimal mark.", "Give '.' or ','.")
-    if (options.skip_lines or 0) < 0:
-        raise Invalid("--skip-lines cannot be negative.", "Give the number of lines above the header.")
+    options = replace(options, thousands=" ") if options.thousands == "space" else options
+    options.check()
     notes: list[str] = []
     scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=scratch) as name:
@@ -64,14 +62,20 @@ def store_file(
         if compressed := _start(source).startswith(GZIP):
             source = _gunzip(source, folder / "unpacked", max_bytes)
         format = _format(source)
-        for option in UNUSED_OPTIONS[format]:
+        for option in UNUSED_OPTIONS[format] + ("decimal",) * (format in TYPED and not options.thousands):
             if getattr(options, option) not in (None, False):
                 notes.append(f"--{option.replace('_', '-')} has no effect on a {format} file.")
         store = partial(store_batches, target=target, options=options, scratch=folder, max_bytes=max_bytes)
-        if format == "parquet":
-            result = _store_parquet(source, store)
-        elif format == "arrow":
-            result = _store_arrow(source, store)
+        if format in TYPED:
+            with pa.OSFile(str(source)) as file:
+                schema, batches = (
+                    arrow_batches(file)
+                    if format == "arrow"
+                    else parquet_batches(file, options.id_column, notes)
+                )
+                if options.thousands:
+                    schema, batches = with_numbers(schema, batches, options, folder, notes)
+                result = store(schema, batches, format=format)
         else:
             result = _store_text(source, store, options, folder, max_bytes, format)
     return replace(result, format=result.format + ".gz" * compressed, notes=notes + result.notes)
@@ -119,57 +123,16 @@ def _store_text(
         source = sheet_as_csv(source, options, folder, max_bytes, notes)
         options = replace(options, separator=",")
     else:
-        source, encoding = as_utf8(source, options.encoding, folder, notes)
+        source, encoding = as_utf8(source, options.encoding, folder)
         if options.ragged:
             source, options = as_two_columns(source, options, folder, notes)
-    layout = find_layout(source, options, notes)
-    text = DelimitedFile(source, layout, is_sheet=is_sheet)
+    layout = find_layout(source, options, folder, notes)
+    text = DelimitedFile(source, layout, options.totals, is_sheet=is_sheet)
     columns = survey_columns(text, layout, options, notes)
     schema = pa.schema(column.field for column in columns)
-    batches = (
-        pa.record_batch([c.convert(batch) for c in columns], schema=schema) for batch in text.batches()
-    )
+    batches = (converted(batch, columns, schema) for batch in text.batches())
     if not is_sheet and layout.separator == "\t":
         format = "tsv"
     stored = store(schema, batches, options=options, format=format, locate=text.locate)
     separator = None if is_sheet else layout.separator
     return replace(stored, separator=separator, encoding=encoding, notes=notes + stored.notes)
-
-
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeError) as error:
-        if getattr(error, "errno", None):
-            raise  # The disk's fault, not the file's.
-        raise Invalid(f"The {what} is damaged, cut short or encrypted.", "Copy or export it again.") from None
-
-
-def _validated(batches: Iterable[pa.RecordBatch], what: str) -> Iterator[pa.RecordBatch]:
-    with _reading(what):
-        for batch in batches:
-            batch.validate(full=True)
-            yield batch
-
-
-def _store_parquet(source: Path, store: StoreBatches) -> ReadResult:
-    with _reading("Parquet file"):
-        file = pq.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
-        schema, metadata = file.schema_arrow, file.metadata
-        size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
-    row_bytes = max(size // max(metadata.num_rows, 1), 8 * len(schema), 1)
-    with file:
-        batches = file.iter_batches(min(65536, BATCH_BYTES // row_bytes + 1), use_threads=False)
-        return store(schema, _validated(batches, "Parquet file"), format="parquet")
-
-
-def _store_arrow(source: Path, store: StoreBatches) -> ReadResult:
-    with pa.OSFile(str(source)) as file:
-        with _reading("Arrow stream"):
-            # Arrow itself would take a stream that was cut between two batches for whole.
-            if file.read_at(len(ARROW_END), max(0, file.size() - len(ARROW_END))) != ARROW_END:
-                raise pa.ArrowInvalid("no end mark")
-            file.seek(0)
-            reader = pa.ipc.open_stream(file)
-        return store(reader.schema, _validated(reader, "Arrow stream"), format="arrow")

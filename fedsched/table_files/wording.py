@@ -1,8 +1,18 @@
 """Phrases that the refusals and notes share."""
 
+from collections.abc import Callable
+
 from fedsched.core.errors import TooLarge
 
 SHOWN_CHARACTERS = 60
+ANOTHER_ID = "name another id column with --id-column, or number the rows with --no-id."
+
+# Says where rows, counted from 0, stand in the user's source: "lines 2 and 4".
+Locate = Callable[[list[int]], str]
+
+
+def places(noun: str, numbers: list[int]) -> str:
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {' and '.join(map(str, numbers))}"
 
 
 def shown(value: str) -> str:

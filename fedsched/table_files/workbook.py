@@ -19,9 +19,8 @@ from fedsched.table_files.wording import listed, shown, too_large
 # openpyxl streams the sheets, but holds the other parts (chiefly the shared strings) in memory.
 HELD_BYTES_MAX = 64 << 20
 SHEET_ROWS_MAX = 1 << 20  # Excel's own limit.
-UNCALCULATED = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
-)
+FORMULA = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v>%s</v>)?</c>'
+ESCAPED_CONTROL = re.compile(r"_x(?!0000)(00[01][0-9A-Fa-f])_")
 # openpyxl has no error of its own for a damaged file: these come from its parsers.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, SyntaxError)
 
@@ -45,6 +44,7 @@ def sheet_as_csv(source: Path, options: ReadOptions, folder: Path, max_bytes: in
 
 
 def _rows(source: Path, options: ReadOptions, max_bytes: int, notes: list[str]) -> Iterator[list[str]]:
+    decimal = options.decimal or {",": ".", ".": ","}.get(options.thousands or "")
     try:
         with zipfile.ZipFile(source) as archive, source.open("rb") as file:
             _check_archive(archive, max_bytes)
@@ -52,7 +52,7 @@ def _rows(source: Path, options: ReadOptions, max_bytes: int, notes: list[str]) 
                 sheet = _choose(book.worksheets, options.sheet, notes)
                 _check_formulas(archive, sheet._worksheet_path)
                 for row in sheet.iter_rows():
-                    cells = [_text(cell, options.decimal) for cell in row]
+                    cells = [_text(cell, decimal) for cell in row]
                     while cells and not cells[-1]:
                         cells.pop()
                     yield cells
@@ -88,17 +88,29 @@ def _choose(sheets: list[Any], name: str | None, notes: list[str]) -> Any:
     if not filled:
         raise Invalid("The workbook is empty.", "Check that it is the file you meant.")
     chosen = next((sheet for sheet in filled if sheet.sheet_state == "visible"), filled[0])
+    if larger := [s.title for s in filled if s.sheet_state == "visible" and _size(s) > 2 * _size(chosen)]:
+        raise Invalid(
+            f"The first sheet, {shown(chosen.title)}, holds much less than {listed(larger)}, so it may be a cover.",
+            "Name the table's sheet with --sheet.",
+        )
     if others := [sheet.title for sheet in filled if sheet is not chosen]:
         notes.append(f"Read sheet {shown(chosen.title)} and not {listed(others)}; --sheet names another.")
     return chosen
 
 
+def _size(sheet: Any) -> int:
+    return sum(value is not None for row in sheet.iter_rows(max_row=50, values_only=True) for value in row)
+
+
 def _check_formulas(archive: zipfile.ZipFile, part: str) -> None:
-    """A formula that no spreadsheet has calculated would pass for an empty cell."""
+    """A formula that no spreadsheet has calculated would pass for an empty cell, or for 0."""
+    # Libraries such as XlsxWriter store 0 as every result, and ask the spreadsheet to calculate on loading.
+    pending = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+    uncalculated = re.compile(FORMULA % (b"0?" if pending else b""))
     with archive.open(part) as xml:
         tail = b""
         while chunk := xml.read(1 << 20):
-            if b"<f" in tail + chunk and (match := UNCALCULATED.search(tail + chunk)):
+            if b"<f" in tail + chunk and (match := uncalculated.search(tail + chunk)):
                 raise Invalid(
                     f"Cell {match[1].decode()} holds a formula that was never calculated.",
                     "Open the workbook in a spreadsheet and save it again.",
@@ -116,6 +128,8 @@ def _text(cell: Any, decimal: str | None) -> str:
             "'.' could mark decimals or thousands.",
             "Name the decimal mark with --decimal ',' or --decimal '.'.",
         )
+    if isinstance(value, str):
+        return ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():

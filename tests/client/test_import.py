@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fedsched import FedschedError
+from fedsched.client.databases import run_query
 from tests.support.network import chain, eventually, free_port
 
 pytestmark = pytest.mark.sqlite_only
@@ -159,3 +160,33 @@ def test_a_database_that_is_down_is_named_and_its_password_is_not(net, scheme):
     )
     assert address in result.stderr
     assert "hunter2" not in result.stderr
+
+
+def test_a_query_runs_in_the_databases_own_time_zone(postgres):
+    query = """
+        SELECT at FROM unnest('{1890-01-01 00:00Z, 2024-01-31 15:00Z, 2024-01-31 17:00Z}'::timestamptz[]) at
+        WHERE at < '2024-02-01'
+    """
+    with run_query(f"{postgres}?options=-cTimeZone%3DAsia/Shanghai", query) as result:
+        assert next(result.batches())["at"].to_pylist() == [
+            datetime(1890, 1, 1, tzinfo=UTC),
+            datetime(2024, 1, 31, 15, tzinfo=UTC),
+        ]
+
+
+def test_a_mysql_float_is_refused_until_it_is_cast(mariadb):
+    url = mariadb.new_database()
+    mariadb.query("CREATE TABLE t (x FLOAT, y FLOAT(10, 2))", url)
+    mariadb.query("INSERT INTO t VALUES (1234567, 1234567)", url)
+    with pytest.raises(FedschedError, match=r"CAST\(x AS DOUBLE\)"), run_query(url, "SELECT * FROM t"):
+        pass
+    with run_query(url, "SELECT CAST(x AS DOUBLE) AS x, y FROM t") as result:
+        assert next(result.batches()).to_pylist() == [{"x": 1234567, "y": 1234567}]
+
+
+def test_an_import_takes_the_options_for_ids_and_numbers(net, postgres):
+    query = "SELECT * FROM (VALUES ('A@b.org', '1,500'), ('a@B.org', '2,500')) t (mail, x)"
+    options = ["--id-format", "email", "--duplicates", "last", "--thousands", ",", "--replace"]
+    result = net[9999].cli("table", "import", postgres, "import/mail", "--query", query, *options)
+    assert rows(net[9999], "import/mail") == [{"mail": "a@b.org", "x": 2500}]
+    assert all(said in result.stderr for said in ("Rewrote 2 ids", "Dropped 1 row", "thousands"))

@@ -20,7 +20,7 @@ class Uploads:
         self.notes = " ".join(self.said.notes)
         table = pa.ipc.open_file(pa.BufferReader(self.target.read_bytes())).read_all()
         assert table.num_rows == self.said.rows
-        assert table.schema.metadata == {b"fedsched.id": self.said.id_column.encode()}
+        assert table.schema.metadata[b"fedsched.id"] == self.said.id_column.encode()
         assert not list(self.scratch.iterdir())
         return table
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from fedsched.core.errors import TooLarge
-from fedsched.table_files import ids
+from fedsched.table_files import repeats
 from fedsched.table_files.options import ReadOptions
 from fedsched.table_files.read import store_file
 
@@ -25,9 +25,6 @@ FORMS = {  # The content, and what the notes must say.
     "sep line": ("\ufeffsep=|\r\n" + CLEAN.replace(",", "|"), ""),
     "decimal commas": (EUROPEAN, "decimal commas"),
     "tabs": (CLEAN.replace(",", "\t"), ""),
-    "UTF-16": (CLEAN.replace(",", "\t").encode("utf-16"), ""),
-    "UTF-16 with no mark": (CLEAN.encode("utf-16-be"), ""),
-    "Windows-1252": (CLEAN.encode("cp1252"), "cp1252"),
     "all quoted": ("".join('"' + row.replace(",", '","') + '"\n' for row in CLEAN.splitlines()), ""),
     "padded names": (CLEAN.replace("id,name,x", " id , name,x\xa0"), ""),
     "padded numbers": (CLEAN.replace("1.5", " 1.5 "), ""),
@@ -61,33 +58,78 @@ def test_each_form_gives_the_clean_table(upload, form):
 
 
 def test_says_what_it_understood(upload):
-    upload(gzip.compress(CLEAN.replace(",", "\t").encode("utf-16")))
+    upload(gzip.compress(CLEAN.replace(",", "\t").encode("utf-16")), encoding="utf-16")
     said = upload.said
     assert (said.id_column, said.format, said.separator, said.encoding) == ("id", "tsv.gz", "\t", "utf-16")
 
 
-def test_a_row_of_totals_is_kept_and_pointed_out(upload):
-    assert upload("id,x\na,1\nTotal,1\n").num_rows == 2
-    assert "'Total'" in upload.notes
+@pytest.mark.parametrize("totals", ["Total,,,1332.5", ",Grand total:,,1332.5", "Sum,,,3\nAverage,,,1.5\n"])
+def test_totals_are_refused_until_dropped_or_kept(upload, totals):
+    message = upload.refused(CLEAN + totals)
+    assert "line 5" in message
+    assert "--totals drop" in message
+    assert upload(CLEAN + totals, totals="drop").equals(upload(CLEAN))
+    assert upload(CLEAN + totals, totals="keep", no_id=True).num_rows == 3 + len(totals.splitlines())
+
+
+@pytest.mark.parametrize("header", [",city", ",,city"])
+def test_pandas_unnamed_index_is_no_title(upload, header):
+    rows = ["ann,Paris", "bo,Rome", "cy,Oslo", "dee,Bern"]
+    table = upload("\n".join([header, *(row.replace(",", ",k," if ",," in header else ",") for row in rows)]))
+    assert table["city"].to_pylist() == ["Paris", "Rome", "Oslo", "Bern"]
+
+
+def test_row_numbers_beside_an_id_are_no_feature(upload):
+    assert upload(",id,x\n0,a,5\n1,b,6\n").to_pydict() == {"id": ["a", "b"], "x": [5, 6]}
+    assert "row numbers" in upload.notes
+
+
+def test_true_and_false_are_booleans(upload):
+    table = upload("id,x,y\na,True,true\nb, FALSE,maybe\nc,NA,false\n")
+    assert table.to_pydict()["x"] == [True, False, None]
+    assert table["y"].type == pa.string()
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        ('id,x\na,"1,234.5"\nb,7\n', {}, [1234.5, 7]),
+        ("id;x\na;1 234,5\nb;-1\xa0000\n", {}, [1234.5, -1000]),
+        ("id;x\na;1'234.5\nb;1,23,456\n", {}, [1234.5, 123456]),
+        ('id,x\na,"1,500"\nb,"1,234,567"\n', {}, [1500, 1234567]),
+        ("id\tx\na\t1.500\n", {"thousands": "."}, [1500]),
+        ("id\tx\na\t1.500\nb\t0.250\n", {}, [1.5, 0.25]),
+        ("id,x\na,1.500\n", {}, [1.5]),
+        ('id,x\na,"(1,234.5)"\nb,7.5-\nc,５．５\nd,-\n', {}, [-1234.5, -7.5, 5.5, None]),
+        ("id,x\na,171 234 567\n", {}, ["171 234 567"]),
+        ("id,x\na,171 234 567\n", {"thousands": "space"}, [171234567]),
+        ("id,x\na,10.100.200.250\n", {}, ["10.100.200.250"]),
+    ],
+)
+def test_thousands_are_read_where_the_marks_are_plain(upload, content, options, values):
+    assert upload(content, **options)["x"].to_pylist() == values
 
 
 def test_a_bad_row_does_not_change_the_separator(upload):
     assert "line 3 has 4 fields" in upload.refused("id;x;y\na;1,5;2,5\nb;1,5;2,5;u\nc;1,5;2,5\n")
 
 
-def test_gbk(upload):
-    assert upload("编号,性别\n1,男\n2,女\n".encode("gbk")).to_pydict() == {
-        "编号": ["1", "2"],
-        "性别": ["男", "女"],
-    }
-    assert upload.said.encoding == "gb18030"
-
-
-def test_two_plausible_encodings_are_both_shown(upload):
-    content = "id,x\n1,A型\n".encode("gbk")
+@pytest.mark.parametrize(
+    ("name", "encoding", "line"),
+    [
+        ("Dvořák", "cp1250", 2),
+        ("男", "gbk", 2),
+        ("Zoë", "cp1252", 2),
+        ("Al", "utf-16", 1),
+        ("Al", "utf-16-be", 1),
+    ],
+)
+def test_no_encoding_is_guessed(upload, name, encoding, line):
+    content = f"id,x\n1,{name}\n".encode(encoding)
     message = upload.refused(content)
-    assert all(part in message for part in ("A型", "AÐÍ", "--encoding gb18030", "line 2"))
-    assert upload(content, encoding="gbk")["x"].to_pylist() == ["A型"]
+    assert f"line {line}" in message.lower()
+    assert "--encoding" in message
+    assert upload(content, encoding=encoding)["x"].to_pylist() == [name]
 
 
 def test_a_quoted_row_that_is_too_long_is_told_from_a_broken_quote_in_a_long_file(upload):
@@ -121,10 +163,14 @@ def test_quoted_separators_and_line_breaks(upload):
         ("a,0.5\nb,0.7\n", {}, ["--no-header", "--skip-lines 0"]),
         ("id;x\na;1,500\n", {}, ["'1,500'", "line 2", "--decimal"]),
         ("id;x;y\na;1.500;2,5\n", {}, ["'1.500'", "--decimal"]),
+        ("id\tx\na\t1.500\n", {}, ["'1.500'", "--thousands"]),
+        ('id,x\na,"1,500"\n', {}, ["'1,500'", "--thousands"]),
+        (CLEAN, {"thousands": ",", "decimal": ","}, ["same mark"]),
+        ("Title\nid;x\na;1\nb\nc;2\nd;3\n", {}, ["line 4 has 1 field"]),
         ("a;b,c\nd;e,f\n", {}, ["--separator"]),
-        ("id,x\na,é\nb,ü\n".encode() + b"c,\xe9\n", {}, ["line 4", "mix"]),
+        ("id,x\na,é\nb,ü\n".encode() + b"c,\xe9\n", {}, ["line 4", "--encoding"]),
         ("id,x\na,Привет мир\n".encode("cp1251"), {}, ["--encoding"]),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\x80\0", {}, ["not CSV"]),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\x80\0", {}, ["line 1"]),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, ["cut short"]),
         ("", {}, ["empty"]),
         ("id,x\n", {}, ["no rows"]),
@@ -142,11 +188,14 @@ def test_a_refusal_names_the_cause(upload, content, options, parts):
     assert [part for part in parts if part not in message] == [], message
 
 
-def test_the_id_column_is_the_first_unless_named(upload):
+def test_the_id_column_is_the_one_named_id_or_else_the_first(upload):
     content = "y,id,x\n1,a,0.5\n0,b,0.7\n"
     assert upload(content, id_column="id").to_pydict() == {"y": [1, 0], "id": ["a", "b"], "x": [0.5, 0.7]}
     assert upload(content).column_names == ["y", "id", "x"]
-    assert upload.said.id_column == "y"
+    assert upload.said.id_column == "id"
+    assert upload(content.replace("id", "ID"))["y"].to_pylist() == [1, 0]
+    assert upload(content.replace("id", "key"))["y"].to_pylist() == ["1", "0"]
+    assert upload(content, first_is_id=True)["y"].to_pylist() == ["1", "0"]
     assert upload(content, no_id=True).to_pylist()[1] == {"row_id": "2", "y": 0, "id": "b", "x": 0.7}
 
 
@@ -210,7 +259,7 @@ def test_the_last_value_of_a_long_file_decides_the_type(upload, last, kind):
 
 
 def test_a_repeat_is_found_among_more_ids_than_memory_holds(upload, monkeypatch):
-    monkeypatch.setattr(ids, "HASHES_IN_MEMORY", 1000)
+    monkeypatch.setattr(repeats, "HASHES_IN_MEMORY", 1000)
     assert "lines 7 and 250002 (1 repeat" in upload.refused(many_rows(250_000) + f"customer-{5:020},1\n")
 
 

@@ -65,6 +65,7 @@ def upload() -> Response:
             raise Invalid("with_meta is not supported.", "Leave it out, and set the label in DataTransform.")
         options = ReadOptions(
             no_id=wanted.extend_sid,
+            first_is_id=True,
             # FATE takes the first line for the header whatever it looks like, and without one any rows at all.
             skip_lines=0 if wanted.head else None,
             ragged=not wanted.head,

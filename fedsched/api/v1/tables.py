@@ -36,6 +36,12 @@ class Upload(Query):
     sheet: str | None = None
     skip_lines: int | None = Field(default=None, ge=0, le=10**9)
     text_column: list[str] = Field(default=[], description="Kept as text, though it looks like numbers.")
+    id_format: str | None = Field(default=None, description="`integer`, `email` or `phone:REGION`.")
+    duplicates: str | None = Field(
+        default=None, description="Keep the `first` or `last` row of a repeated id."
+    )
+    thousands: str | None = Field(default=None, description="The character that groups thousands.")
+    totals: str | None = Field(default=None, description="`drop` or `keep` the rows of totals at the end.")
 
 
 @blueprint.get("/tables", responses={200: list_of(TableView)})

@@ -39,9 +39,16 @@ def _with_progress(file: str) -> Iterator["File"]:
 
 _storing_options = stacked(
     click.option(
-        "--id-column", metavar="NAME", help="The column that identifies a row.  [default: the first]"
+        "--id-column", metavar="NAME", help="The column that identifies a row.  [default: `id`, or the first]"
     ),
     click.option("--no-id", is_flag=True, help="Number the rows instead."),
+    click.option(
+        "--id-format", metavar="integer|email|phone:REGION", help="Rewrite the ids in one spelling."
+    ),
+    click.option(
+        "--duplicates", type=click.Choice(["first", "last"]), help="The row to keep of a repeated id."
+    ),
+    click.option("--thousands", metavar="CHAR", help="What groups thousands in numbers written as text."),
     click.option("--replace", is_flag=True, help="Replace a table of this name."),
     click.option(
         "--text-column", "text_columns", metavar="NAME", multiple=True, help="Keep as text; repeatable."
@@ -75,6 +82,7 @@ def table() -> None:
 
 @table.command(
     epilog="fedsched table upload customers.csv demo/customers --id-column customer\n"
+    "fedsched table upload calls.csv demo/calls --id-format phone:GB --duplicates last\n"
     "fedsched table upload export.csv demo/sales --separator ';' --decimal , --text-column zip --replace"
 )
 @_file_argument
@@ -85,14 +93,15 @@ def table() -> None:
     "--ragged", is_flag=True, help="Rows list tags or pairs, with no header, and may differ in width."
 )
 @click.option("--separator", metavar="CHAR", help="What stands between fields.  [default: detected]")
-@click.option("--encoding", metavar="NAME", help="The text's encoding, like gb18030.  [default: detected]")
+@click.option("--encoding", metavar="NAME", help="The text's encoding, like gb18030.  [default: utf-8]")
 @click.option("--decimal", metavar="CHAR", help="The decimal mark.")
+@click.option("--totals", type=click.Choice(["drop", "keep"]), help="What to do with totals at the end.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @click.option("--skip-lines", type=click.IntRange(0), metavar="N", help="Lines to pass over at the top.")
 def upload(file: str, name: str, **options: Any) -> None:
     """Store a file as a table; `-` reads standard input.
 
-    Ids are text, so 007 stays 007, and rows keep their order.
+    Ids are text, so 007 stays 007 unless --id-format is given. Rows keep their order.
     """
     client = _client_for(options)
     with _with_progress(file) as content:

@@ -40,6 +40,10 @@ class Tables(Area):
         sheet: str | None = None,
         skip_lines: int | None = None,
         text_columns: Sequence[str] = (),
+        id_format: str | None = None,
+        duplicates: str | None = None,
+        thousands: str | None = None,
+        totals: str | None = None,
     ) -> Record:
         """Stores a file or a frame as the table `NAMESPACE/NAME`. A frame's named index becomes its first column."""
         if not isinstance(source, str | os.PathLike) and (
@@ -60,6 +64,10 @@ class Tables(Area):
             "sheet": sheet,
             "skip_lines": skip_lines,
             "text_column": listed(text_columns),
+            "id_format": id_format,
+            "duplicates": duplicates,
+            "thousands": thousands,
+            "totals": totals,
         }
         with reading(source) as stream:
             return dict(self._connection.call("PUT", _table_route(name), query=query, upload=stream))
@@ -74,6 +82,9 @@ class Tables(Area):
         no_id: bool = False,
         replace: bool = False,
         text_columns: Sequence[str] = (),
+        id_format: str | None = None,
+        duplicates: str | None = None,
+        thousands: str | None = None,
     ) -> Record:
         """Stores the result of a query, which this process runs on PostgreSQL or MySQL."""
         from fedsched.client.databases import run_query
@@ -82,7 +93,15 @@ class Tables(Area):
         with run_query(database_url, query) as result:
             rows = arrow_stream(result.schema, result.batches())
             stored = self.upload_table(
-                rows, name, id_column=id_column, no_id=no_id, replace=replace, text_columns=text_columns
+                rows,
+                name,
+                id_column=id_column,
+                no_id=no_id,
+                replace=replace,
+                text_columns=text_columns,
+                id_format=id_format,
+                duplicates=duplicates,
+                thousands=thousands,
             )
         return {**stored, "notes": result.notes + stored["notes"]}
 

@@ -12,6 +12,7 @@ from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import blinding, spreading
+from fedsched.table_files.options import NUMBERED_KEY
 
 # A message holds at most 2 MB of points: a few seconds' work.
 CHUNK_IDS = 65_536
@@ -52,6 +53,11 @@ def intersection(
     _refuse_repeats(ids, id_name)
     count = rows
     if comm.hosts:
+        if tables.marked(table, NUMBERED_KEY) == id_name:
+            raise StepError(
+                "The table was uploaded with --no-id, so its ids are row numbers and would match strangers. "
+                "Upload it again with an --id-column that the parties share."
+            )
         sizes = _exchange_sizes(comm, rows, tell_hosts)
         ctx.summary({"rows": rows})
         table = tables.before_selection(ctx, table)

@@ -85,7 +85,7 @@ def _parse(text: str, file: str) -> tuple[Any, Layout | None, str]:
     except ValueError:
         raise Unreadable(TOO_LONG_A_NUMBER) from None
     # YAML would read some broken JSON, such as a missing value, as something that was not meant.
-    if file.endswith(".json") and text.lstrip().startswith("{"):
+    if file.lower().endswith(".json") and text.lstrip().startswith("{"):
         raise not_json
 
     from fedsched.core.jobfile.yaml_text import parse_yaml  # Importing ruamel takes longer than a JSON job.

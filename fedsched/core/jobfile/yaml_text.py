@@ -57,6 +57,10 @@ def _compose(text: str) -> Any:
         hint = ""
         if mark and text.startswith("\t", mark.index):
             hint = "Indent with spaces, not tabs."
+        elif mark and text.startswith("```", mark.index):
+            hint = "Remove the ``` lines around the job."
+        elif mark and "\xa0" in "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+            hint = "Retype the spaces on this line and the one above: one is a no-break space."
         elif mark and "${" in "".join(text.split("\n")[mark.line : mark.line + 1]):
             hint = 'Inside { } or [ ], put a placeholder in quotes: "${params.KEY}".'
         raise Unreadable(f"This is not valid YAML: {said}.", hint, mark and mark.line + 1) from None

@@ -251,7 +251,13 @@ class _Run:
         # What was text in an input stays text, even where the rows that are left all look like numbers.
         texts = tuple(name for name in names if name in (self._id_among(names), *self._text_columns))
         how = options.ReadOptions(
-            no_id=True, separator=",", encoding="utf-8", decimal=".", skip_lines=0, text_columns=texts
+            no_id=True,
+            separator=",",
+            encoding="utf-8",
+            decimal=".",
+            skip_lines=0,
+            text_columns=texts,
+            totals="keep",
         )
         read.store_file(file, file.with_suffix(".read"), how, self._work)
         return read_table(file.with_suffix(".read")).remove_column(0).replace_schema_metadata(None)

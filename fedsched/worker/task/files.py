@@ -4,10 +4,23 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from fedsched.table_files.plain import as_plain, plain_type
+
+PART_ROWS = 65_536
+
 
 def read_table(path: Path) -> pa.Table:
+    """Gives plain types only, whichever release or component wrote the file."""
     with pa.memory_map(str(path)) as source:
-        return pa.ipc.open_file(source).read_all()
+        table = pa.ipc.open_file(source).read_all()
+    for position, field in enumerate(table.schema):
+        if (kind := plain_type(field.type)) != field.type:
+            # A plain array holds at most 2 GB of text.
+            chunks = table[position].chunks
+            parts = (chunk[at : at + PART_ROWS] for chunk in chunks for at in range(0, len(chunk), PART_ROWS))
+            column = pa.chunked_array(map(as_plain, parts), kind)
+            table = table.set_column(position, field.with_type(kind), column)
+    return table
 
 
 def write_table(table: pa.Table, path: Path) -> None:
