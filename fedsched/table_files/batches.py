@@ -93,9 +93,9 @@ def store_batches(
                     if not options.no_id:
                         batch = batch.set_column(position, id_column, ids.checked(written, rows))
                         finder.add(batch[position], rows)
-                    if sink.tell() + batch.nbytes > max_bytes:
-                        raise too_large(max_bytes)
                     _write(writer, batch, written if options.id_format else None)
+                    if sink.tell() > max_bytes:
+                        raise too_large(max_bytes)
                     rows += batch.num_rows
             notes += ids.notes()
             dropped, example = np.zeros(rows, bool), [rows, rows]

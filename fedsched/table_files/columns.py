@@ -17,7 +17,7 @@ from fedsched.table_files.options import THOUSANDS, ReadOptions
 from fedsched.table_files.plain import as_plain, plain_type
 from fedsched.table_files.wording import Locate, counted, listed, shown
 
-FIRST_ROWS = 16  # They usually rule out one decimal mark, which spares trying it on a whole batch.
+FIRST_ROWS = 8  # They usually rule out one decimal mark, which spares trying it on a whole batch.
 EXPLAINED_COLUMNS_MAX = 5  # Finding a value's line reads the file up to it.
 
 

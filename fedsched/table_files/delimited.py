@@ -118,10 +118,11 @@ class DelimitedFile:
         # Not closed here: Arrow reads ahead on its own thread, and closes the file when that is done.
         file = pa.OSFile(str(self._path))
         file.seek(self._layout.bytes_before_data)
+        # Arrow reads some 32 blocks ahead, so blocks are small. But each costs time for every column.
+        block_bytes = min(max(LINE_BYTES_MAX, 1024 * len(self._names)), BATCH_BYTES // 2)
         reader = pyarrow.csv.open_csv(
             file,
-            # Arrow reads some 32 blocks ahead, so blocks are small and are joined afterwards.
-            pyarrow.csv.ReadOptions(column_names=self._names, block_size=LINE_BYTES_MAX, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=self._names, block_size=block_bytes, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self._layout.separator, newlines_in_values=self._quoted, ignore_empty_lines=False
             ),

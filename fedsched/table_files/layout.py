@@ -80,7 +80,8 @@ def find_layout(path: Path, options: ReadOptions, folder: Path, notes: list[str]
     records = parsed[separator]
     if not records:
         raise Invalid("The file holds only separators.", "Check that it is the file you meant.")
-    if has_titles:  # A spreadsheet pads its titles to the table's width, which hides them from DuckDB.
+    # A spreadsheet pads its titles to the table's width, which hides them from DuckDB.
+    if has_titles and not all(map(str.strip, records[skipped].cells[1:] or [""])):
         skipped = next((n for n in range(skipped + 1, len(records)) if _are_titles(records, n)), skipped)
     first, *rest = records[skipped:]
     if skipped:
@@ -192,16 +193,12 @@ def _sniff(lines: list[str], separator: str | None, folder: Path) -> tuple[str, 
 
 def _are_titles(records: list[Record], count: int) -> bool:
     """Whether the first rows are too empty to be a header, and the next one can be."""
-    if count + 1 >= len(records):
+    if count + 1 >= len(records) or any(map(FRACTION.fullmatch, map(str.strip, records[count].cells))):
         return False
     filled = [[p for p, cell in enumerate(record.cells) if cell.strip()] for record in records]
     used = sorted({position for positions in filled[count:] for position in positions})
     names = [records[count].cells[position].strip() for position in filled[count]]
-    if (
-        len(names) < max(2, len(used) - 1)
-        or NUMBER.fullmatch(names[0])
-        or any(map(FRACTION.fullmatch, names))
-    ):
+    if len(names) < max(2, len(used) - 1) or NUMBER.fullmatch(names[0]):
         return False
     numbers = any(map(NUMBER.fullmatch, names))
     set_apart = records[count].lines_before > records[count - 1].lines_before + 1

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -56,8 +57,7 @@ def _fits_float64(text: str) -> bool:
     return exact in (Decimal(repr(value)), Decimal(f"{value:.{digits - 1}e}"))
 
 
-@dataclass(frozen=True)
-class Notation:
+class Notation(NamedTuple):
     """A decimal mark, and the characters that may group thousands."""
 
     mark: str
@@ -173,7 +173,7 @@ def _add_any(surveys: list[NumberSurvey], cells: pa.Array, first_row: int) -> No
         return np.reshape(mask.fill_null(False).to_numpy(zero_copy_only=False), (-1, rows))
 
     def first(index: int, mask: np.ndarray, fits: Callable[[str], bool] = lambda _: False) -> Place | None:
-        found = (int(row) for row in np.flatnonzero(mask[index]))
+        found = (int(row) for row in mask[index].nonzero()[0])
         row = next((row for row in found if not fits(str(values[index * rows + row]))), None)
         return None if row is None else (first_row + row, str(cells[index * rows + row]))
 
@@ -190,7 +190,7 @@ def _add_any(surveys: list[NumberSurvey], cells: pa.Array, first_row: int) -> No
     unreal, broken = (by_column(pc.invert(_matches(values, pattern))) for pattern in (REAL, WHOLE))
     for index, survey in enumerate(surveys):
         survey.plain = False
-        if len(words := np.flatnonzero(worded[index])):
+        if len(words := worded[index].nonzero()[0]):
             survey.missing_words |= {
                 w.strip() for w in cells.take(words + index * rows).unique().to_pylist()
             } - {""}
