@@ -141,7 +141,10 @@ def _choose(
                     "its mark could be for decimals or thousands.",
                     "Name the mark with --decimal or --thousands, or use --text-column.",
                 )
-        chosen[name] = survey = own[0]
+        survey = own[0]
+        if separator == "," and marks == {".", ","} and survey.notation.mark == "," and not grouped:
+            continue  # Beside columns with decimal points, "1,2" is rather a list.
+        chosen[name] = survey
         if survey.whole and survey.grouped and not grouping and "," not in survey.grouped[1]:
             survey.obstacle = survey.grouped  # 171 234 567 may be a telephone, and 10.100.200.250 an address.
     return chosen

@@ -202,7 +202,10 @@ def _are_titles(records: list[Record], count: int) -> bool:
         return False
     numbers = any(map(NUMBER.fullmatch, names))
     set_apart = records[count].lines_before > records[count - 1].lines_before + 1
-    if numbers and len(used) == 2:
+    # `name,` over `ann,Paris` may be a header that lacks a name, unless the rows below are of another kind.
+    below = any(NUMBER.fullmatch(cell.strip()) for record in records[count + 1 :] for cell in record.cells)
+    bare = len(records[count - 1].cells) == 1
+    if len(used) == 2 and (numbers or not (bare or set_apart or below or "id" in map(str.lower, names))):
         return False
     # A row that names the last column is a header, even with as few names as pandas gives it.
     return all(

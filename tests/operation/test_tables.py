@@ -95,7 +95,7 @@ def test_the_id_need_not_come_first(party, upload):
     assert {"uid", "y", "id", "x"} <= set(re.findall(r"\w+", refusal))
 
     stored = party.upload("tables/first", content)
-    assert (stored["id_column"], [column["name"] for column in stored["columns"]]) == ("y", ["y", "id", "x"])
+    assert (stored["id_column"], [column["name"] for column in stored["columns"]]) == ("id", ["y", "id", "x"])
 
 
 def test_a_table_comes_back_as_it_went_in(party, tmp_path):

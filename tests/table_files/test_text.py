@@ -79,6 +79,10 @@ def test_pandas_unnamed_index_is_no_title(upload, header):
     assert table["city"].to_pylist() == ["Paris", "Rome", "Oslo", "Bern"]
 
 
+def test_a_header_that_lacks_its_last_name_is_no_title(upload):
+    assert upload("name,\nann,Paris\nbo,Rome\ncy,Oslo\n")["name"].to_pylist() == ["ann", "bo", "cy"]
+
+
 def test_row_numbers_beside_an_id_are_no_feature(upload):
     assert upload(",id,x\n0,a,5\n1,b,6\n").to_pydict() == {"id": ["a", "b"], "x": [5, 6]}
     assert "row numbers" in upload.notes
@@ -212,6 +216,8 @@ def test_the_id_column_is_the_one_named_id_or_else_the_first(upload):
         ("id;x;y\na;1,500;0,5\n", {}, {"id": "a", "x": 1.5, "y": 0.5}),
         ("id,x\na,1\n", {"text_columns": ("x",)}, {"id": "a", "x": "1"}),
         (",x\n0,NA\n", {}, {"column_1": "0", "x": "NA"}),
+        ('id,x,y\na,0.5,"1,2"\n', {}, {"id": "a", "x": 0.5, "y": "1,2"}),
+        ("Title,\nkey,x\na,1\n", {}, {"key": "a", "x": 1}),
         ("mail\na@b.org\n", {}, {"mail": "a@b.org"}),
     ],
 )
