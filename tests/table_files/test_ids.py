@@ -3,8 +3,8 @@ import random
 import pyarrow as pa
 import pytest
 
+from fedsched.operation.data.scores import by_input_id
 from fedsched.table_files import repeats
-from fedsched.table_files.write import export_scores
 from fedsched.worker.task.files import write_table
 
 
@@ -74,5 +74,5 @@ def test_duplicates_are_dropped_as_pandas_drops_them(upload, monkeypatch, keep, 
 def test_scores_come_back_by_the_ids_as_written(upload, tmp_path):
     upload(listing(["A@b.org", "C@d.org", "a@B.org"]), id_format="email", duplicates="last")
     write_table(pa.table({"id": ["a@b.org"], "score": [0.5], "prediction": [1]}), tmp_path / "scored")
-    lines = b"".join(export_scores(upload.target, tmp_path / "scored", "csv")).decode().split()
-    assert lines[1:] == ["C@d.org,,,false", "a@B.org,0.5,1,true"]
+    scores = by_input_id([("read", upload.target), ("score", tmp_path / "scored")])
+    assert scores.select(["id", "score"]).to_pydict() == {"id": ["C@d.org", "a@B.org"], "score": [None, 0.5]}

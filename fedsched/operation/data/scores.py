@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsched.core.errors import Invalid
+from fedsched.table_files.batches import stored_batches
 from fedsched.table_files.options import ID_KEY
 
 _RESULTS = {"score": pa.float64(), "prediction": pa.int64()}
@@ -25,7 +26,8 @@ def by_input_id(outputs: Sequence[tuple[str, Path]]) -> pa.Table:
     rows = pa.array(range(len(ids)), pa.int64())
     for (_, before), (step, after) in pairwise(made):
         rows = _places(before, after, step).take(rows)
-    columns = {"id": ids}
+    written = [part for _, part in stored_batches(outputs[0][1]) if part is not None]
+    columns = {"id": pa.chunked_array(written) if written else ids}  # As before `--id-format` rewrote them.
     for name, kind in _RESULTS.items():
         columns[name] = scored[name].take(rows) if name in scored.column_names else pa.nulls(len(ids), kind)
     return pa.table({**columns, "matched": rows.is_valid()}, metadata={ID_KEY: b"id"})
