@@ -17,6 +17,12 @@ def _status(record: Mapping[str, Any]) -> str:
     return f'<span style="color:{_COLOURS.get(record["status"], "gray")}">{escape(record["status"])}</span>'
 
 
+def warnings_of(job: Mapping[str, Any]) -> list[str]:
+    tasks = job.get("tasks", ())
+    said = (f"Step {task['step']}: {text}" for task in tasks for text in task.get("warnings", ()))
+    return list(dict.fromkeys(said))
+
+
 def as_html(job: Mapping[str, Any]) -> str:
     tasks = {(task["step"], task["role"], task["party_id"]): task for task in job.get("tasks", ())}
     seats = list(dict.fromkeys(key[1:] for key in tasks))
@@ -26,6 +32,7 @@ def as_html(job: Mapping[str, Any]) -> str:
         rows.append(f"<tr><th>{escape(step)}</th>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>")
     title = f"<b>{escape(job['name'])}</b> <code>{escape(job['job_id'])}</code> {_status(job)}, {job['progress']:d}%"
     remarks = "".join(f"<p>{escape(job[key])}</p>" for key in ("reason", "remedy") if job.get(key))
+    remarks += "".join(f"<p>Warning: {escape(warning)}</p>" for warning in warnings_of(job))
     # The class keeps a notebook from reading text between two dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{title}</p>{remarks}<table>{"".join(rows) * bool(tasks)}</table></div>'
 

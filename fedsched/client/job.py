@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from fedsched.client.areas.base import listed
 from fedsched.client.connection import Connection, route
-from fedsched.client.display import as_html, as_line
+from fedsched.client.display import as_html, as_line, warnings_of
 from fedsched.client.files import File, table_format, writing
 from fedsched.core.errors import FedschedError, Unavailable
 
@@ -83,9 +83,7 @@ class Job:
     @property
     def warnings(self) -> list[str]:
         """What this party's tasks doubt about their results, such as a model that did not converge."""
-        tasks = self._record.get("tasks", ())
-        said = (f"Step {task['step']}: {text}" for task in tasks for text in task.get("warnings", ()))
-        return list(dict.fromkeys(said))
+        return warnings_of(self._record)
 
     @property
     def ended(self) -> bool:

@@ -64,7 +64,9 @@ def backup(pair, tmp_path_factory):
 
 def rows(home):
     with closing(Database(Target(load_settings(home).database, home.root))) as db, db.read():
-        return {model: list(model.select().order_by(model._meta.primary_key).dicts()) for model in MODELS}
+        return {
+            model: list(model.select().order_by(*model._meta.get_primary_keys()).dicts()) for model in MODELS
+        }
 
 
 def replace(party, file, *options):

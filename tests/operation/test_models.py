@@ -47,6 +47,11 @@ OWN = """
         ctx.save_model(mean)
         ctx.output("data", pa.table({"id": table["id"], "score": values - mean}))
 
+    @component("lower_ids", inputs=["data"], outputs=["data"], talks=())
+    def lower_ids(ctx):
+        rows = [row | {"id": row["id"].lower()} for row in ctx.input("data").to_pylist() if row["id"] != "?"]
+        ctx.output("data", pa.Table.from_pylist(rows[::-1]))
+
     @component("apply_centre", inputs=["data", "model"], outputs=["data"], required_inputs=["model"], talks=())
     def apply_centre(ctx):
         table, mean = ctx.input("data"), ctx.model if ctx.predicting else ctx.input("model")
@@ -329,3 +334,18 @@ def test_a_prediction_needs_no_column_that_selection_dropped(net, own):
     job_id = guest.run({"parties": {"guest": ["9999"]}, "steps": steps})["job_id"]
     assert predicted(guest, job_id, "own/narrow") == {"c": scores(guest.output(job_id, "centre"))["c"]}
     assert "no column 'x'" in guest.client.predict(job_id, ["own/wrong"]).wait().reason
+
+
+def test_scores_come_back_by_the_inputs_ids_where_a_step_rewrites_them(net, own):
+    job_id = own(
+        tidy={"uses": "lower_ids", "inputs": {"data": "read.data"}},
+        fit={"uses": "centre", "inputs": {"data": "tidy.data"}},
+    )
+    net[9999].upload("own/untidy", "id,x\nC,10\n?,11\nD,12\n")
+    said = net[9999].cli("model", "predict", job_id, "--table", "own/untidy", "--scores", "-")
+    assert [(row["id"], row["score"]) for row in rows(said.stdout)] == [
+        ("C", "8.0"),
+        ("?", ""),
+        ("D", "10.0"),
+    ]
+    assert said.stderr.endswith("2 of 3 scored.\n")

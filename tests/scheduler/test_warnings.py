@@ -19,5 +19,6 @@ def test_a_warning_is_shown_when_the_job_ends_at_the_party_that_ran_the_task(net
     assert watched.stderr.endswith("Warning: Step fit: No convergence as guest.\n")
     assert [task["warnings"] for task in net.agreed(job_id)["tasks"]] == [["No convergence as guest."], []]
     assert net[10000].client.job(job_id).warnings == ["Step fit: No convergence as host."]
+    assert "No convergence as host." in net[10000].client.job(job_id)._repr_html_()
     reused = net[9999].run(chain(uses="doubter", fit={}), reuse=job_id)["tasks"][0]
     assert (reused["status"], reused["warnings"]) == ("pass", ["No convergence as guest."])

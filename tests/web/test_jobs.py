@@ -269,3 +269,13 @@ def test_an_admin_reads_what_a_job_reveals_and_agrees_to_rows_apart(net, visit, 
     inbox.get_by_label("values about single rows").check()
     click(inbox, "Approve job")
     assert net.agreed(job_id)["status"] == "success"
+
+
+def test_a_tasks_warning_shows_on_its_jobs_page_as_text(net, visit):
+    guest, text = net[9999], MARKUP.format("warning")
+    guest.install(
+        "doubt", f"from fedsched import component\n@component('doubt')\ndef doubt(ctx): ctx.warn({text!r})"
+    )
+    job_id = guest.run({"parties": {"guest": ["9999"]}, "steps": {"fit": {"uses": "doubt"}}})["job_id"]
+    page = visit(guest, f"jobs/{job_id}")
+    expect(page.locator(".notice")).to_contain_text(f"Warning from step fit (guest): {text}")
