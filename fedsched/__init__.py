@@ -14,11 +14,11 @@ from fedsched.core.errors import (
     Unauthenticated,
     Unavailable,
 )
-from fedsched.core.terms import Reveal, Terms
 from fedsched.core.versions import RELEASE as __version__
 
 if TYPE_CHECKING:
     from fedsched.client import Client, Job, JobBuilder, JobFailed, Unreachable
+    from fedsched.core.terms import Reveal, Terms
     from fedsched.worker.task.component import KeyLength, TableName, component
     from fedsched.worker.task.context import Context
     from fedsched.worker.task.terms import TaskTerms
@@ -51,6 +51,7 @@ __all__ = [
 # Loaded on first use, so that a client command never pays for NumPy and a task never for requests.
 _MODULES = {
     **dict.fromkeys(("Client", "Job", "JobBuilder", "JobFailed", "Unreachable"), "fedsched.client"),
+    **dict.fromkeys(("Reveal", "Terms"), "fedsched.core.terms"),
     "Context": "fedsched.worker.task.context",
     "KeyLength": "fedsched.worker.task.component",
     "TableName": "fedsched.worker.task.component",
