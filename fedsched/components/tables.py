@@ -26,6 +26,8 @@ POSITIVE = b"fedsched.positive"
 NAMED_BY_CELLS = b"fedsched.named_by_cells"
 # On rows that a partner may have chosen: each column's flaws in the whole table, as JSON.
 FLAWS = b"fedsched.flaws"
+# On a table of exact figures about rows that a partner may have chosen, such as simulated scores or a ROC curve.
+FIGURES = b"fedsched.figures"
 
 Flaw = Literal["missing", "text", "infinite", "fraction"]
 # Scaled values stay within this, so that no sum of their squares overflows.
@@ -44,7 +46,17 @@ def table_input(ctx: Context, name: str) -> pa.Table:
             f"The {ctx.role} has no table as its input {name!r}. "
             f"Wire it to a table from a step that the {ctx.role} also runs."
         )
+    refuse_figures(table)
     return table
+
+
+def refuse_figures(table: pa.Table) -> None:
+    """A step would take the first column for ids, and its outcome would answer questions about the exact figures."""
+    if FIGURES in (table.schema.metadata or {}):
+        raise StepError(
+            "The input holds simulated scores or an evaluation's figures, and no rows with ids. "
+            "Wire this step to a table of rows, or have all parties give `--allow rows`."
+        )
 
 
 def marked(table: pa.Table, mark: bytes) -> str | None:

@@ -71,7 +71,11 @@ def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label
             for group, values in measured.items()
             for name, value in values.items()
         ]
-        ctx.output("data", pa.Table.from_pylist(lines))
+        _output(ctx, pa.Table.from_pylist(lines))
+
+
+def _output(ctx: Context, figures: pa.Table) -> None:
+    ctx.output("data", figures if ctx.terms.rows else tables.with_marks(figures, {tables.FIGURES: "true"}))
 
 
 def _report_curves(ctx: Context, groups: dict[str, pa.Table], pos_label: Label) -> None:
@@ -87,7 +91,7 @@ def _report_curves(ctx: Context, groups: dict[str, pa.Table], pos_label: Label) 
         for group, curve in curves.items()
         for fpr, tpr in zip(curve["fpr"], curve["tpr"], strict=True)
     ]
-    ctx.output("data", pa.Table.from_pylist(points, ROC_SCHEMA))
+    _output(ctx, pa.Table.from_pylist(points, ROC_SCHEMA))
 
 
 def _report_classes(ctx: Context, groups: dict[str, pa.Table]) -> None:
@@ -98,7 +102,7 @@ def _report_classes(ctx: Context, groups: dict[str, pa.Table]) -> None:
         for group, by_label in classes.items()
         for label, values in by_label.items()
     ]
-    ctx.output("data", pa.Table.from_pylist(lines))
+    _output(ctx, pa.Table.from_pylist(lines))
 
 
 def _labelled_rows(source: str, table: Any) -> Iterator[tuple[str, pa.Table]]:

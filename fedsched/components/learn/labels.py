@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fedsched import StepError
+from fedsched import StepError, TaskTerms
 from fedsched.components import tables
 
 ProblemType = Literal["binary", "multi", "regression"]
@@ -46,6 +46,15 @@ def checked_classes(values: Sequence[Label]) -> list[Label]:
             "Use a regression, or put the values into groups."
         )
     return sorted(values)
+
+
+def require_class_floor(terms: TaskTerms, table: pa.Table, counts: Sequence[int], what: str) -> None:
+    """Judges the smallest count with noise. Else a partner could bring it to the floor, and then test one row."""
+    smallest = float(min(counts))
+    if not terms.exact:
+        secret = terms.random("class floor", tables.ids(table), list(map(int, counts)))
+        smallest += round(secret.normal(0, terms.deviation))
+    terms.require_cells([smallest], f"As counted with any noise, {what}")
 
 
 def codes(table: pa.Table, classes: Sequence[Label]) -> NDArray[np.int64]:

@@ -26,6 +26,8 @@ def union(ctx: Context, keep_duplicate: bool = False, allow_missing: bool = Fals
     given = {source: table for source, table in ctx.inputs("data").items() if isinstance(table, pa.Table)}
     if not given:
         raise StepError(f"The {ctx.role} has no table as its input 'data'. Wire it to steps that it runs.")
+    for table in given.values():
+        tables.refuse_figures(table)
     filled = {source: table for source, table in given.items() if table.num_rows} or given
     first = next(iter(filled))
     id_name = tables.id_name(filled[first])

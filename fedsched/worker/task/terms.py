@@ -105,20 +105,17 @@ class TaskTerms:
         return self.random(np.ravel(shape), *inputs, sums=sums, rows=rows).normal(0, NOISE, shape)
 
     def growing_noise(
-        self, shape: Sequence[int], *inputs: Any, series: Any, sums: int, rows: int, repeats: int = 0
-    ) -> tuple[NDArray[np.float64], float]:
-        """As `noise`, with its deviation, for products with a partner's columns. It grows with each new `series`.
+        self, *inputs: Any, series: Any, columns: int, sums: int, rows: int, repeats: int = 0
+    ) -> tuple[np.random.Generator, float]:
+        """As `random`, with the deviation for products with a partner's `columns`. It grows with each new `series`.
 
         `series` must stand for all the step's inputs at every party. The sets of rows in one series must not
         overlap, except for those that give as `repeats` how many such sets a row can be in.
         """
-        if self.exact:
-            return np.zeros(shape), 0.0
-        answer = self._answer(self._draw([shape, repeats, *inputs], sums, rows, _digest(series)[:20]))
-        deviation = grown_deviation(answer.earlier, sums, repeats)
+        answer = self._answer(self._draw([columns, repeats, *inputs], sums, rows, _digest(series)[:20]))
         # The same draw at two sizes could be solved for the exact sums.
         random = np.random.default_rng([answer.earlier, int(answer.seed, 16)])
-        return random.normal(0, deviation, shape), deviation
+        return random, 0.0 if self.exact else grown_deviation(answer.earlier, columns, repeats)
 
     def record_match(self, partner: str, tested: int, matched: int | None) -> None:
         """Puts in the audit record how many ids a partner tested here, and how many matched."""

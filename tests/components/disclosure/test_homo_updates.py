@@ -125,7 +125,7 @@ def test_listed_classes_train_under_plain_terms():
         (SITES[1].slice(0, 99), {}, "training set has fewer than 100", False),
         (SITES[1], {"batch_size": 90}, "batch has fewer than 100", False),
         (SITES[1], {"classes": list(range(11))}, "more than 10 classes", False),
-        (site(X[:300], (np.arange(300) < 9) * 1), {}, "fewer than 10 rows", True),
+        (site(X[:300], (np.arange(300) < 2) * 1), {}, "fewer than 10 rows", True),
         (site(X[:300], np.zeros(300, int)), {}, "fewer than 10 rows", True),
         (site(X[:300], Y[:300] * 2), {}, "List them all in `classes`", True),
     ],
@@ -135,3 +135,16 @@ def test_floors_hold_and_a_failure_that_labels_decide_is_charged(host, parameter
     with pytest.raises(StepError, match=reason):
         train(SITES[0], host, {"host": Terms()}, spent=spent, **parameters)
     assert bool(spent) == charged
+
+
+def test_many_trainings_do_not_average_the_noise_away():
+    owner, partner = site(1e6 * np.eye(200), Y[:200]), site(np.zeros((200, 200)), Y[200:400])
+    spent, settings = {}, {"max_iter": 1, "learning_rate": 1e-15, "decay": 0}
+    updates = np.array(
+        [
+            weights(train(partner, owner, {"host": Terms()}, None, spent, seed=n, **settings))
+            for n in range(10)
+        ]
+    )
+    weighted = (updates / updates.var(axis=1, keepdims=True)).sum(axis=0)
+    assert np.mean((weighted > 0) == Y[:200]) < 0.93  # At one deviation for all, it would be 0.999.

@@ -121,7 +121,7 @@ def test_batches_and_folds_are_the_same_in_every_job(grouping):
         (SMALL, {"more": {"validate_data": [t[:1] for t in SMALL]}}, "'validate_data' has fewer than 100"),
         (SMALL, {"more": {"test_data": [t[:1] for t in SMALL]}}, "'test_data' has fewer than 100"),
         (split(X[:120], np.arange(120) % 11, [1, 2]), {}, "more than 10 classes"),
-        (split(X[:120], np.arange(120) < 9, [1, 2]), {}, "A class has fewer than 10"),
+        (split(X[:120], np.arange(120) < 2, [1, 2]), {}, "a class has fewer than 10"),
     ],
 )
 def test_floors_are_kept(tables, options, reason):
@@ -131,7 +131,7 @@ def test_floors_are_kept(tables, options, reason):
 
 def test_a_refusal_that_depends_on_cells_is_paid_for():
     spent = {}
-    with pytest.raises(StepError, match="A class has fewer than 10"):
+    with pytest.raises(StepError, match="a class has fewer than 10"):
         train(split(X[:120], np.zeros(120), [1, 2]), spent=spent)
     assert sum(spent["0", "1"].values()) == pytest.approx(1 / 12)
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedsched import Context, Reveal, TaskTerms
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
-from fedsched.components.learn import inputs
+from fedsched.components.learn import inputs, labels
 from fedsched.components.learn.linear.settings import Settings
 
 _SUMS = Reveal(
@@ -124,4 +123,4 @@ def require_classes(terms: TaskTerms, table: pa.Table, expected: int = 2) -> Non
     if label := tables.marked(table, tables.LABEL):
         counts = table[label].drop_null().value_counts().field("counts").to_numpy()
         terms.require_classes(len(counts))
-        terms.require_cells(np.pad(counts, (0, max(expected - len(counts), 0))), "A class")
+        labels.require_class_floor(terms, table, [*counts, *[0] * (expected - len(counts))], "a class")

@@ -56,7 +56,7 @@ def simulated_rows(
         margins = np.concatenate([_quantiles(drawn[:, codes == code]) for code in np.unique(codes)])
     rows = pa.table({"id": pa.repeat("", len(label)), "label": label}, metadata={tables.LABEL: "label"})
     scored = model.scored(rows, row_type, margins, threshold).drop_columns("id")
-    return tables.with_marks(scored, {tables.ID: None, scores.SIMULATED: "true"})
+    return tables.with_marks(scored, {tables.ID: None, scores.SIMULATED: "true", tables.FIGURES: "true"})
 
 
 def _root(covariance: Vector) -> Vector:

@@ -19,8 +19,16 @@ class GradientNoise:
     """
 
     def __init__(self, ctx: Context, inputs: Any, gradients: int, rows: int, iterations: int) -> None:
-        self._secret = ctx.terms.random(inputs, sums=2 * gradients, rows=rows).bytes(32)
-        self._clip, self._deviation = ctx.terms.clip, ctx.terms.deviation * math.sqrt(iterations)
+        random, deviation = ctx.terms.growing_noise(
+            inputs, series=inputs, columns=1, sums=2 * gradients, rows=rows
+        )
+        if deviation > ctx.terms.deviation:
+            ctx.warn(
+                "This party's updates have more noise than usual, since its table was trained on before, in another "
+                "job or fold. On few rows, the model suffers. It can lift its noise with `--allow exact`."
+            )
+        self._secret = random.bytes(32)
+        self._clip, self._deviation = ctx.terms.clip, deviation * math.sqrt(iterations)
 
     def sums(
         self, features: Vector, errors: Vector, losses: Vector, weights: Vector, place: tuple[int, int]

@@ -97,7 +97,8 @@ class Horizontal:
     def _require_class_floors(self, table: pa.Table) -> None:
         counts = table[labels.name_of(table)].combine_chunks().value_counts().field("counts").to_numpy()
         self._terms.require_classes(len(counts))
-        self._terms.require_cells([*counts, *(table.num_rows - counts)], "A class, or the rest beside it,")
+        sizes = [*counts, *(table.num_rows - counts)]
+        labels.require_class_floor(self._terms, table, sizes, "a class, or the rest beside it,")
 
     def prepare(self, table: pa.Table, model: Model) -> Round:
         if self.comm.others and table.num_rows < BATCH_ROWS_MIN:
@@ -133,6 +134,12 @@ class Horizontal:
         return partial(self._round, masks, noise, seed, features, labels.targets(table, model.classes))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+        terms, settings = self._terms, self._settings
+        held_out = [t for kind, t in data.items() if kind != "train" and tables.marked(t, tables.LABEL)]
+        if held_out and not (terms.exact or terms.rows or (settings.cv and "train" in data)):
+            # Whether measuring them fails, here or in a later step, is an answer about rows that a partner chose.
+            rows = max(terms.min_rows, *(table.num_rows for table in data.values()))
+            terms.random("scored", list(map(tables.ids, held_out)), settings.threshold, sums=1, rows=rows)
         return {
             row_type: model.scored(table, row_type, model.margins(table), self._settings.threshold)
             for row_type, table in data.items()

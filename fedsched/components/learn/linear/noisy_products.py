@@ -46,15 +46,16 @@ class NoisyBatch:
         partners = dict(sorted(comm.all_gather("columns", offer).items()))
         widths = [each["columns"] for each in partners.values()]
         theirs = [each["fingerprint"] for each in partners.values()]
-        noise, grown = terms.growing_noise(
-            (width, sum(widths)),
+        secret, grown = terms.growing_noise(
             own,
             theirs,
             series=agreed.series,
+            columns=sum(widths),
             sums=max(sum(widths), 1),
             rows=agreed.budget_rows,
             repeats=repeats,
         )
+        noise = secret.normal(0, grown, (width, sum(widths)))
         deviations = sorted([grown, *comm.all_gather("deviation", grown).values()])
         if partners and deviations[-1] > terms.deviation:
             ctx.warn(
