@@ -86,3 +86,10 @@ def test_a_validator_is_quoted_in_its_own_words(error):
 
     with pytest.raises(BadParameters, match=r"^Parameter 'n' is not valid: odd\.$"):
         halve.bind({"n": 3})
+
+
+def test_only_a_role_that_a_component_serves_can_be_optional():
+    declare = component("pool", roles=["lead", "site"], optional=["site"])
+    assert declare(lambda ctx: None).describe("digest").optional == ("site",)
+    with pytest.raises(ValueError, match="makes 'host' optional, which is not among its roles"):
+        component("pool", roles=["lead", "site"], optional=["host"])

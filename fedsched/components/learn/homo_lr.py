@@ -53,6 +53,7 @@ def _check(parameters: dict[str, Any]) -> None:
     outputs=["data"],
     roles=["guest", "host", "arbiter"],
     required_roles=["guest"],
+    optional=["host"],
     agree=[*AGREED, "aggregate_iters", "fit_intercept", "classes"],
     talks=[("guest", "host"), ("guest", "arbiter")],
     sums_over=["guest", "host"],

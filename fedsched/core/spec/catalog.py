@@ -36,6 +36,8 @@ class ComponentInfo:
     # Inputs that a step must be given, and roles that it cannot do without.
     required_inputs: tuple[str, ...] = ()
     required_roles: tuple[str, ...] = ()
+    # Roles in which a step can go on with fewer parties, under a job's quorum.
+    optional: tuple[str, ...] = ()
     # False for a step that only shapes or judges training, which a prediction leaves out.
     in_prediction: bool = True
     # Roles whose values are revealed only as their sum, which hides nothing between two parties.

@@ -68,6 +68,7 @@ class _Program(BaseModel, extra="forbid"):
     roles: list[str] | None = None
     required_inputs: list[str] = []
     required_roles: list[str] = []
+    optional: list[str] = []
     agree: list[str] = []
     talks: list[tuple[str, str]] | None = None
     in_prediction: bool = True

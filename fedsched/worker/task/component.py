@@ -147,6 +147,7 @@ def component(
     roles: Sequence[str] | None = None,
     required_inputs: Sequence[str] = (),
     required_roles: Sequence[str] = (),
+    optional: Sequence[str] = (),
     agree: Sequence[str] = (),
     talks: Sequence[Sequence[str]] | None = None,
     in_prediction: bool = True,
@@ -161,6 +162,7 @@ def component(
     `roles` are those it serves (default: any). `agree` lists the parameters that must have one value in all
     of a step's tasks, and `talks` the pairs of roles that exchange messages. `check` is given the validated
     parameters, and raises ValueError for a combination that is not allowed. It may be a mapping by role.
+    `optional` lists the roles in which a step can go on with fewer parties, under a job's quorum.
 
     `reveals` says what each role learns from the other parties; without it, no wildcard in a grant covers the
     component. `owner_sets` lists the parameters that only a table's owner may set, and `shows` the summary's keys
@@ -178,6 +180,7 @@ def component(
         talks=None if talks is None else tuple((one, other) for one, other in talks),
         required_inputs=_names("required_inputs", required_inputs),
         required_roles=_names("required_roles", required_roles),
+        optional=_names("optional", optional),
         in_prediction=in_prediction,
         sums_over=_names("sums_over", sums_over),
         reveals=None if reveals is None else {role: _reveals(given) for role, given in reveals.items()},
@@ -190,6 +193,8 @@ def component(
         raise ValueError(f"Component {name!r} requires {min(unknown)!r}, which is not among its inputs.")
     if declared.roles is not None and (unknown := set(declared.reveals or ()) - {"*", *declared.roles}):
         raise ValueError(f"Component {name!r} reveals to {min(unknown)!r}, which is not among its roles.")
+    if declared.roles is not None and (unknown := set(declared.optional) - set(declared.roles)):
+        raise ValueError(f"Component {name!r} makes {min(unknown)!r} optional, which is not among its roles.")
     return lambda function: Component(function, declared, check)
 
 
