@@ -13,6 +13,7 @@ from pydantic import Field, FiniteFloat
 from fedsched import Context, StepError, component
 from fedsched.components import tables
 from fedsched.components.prepare import sparse_rows
+from fedsched.components.prepare.fitting import Fitting
 
 Fill = Literal["mean", "min", "max", "median", "designated"]
 Separator = Annotated[str, Field(min_length=1)]
@@ -83,12 +84,15 @@ def data_transform(
         model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
         model |= {"names_listed": True} if columns is not None and input_format != "dense" else {}
         defaults = _each(default_value, names, "missing values"), _each(outlier_default, names, "outliers")
+        fitting = Fitting(ctx, table) if standardize or missing_fill not in (None, "designated") else None
+        if fitting and missing_fill in ("min", "max", "median"):
+            fitting.admit_one_rows_value(f"`missing_fill: {missing_fill}`")
         for name, for_missing, for_outliers in zip(names, *defaults, strict=True):
             values, outliers = _read(table, name, model)
-            fill = _fill(values, missing_fill, for_missing)
+            fill = _fill(values, missing_fill, for_missing, fitting)
             values, outliers = _filled(values, outliers, fill, model)
             replacement = _fill(values[~outliers], outlier_fill, for_outliers)
-            scaling = _scaling(_replaced(values, outliers, replacement), standardize)
+            scaling = _scaling(_replaced(values, outliers, replacement), fitting if standardize else None)
             model["features"][name] = {"fill": fill, "replacement": replacement, **scaling}
     elif not isinstance(model, dict) or not {"features", "layout"} <= model.keys():
         raise StepError("The input 'model' is not a data_transform step's. Wire it to such a step's model.")
@@ -187,10 +191,14 @@ def _words(listed: Sequence[float | str]) -> list[str]:
     ]
 
 
-def _fill(values: NDArray[np.float64], method: str | None, default: float) -> float | None:
+def _fill(
+    values: NDArray[np.float64], method: str | None, default: float, fitting: Fitting | None = None
+) -> float | None:
     if method is None:
         return None
     known = values[~np.isnan(values)]
+    if fitting and method == "mean" and len(known):
+        return fitting.moments(known)[0]
     return float(getattr(np, method)(known) if method != "designated" and len(known) else default)
 
 
@@ -206,11 +214,11 @@ def _replaced(values: NDArray[np.float64], where: NDArray[np.bool_], by: float |
     return values if by is None else np.where(where, by, values)
 
 
-def _scaling(values: NDArray[np.float64], standardize: bool) -> dict[str, float]:
-    if not standardize or not len(known := values[~np.isnan(values)]):
+def _scaling(values: NDArray[np.float64], fitting: Fitting | None) -> dict[str, float]:
+    if not fitting or not len(known := values[~np.isnan(values)]):
         return {"mean": 0.0, "scale": 1.0}
-    # A constant column's deviation can come out as rounding noise instead of zero.
-    return {"mean": float(known.mean()), "scale": (float(known.std()) or 1.0) if np.ptp(known) else 1.0}
+    mean, deviation = fitting.moments(known)
+    return {"mean": mean, "scale": deviation or 1.0}
 
 
 def _labels(table: pa.Table, name: str, label_type: str) -> pa.Array:

@@ -8,6 +8,7 @@ from pydantic import FiniteFloat, NonNegativeInt
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
+from fedsched.components.prepare.fitting import Fitting
 
 Limit = FiniteFloat | list[FiniteFloat] | None
 
@@ -55,7 +56,9 @@ def feature_scale(
         features = tables.feature_names(table)
         chosen = tables.chosen_features(table, columns, column_indexes, skip_absent)
         lowers, uppers = (_by_column(limit, features, chosen) for limit in (lower, upper))
-        fitted = {}
+        fitted, fitting = {}, Fitting(ctx, table)
+        if method == "min_max" or clip:
+            fitting.admit_one_rows_value("`clip`" if clip else "`method: min_max`")
         for name in chosen:
             values = tables.numbers(table, name)
             known = values[~np.isnan(values)]
@@ -65,7 +68,7 @@ def feature_scale(
             known = _clipped(known, low, high)
             if clip and len(known):
                 low, high = float(known.min()), float(known.max())
-            fitted[name] = {"lower": low, "upper": high, **_fit(known, method, with_mean, with_std)}
+            fitted[name] = {"lower": low, "upper": high, **_fit(fitting, known, method, with_mean, with_std)}
         model = {"version": 1, "method": method, "scales": fitted}
         model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
     elif not isinstance(model, dict) or "scales" not in model:
@@ -110,14 +113,12 @@ def _clipped(values: NDArray[np.float64], low: float | None, high: float | None)
     return np.clip(values, -np.inf if low is None else low, np.inf if high is None else high)
 
 
-def _fit(known: NDArray[np.float64], method: str, with_mean: bool, with_std: bool) -> dict[str, float]:
+def _fit(
+    fitting: Fitting, known: NDArray[np.float64], method: str, with_mean: bool, with_std: bool
+) -> dict[str, float]:
     if not len(known):
         return {"offset": 0.0, "scale": 1.0}
-    # A constant column's deviation can come out as rounding noise instead of zero.
-    spread = float(np.ptp(known))
     if method == "min_max":
-        return {"offset": float(known.min()), "scale": spread or 1.0}
-    return {
-        "offset": float(known.mean()) if with_mean else 0.0,
-        "scale": (float(known.std()) or 1.0) if with_std and spread else 1.0,
-    }
+        return {"offset": float(known.min()), "scale": float(np.ptp(known)) or 1.0}
+    mean, deviation = fitting.moments(known)
+    return {"offset": mean if with_mean else 0.0, "scale": (deviation or 1.0) if with_std else 1.0}
