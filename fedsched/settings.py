@@ -160,6 +160,9 @@ class Settings(BaseModel):
         "and a member that is cut off from the initiator stops its tasks.",
     )
     request_timeout: Seconds = _duration("10s", "How long a partner may take to answer one request.")
+    client_timeout: Seconds = _duration(
+        "10m", "How long a user's upload or download may stand still before the server closes its connection."
+    )
     fan_out: Literal["parallel", "serial"] = Field(
         default="parallel",
         description='"serial": ask partners one after another when checking a job or gathering its trace.',

@@ -29,6 +29,7 @@ _NEEDED = MappingProxyType(
         "pipelines.show_pipeline": Role.VIEWER,
         "pipelines.list_experiments": Role.VIEWER,
         "pipelines.compare_jobs": Role.VIEWER,
+        "pipelines.compare_many_jobs": Role.VIEWER,
         "events.stream_events": Role.VIEWER,
         "tokens.create_sign_in_link": Role.VIEWER,
         "dashboard.sign_out": Role.VIEWER,

@@ -1,8 +1,5 @@
 """/party/fetch: where a peer with no inbound port takes this party's requests, and brings its answers."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 import urllib3
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import TooManyRequests
@@ -57,14 +54,14 @@ def body() -> Response:
     """The parcel's own signature covers these bytes."""
     verified_body()
     waiting = node().transport.queues.open_body(sender(), request.args.get("parcel", ""))
-    content = _blocks(waiting.body) if isinstance(waiting.body, Path) else waiting.body
     headers = {"Content-Length": str(waiting.size), "X-Accel-Buffering": "no"}
-    return Response(content, headers=headers, mimetype="application/octet-stream")
+    return Response(waiting.body, headers=headers, mimetype="application/octet-stream")
 
 
 @blueprint.post(outbound_only.ANSWER_PATH)
 def answer() -> Response:
-    node().transport.queues.answer(sender(), request.args.get("parcel", ""), _read_answer)
+    parcel, size = request.args.get("parcel", ""), request.content_length or 0
+    node().transport.queues.answer(sender(), parcel, size, _read_answer)
     return respond(done())
 
 
@@ -72,12 +69,6 @@ def _read_answer() -> Answer:
     first_line, _, content = verified_body(REPLY_BYTES_MAX).partition(b"\n")
     head = parse(AnswerHead, first_line)
     return Answer(head.status, head.headers, content)
-
-
-def _blocks(file: Path) -> Iterator[bytes]:
-    with file.open("rb") as source:
-        while block := source.read(CHUNK_BYTES):
-            yield block
 
 
 def _nodes() -> dict[str, str]:

@@ -6,6 +6,7 @@ from fedsched.api.node import node, services
 from fedsched.api.peer_auth import command_routes, flask_rule, respond, sender, verified_body, verified_chunks
 from fedsched.core.protocol.commands import Message
 from fedsched.core.protocol.encoding import BATCH_PATH, Batch, assemble, done, parse
+from fedsched.core.protocol.pieces import PIECE_BYTES_MAX, Piece
 from fedsched.transport.peer_check import CALL_BACK_PATH, PING_PATH
 
 blueprint = command_routes("party")
@@ -18,11 +19,13 @@ def batch() -> Response:
 
 @blueprint.post(flask_rule(Message.route))
 def message(**places: str) -> Response:
+    query, receiver = request.args.to_dict(), services().receiver
+    if "transfer" in query:
+        content, piece = verified_body(PIECE_BYTES_MAX), parse(Piece, query)
+        return respond(receiver.receive_piece(sender(), assemble(Message, places, query), piece, content))
     chunks = verified_chunks()
     try:
-        return respond(
-            services().receiver.receive(sender(), assemble(Message, places, request.args.to_dict()), chunks)
-        )
+        return respond(receiver.receive(sender(), assemble(Message, places, query), chunks))
     finally:
         # The sender reads no reply until it has sent everything, so a message that is not wanted is read too.
         for _ in chunks:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 AREAS = ("/party/", "/initiator/", "/tracker/")
 COMMAND_BYTES_MAX = 16 * 2**20
+SILENCE_S = 60
 
 
 def is_from_peer() -> bool:
@@ -51,6 +52,9 @@ def admit() -> None:
         raise Unauthenticated("the request was fetched from another party than the one that signed it")
     key = node().identity.check_request(signature, peer.public_key if peer else None, values)
     g.signature = signature
+    if connection := request.environ.get("gunicorn.socket"):
+        settings = services().store.settings  # A peer gives up on a request far sooner than a user does.
+        connection.settimeout(min(settings.client_timeout, max(SILENCE_S, settings.request_timeout)))
     # Only now, or a stranger could use up a peer's allowance.
     if not node().rates.allows(signature.signer, most := services().store.settings.peer_requests_per_second):
         raise TooManyRequests(f"a peer may send {most} requests a second.")
@@ -69,9 +73,13 @@ def sender() -> str:
 def verified_chunks() -> Iterator[bytes]:
     """Raises after the last chunk unless the body is the one that was signed."""
     digest = hashlib.sha256()
-    for chunk in body_chunks():
-        digest.update(chunk)
-        yield chunk
+    try:
+        for chunk in body_chunks():
+            digest.update(chunk)
+            yield chunk
+    except Invalid:
+        # Not a refusal, which would be final.
+        raise Unavailable(f"A request of party {sender()} broke off, and will come again.") from None
     if signatures.digest_header(digest.digest()) != request.headers[signatures.DIGEST]:
         raise Unauthenticated("the request's body is not the one that was signed")
 

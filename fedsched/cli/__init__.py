@@ -1,6 +1,7 @@
 """The `fedsched` command. Its modules import the server, rich and the like only inside the commands."""
 
 import io
+import signal
 import sys
 
 import click
@@ -73,4 +74,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # Not under nohup.
+            # Leaving by an exception removes the files that are half written.
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     fedsched(prog_name="fedsched")

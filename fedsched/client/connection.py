@@ -3,17 +3,21 @@
 import json
 import os
 import ssl
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import quote, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ProtocolError
 
 from fedsched.client.files import File, writing
 from fedsched.core import errors
+from fedsched.core.text import printable
 from fedsched.home import certificate_fingerprint, is_loopback
 
 CONNECT_SECONDS = 5
@@ -21,6 +25,12 @@ READ_SECONDS = 60
 # The server converts a whole table before it answers, which takes as long as the table is large.
 TRANSFER_SECONDS = 3600
 _CHUNK_BYTES = 1 << 20
+_ONE_WRITE_BYTES = 1 << 14
+# Servers and proxies close idle connections, mostly after a minute or more. A request sent just then is lost.
+_IDLE_SECONDS = 30
+_REPEAT_PAUSES_SECONDS = (0, 0.2)
+
+T = TypeVar("T")
 
 _ERRORS: Mapping[int, type[errors.FedschedError]] = {
     400: errors.Invalid,
@@ -82,6 +92,7 @@ class Connection:
         self._token = token
         self._remedy = remedy
         self._session = requests.Session()
+        self._used_at = time.monotonic()
         self._session.trust_env = not is_loopback(_host_of(url))
         self._session.auth = self._authorize  # As a plain header it would lose to ~/.netrc.
         self._verify = _authority() if certificate is None and url.lower().startswith("https:") else False
@@ -101,14 +112,19 @@ class Connection:
         query: Mapping[str, Any] | None = None,
         upload: BinaryIO | None = None,
         read_seconds: float = READ_SECONDS,
+        safe: bool = False,
     ) -> Any:
-        """The reply's JSON. Fields of `body` and `query` that are None are left out."""
+        """The reply's JSON. Fields of `body` and `query` that are None are left out.
+
+        If the connection breaks, a GET, a request with an idempotency key and a `safe` one are sent again.
+        """
         if upload is not None:
             content: Any = upload if upload.seekable() else iter(lambda: upload.read(_CHUNK_BYTES), b"")
             kind, read_seconds = "application/octet-stream", TRANSFER_SECONDS
         else:
             content, kind = _encode(body or {}) if method == "POST" else None, "application/json"
-        with self._reaching():
+
+        def ask() -> Any:
             reply = self._send(method, path, query, read_seconds, content, kind)
             if reply.status_code == 204:
                 return None
@@ -117,8 +133,13 @@ class Connection:
             except ValueError:
                 raise self._not_fedsched(reply) from None
 
+        with self._reaching():
+            return (
+                _repeating(ask) if safe or method == "GET" or (body or {}).get("idempotency_key") else ask()
+            )
+
     def chunks(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
-        with self._reaching(), self._send("GET", path, query, TRANSFER_SECONDS) as reply:
+        with self._reaching(), _repeating(lambda: self._send("GET", path, query, TRANSFER_SECONDS)) as reply:
             if reply.headers.get("Content-Type", "").startswith("text/html"):
                 raise self._not_fedsched(reply)
             yield from reply.iter_content(_CHUNK_BYTES)
@@ -146,6 +167,11 @@ class Connection:
         content: Any = None,
         kind: str = "",
     ) -> requests.Response:
+        if time.monotonic() - self._used_at > _IDLE_SECONDS:
+            self._session.close()
+        self._used_at = time.monotonic()
+        if isinstance(content, bytes) and len(content) > _ONE_WRITE_BYTES:
+            content = BytesIO(content)  # Sent block by block, so that no limit bounds the whole.
         # The first limit also bounds each write, and a server that is busy with an upload reads slowly.
         connect_seconds = READ_SECONDS if content and not isinstance(content, bytes) else CONNECT_SECONDS
         reply = self._session.request(
@@ -186,6 +212,7 @@ class Connection:
         if reply.status_code == 401 and not self._token:
             hint = "Give a token with --token or FEDSCHED_TOKEN."
         kind = _ERRORS.get(reply.status_code, errors.FedschedError)
+        detail, hint = printable(detail, lines=True), printable(str(hint), lines=True)  # Partners wrote some.
         return kind(detail, hint, code=code, faults=problem.get("faults") or ())
 
     def _not_fedsched(self, reply: requests.Response) -> errors.FedschedError:
@@ -195,13 +222,31 @@ class Connection:
             )
         if reply.is_redirect:
             return Unreachable(
-                f"{self.url} redirects to {reply.headers['Location'][:200]}, and no redirect is followed.",
+                f"{self.url} redirects to {printable(reply.headers['Location'][:200])}, and no redirect is followed.",
                 "If that is the party's server, name it with --server.",
             )
         return Unreachable(
             f"The reply from {self.url} (HTTP {reply.status_code}) did not come from a fedsched server.",
             self._remedy,
         )
+
+
+def _repeating(ask: Callable[[], T]) -> T:
+    """Asks again if the connection breaks. A server that is down or silent is reported at once."""
+    for pause_seconds in _REPEAT_PAUSES_SECONDS:
+        try:
+            return ask()
+        except requests.RequestException as error:
+            if not any(isinstance(cause, ProtocolError | ssl.SSLEOFError) for cause in _causes(error)):
+                raise
+        time.sleep(pause_seconds)
+    return ask()
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def _host_of(url: str) -> str:
@@ -233,9 +278,7 @@ def _encode(body: Mapping[str, Any]) -> bytes:
 def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.Timeout):
         return "it did not answer in time"
-    cause: BaseException = error
-    while (deeper := cause.__cause__ or cause.__context__) is not None:
-        cause = deeper
+    *_, cause = _causes(error)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({cause.verify_message})"
     if isinstance(error, requests.exceptions.SSLError):

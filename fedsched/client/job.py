@@ -14,6 +14,7 @@ from fedsched.client.connection import Connection, route
 from fedsched.client.display import as_html, as_line, warnings_of
 from fedsched.client.files import File, table_format, writing
 from fedsched.core.errors import FedschedError, Unavailable
+from fedsched.core.text import printable
 
 if TYPE_CHECKING:
     import pyarrow
@@ -26,6 +27,7 @@ _OUTAGE_SECONDS = 600
 _LONG_POLL_SECONDS = 25
 _REPLY_SECONDS = 3
 _PAUSE_SECONDS = 0.2
+_LOG_PIECE_BYTES = 2**18
 
 
 class JobFailed(FedschedError):
@@ -35,7 +37,8 @@ class JobFailed(FedschedError):
 
     def __init__(self, job: "Job") -> None:
         super().__init__(
-            f"Job {job.job_id} ended as {job.status}: {job.reason}", job.to_dict().get("remedy") or ""
+            printable(f"Job {job.job_id} ended as {job.status}: {job.reason}"),
+            printable(job.to_dict().get("remedy") or ""),
         )
         self.job = job
 
@@ -50,10 +53,11 @@ class Job:
     def __init__(self, connection: Connection, record: Record) -> None:
         self._connection = connection
         self._record = record
+        self._pause_seconds = _PAUSE_SECONDS
 
     def __repr__(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
-        return f"<Job {self.job_id} {self.name!r} {self.status}{reason}>"
+        return printable(f"<Job {self.job_id} {self.name!r} {self.status}{reason}>")
 
     def _repr_html_(self) -> str:
         return as_html(self._record)
@@ -108,7 +112,7 @@ class Job:
             if progress and (line := as_line(self._record)) != said:
                 print(said := line, file=sys.stderr, flush=True)
         for warning in self.warnings if progress else ():
-            print(f"Warning: {warning}", file=sys.stderr, flush=True)
+            print(printable(f"Warning: {warning}"), file=sys.stderr, flush=True)
         return self
 
     def raise_for_status(self) -> Self:
@@ -185,7 +189,15 @@ class Job:
     ) -> list[Record]:
         """What this party's tasks printed, each as `text`: their latest attempts unless others are named."""
         entries = self._get("logs", step=step, version=attempt, all_versions=all_attempts)
-        return [{**entry, "text": self._log(entry, 0).decode(errors="replace")} for entry in entries]
+        return [{**entry, "text": "".join(self._log_text(entry))} for entry in entries]
+
+    def stream_logs(
+        self, step: str | None = None, *, attempt: int | None = None, all_attempts: bool = False
+    ) -> Iterator[Record]:
+        """Like `logs`, but yields each log as one or more pieces of text, and holds little of it in memory."""
+        for entry in self._get("logs", step=step, version=attempt, all_versions=all_attempts):
+            for text in self._log_text(entry):
+                yield {**entry, "text": text}
 
     def follow_logs(
         self, step: str | None = None, *, attempt: int | None = None, all_attempts: bool = False
@@ -202,9 +214,8 @@ class Job:
                     key = entry["step"], entry["role"], entry["version"]
                     offset = offsets.get(key, 0)
                     if entry["size"] > offset and (all_attempts or key[2] >= oldest.get(key[:2], 0)):
-                        text, used = codecs.utf_8_decode(self._log(entry, offset), "replace", self.ended)
-                        offsets[key] = offset + used
-                        yield {**entry, "text": text}
+                        for text, offsets[key] in self._log(entry, offset, self.ended):
+                            yield {**entry, "text": text}
                 if self.ended:
                     return
                 self._long_poll({"until_ended": True}, 2 * _PAUSE_SECONDS)
@@ -245,22 +256,41 @@ class Job:
         self._record = self._connection.call("POST", self._route(action), body)
         return self
 
-    def _log(self, entry: Record, offset: int) -> bytes:
-        path = self._route("logs", entry["step"], entry["role"], entry["version"])
-        text = b""
-        # The server gives a long log in parts.
-        while offset + len(text) < entry["size"] and (
-            part := b"".join(self._connection.chunks(path, {"offset": offset + len(text)}))
+    def _log_text(self, entry: Record) -> Iterator[str]:
+        return (text for text, _ in self._log(entry, 0, True))
+
+    def _log(self, entry: Record, offset: int, final: bool) -> Iterator[tuple[str, int]]:
+        """Pieces of text, each with the offset after it. None ends inside a character or a CR LF."""
+        path, rest = self._route("logs", entry["step"], entry["role"], entry["version"]), b""
+        # The server gives a long log in parts. Each is read whole, so a slow reader holds no connection.
+        while offset + len(rest) < entry["size"] and (
+            part := b"".join(self._connection.chunks(path, {"offset": offset + len(rest)}))
         ):
-            text += part
-        return text
+            for start in range(0, len(part), _LOG_PIECE_BYTES):
+                rest += part[start : start + _LOG_PIECE_BYTES]
+                text, used = codecs.utf_8_decode(rest.removesuffix(b"\r"), "replace", False)
+                offset, rest = offset + used, rest[used:]
+                yield text, offset
+        if final and (rest or not offset):
+            yield rest.decode(errors="replace"), offset + len(rest)
+
+    def _catch_up(self, news: Record) -> None:
+        """Takes in a reply that may hold only the steps that changed."""
+        before, self._pause_seconds = self._record, max(_PAUSE_SECONDS, news.pop("pause", 0))
+        if news.pop("since", None) is None:
+            self._record = news
+        elif news["run"] != before["run"]:
+            self._record = self._connection.call("GET", self._route(), read_seconds=_LONG_POLL_SECONDS)
+        else:
+            tasks = {(t["step"], t["role"], t["party_id"]): t for t in (*before["tasks"], *news["tasks"])}
+            self._record = {**news, "steps": before["steps"], "tasks": list(tasks.values())}
 
     def _long_poll(self, until: Mapping[str, Any], seconds: float) -> bool:
         """Whether the job changed."""
         revision, asked_at = self._record.get("revision"), time.monotonic()
-        query = {**until, "wait": round(seconds, 3)}
-        self._record = self._connection.call(
-            "GET", self._route(), query=query, read_seconds=seconds + _REPLY_SECONDS
+        query = {**until, "wait": round(seconds, 3), "since": revision if "tasks" in self._record else None}
+        self._catch_up(
+            self._connection.call("GET", self._route(), query=query, read_seconds=seconds + _REPLY_SECONDS)
         )
         changed: bool = self._record.get("revision") != revision
         if not self.ended and not (changed and "after" in until):
@@ -276,7 +306,7 @@ class Job:
         # The first request is always sent: a job that had ended may have been run again since.
         longest_seconds: float = _LONG_POLL_SECONDS
         while True:
-            # While a job changes fast, a watcher asks a few times a second and still sees the end at once.
+            # While a job changes fast, a watcher asks as often as the server says, and still sees the end at once.
             quiet = every_change and not busy and not self.ended
             until = {"after": self._record.get("revision")} if quiet else {"until_ended": True}
             try:
@@ -292,7 +322,7 @@ class Job:
                 if self.ended:
                     return
                 outage, busy = _Outage(), every_change and changed
-                longest_seconds = _PAUSE_SECONDS if busy else _LONG_POLL_SECONDS
+                longest_seconds = self._pause_seconds if busy else _LONG_POLL_SECONDS
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"Job {self.job_id} is still {self.status} after {timeout:g} s.")
 

@@ -243,6 +243,7 @@ class Task(Row):
     lost = BooleanField(default=False)
     started_ms = BigIntegerField(null=True)
     ended_ms = BigIntegerField(null=True)
+    revision = BigIntegerField(null=True)  # The job's, when this task last changed.
 
     # The rest is set for this party's own tasks only.
     live_job = CharField(64, null=True, index=True)  # `job_id` until it ends: a small index of live tasks.
@@ -261,7 +262,7 @@ class Task(Row):
     spans = TextField(null=True)  # JSON, parsed only for a trace: rows of `core.tracing.timings.Timed`.
 
     class Meta:
-        indexes = ((("job_id", "step", "role", "party_id", "version"), True),)
+        indexes = ((("job_id", "step", "role", "party_id", "version"), True), (("job_id", "revision"), False))
 
     @property
     def key(self) -> TaskKey:

@@ -290,6 +290,7 @@ class JobSaver:
         )
         self._loaded.tasks[key] = task
         self.announce(job)
+        task.revision = job.revision
         return task
 
     def change_task(self, job: Job, task: Task, **fields: Any) -> None:
@@ -302,6 +303,7 @@ class JobSaver:
         for name, value in fields.items():
             setattr(task, name, value)
         self.announce(job)
+        task.revision = job.revision
 
     def record_fact(self, job: Job, fact: TaskFact) -> bool:
         """Keeps what another party says of its task, unless that is old news."""

@@ -71,6 +71,9 @@ class Signals:
                 if not self._watchers[topic]:
                     del self._watchers[topic]
 
+    def watchers(self, topic: str) -> int:
+        return len(self._watchers.get(topic, ()))
+
     def notify(self, topic: str, ended: bool = False) -> None:
         with self._lock:
             for changed, only_ending in self._watchers.get(topic, {}).items():

@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
-from gunicorn.workers.gthread import ThreadWorker
 
 from fedsched import logs
 from fedsched.api.app import create_app
@@ -26,6 +26,7 @@ from fedsched.core.errors import Conflict, FedschedError, Unavailable
 from fedsched.db import schema
 from fedsched.db.connections import Target
 from fedsched.home import Home
+from fedsched.server.http_worker import HttpWorker, in_small_writes
 from fedsched.server.wiring import node_name, read_token, wire_node
 from fedsched.settings import Settings, load_settings
 from fedsched.transport.outbound_only import HELD_MAX
@@ -103,19 +104,21 @@ def _listen(settings: Settings, setting: str, bind: str) -> socket.socket:
             time.sleep(0.05)
 
 
-class _Worker(ThreadWorker):
-    """Serves requests on threads, and shuts down without waiting for idle ones."""
+class _Master(Arbiter):
+    """Keeps one worker for life. gunicorn's signals to reload or to add workers would start a second node."""
 
-    def notify(self) -> None:
-        """Nobody watches for a sign of life, since `timeout` is off, and each would cost a system call."""
+    def __init__(self, app: BaseApplication) -> None:
+        self._under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        super().__init__(app)
 
-    def handle_exit(self, sig: int, frame: Any) -> None:
-        """Lets go of waiting requests and idle connections, which would hold the shutdown up."""
-        super().handle_exit(sig, frame)
-        for connection in list(self.keepalived_conns):
-            connection.timeout = 0
-        if (served := self.app.node) is not None:  # type: ignore[attr-defined]
-            self.method_queue.defer(served.services.store.signals.close)
+    def handle_hup(self) -> None:
+        if not self._under_nohup:
+            self.handle_term()
+
+    def _ignore(self) -> None:
+        pass
+
+    handle_usr2 = handle_ttin = handle_ttou = _ignore
 
 
 class _GunicornLog(Logger):
@@ -131,26 +134,34 @@ class _Gunicorn(BaseApplication):
 
     def __init__(self, home: Home, settings: Settings, listeners: list[socket.socket]) -> None:
         self._home = home
-        self._settings = settings
+        self.settings = settings
         self._descriptors = [listener.detach() for listener in listeners]
         self.node: Node | None = None
         super().__init__()
+
+    def run(self) -> None:
+        _Master(self).run()
+
+    def release_waiters(self) -> None:
+        if self.node is not None:
+            self.node.services.store.signals.close()
 
     def load_config(self) -> None:
         options = {
             "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "workers": 1,
-            "worker_class": _Worker,
+            "worker_class": HttpWorker,
             "threads": THREADS + HELD_MAX,  # Made as they are needed.
             "keepalive": 75,
+            "limit_request_line": 8190,
             "timeout": 0,  # A node that is only slow must not be killed with its tasks.
-            "graceful_timeout": int(self._settings.stop_grace) + 5,
+            "graceful_timeout": int(self.settings.stop_grace) + 5,
             "control_socket_disable": True,
             "forwarder_headers": "",  # Else the header SCRIPT_NAME could change the path of a local request.
             "logger_class": _GunicornLog,
             "worker_exit": lambda arbiter, worker: self._close(),
         }
-        settings = self._settings
+        settings = self.settings
         files = {
             "certfile": settings.tls_cert,
             "keyfile": settings.tls_key,
@@ -166,17 +177,17 @@ class _Gunicorn(BaseApplication):
         # The worker, and through it every task, dies with the process that `server.pid` names.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         try:
-            self.node = wire_node(self._home, self._settings)
+            self.node = wire_node(self._home, self.settings)
             app = create_app(self.node)
             self.node.daemon.start()
-            if self._settings.outbound_only:
+            if self.settings.outbound_only:
                 OutboundClient(app, self.node, node_name(self._home)).start()
         except FedschedError as error:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.
         gc.freeze()  # What was imported stays, so no collection need go through it again.
-        log.info("Party %s is ready on %s.", self._settings.party_id, self._settings.bind)
-        return app
+        log.info("Party %s is ready on %s.", self.settings.party_id, self.settings.bind)
+        return in_small_writes(app)
 
     def _close(self) -> None:
         if self.node is not None:

@@ -6,7 +6,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +23,8 @@ from fedsched.trust.tls import client_context
 
 REPLY_BYTES_MAX = 64 * 2**20
 CONNECTIONS_KEPT = 8
-BLOCK_BYTES = 2**18
+# A request or a reply gets this much time for its size, on top of its timeout.
+SLOWEST_BYTES_PER_S = 2_000
 
 E = TypeVar("E", bound=BaseException)
 
@@ -35,11 +36,11 @@ class SignedRequest:
     path: str
     query: str
     headers: Mapping[str, str]
-    body: bytes | Path
+    body: bytes
 
     @property
     def size(self) -> int:
-        return len(self.body) if isinstance(self.body, bytes) else self.body.stat().st_size
+        return len(self.body)
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,12 @@ class PeerConnections:
         self._lock = threading.Lock()
 
     def exchange(self, peer: Peer, request: SignedRequest, timeout_s: float) -> Answer:
-        """Sends a request and reads the response, within limits on size and time however slowly it arrives."""
+        """Sends a request and reads the response, which may take long only if it keeps coming."""
         with self.opened(peer, request, timeout_s) as response:
             deadline, content = time.monotonic() + timeout_s, bytearray()
             while chunk := response.read1(2**16):
                 content += chunk
+                deadline += len(chunk) / SLOWEST_BYTES_PER_S
                 if len(content) > REPLY_BYTES_MAX or time.monotonic() > deadline:
                     raise LinkError(
                         f"the reply from {peer.url} does not end",
@@ -81,20 +83,18 @@ class PeerConnections:
         proxy = "" if (named := peer.proxy or self._proxy) == NO_PROXY else named
         url = f"{peer.url}{request.path}?{request.query}".removesuffix("?")
         headers = {**request.headers, "Content-Length": str(request.size)}
-        content = request.body
         try:
-            with nullcontext(content) if isinstance(content, bytes) else content.open("rb") as body:
-                response = self._pool(peer, proxy).urlopen(
-                    "POST",
-                    url,
-                    body=body,
-                    headers=headers,
-                    timeout=timeout_s,
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
-                    decode_content=False,
-                )
+            response = self._pool(peer, proxy).urlopen(
+                "POST",
+                url,
+                body=request.body,
+                headers=headers,
+                timeout=timeout_s,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+                decode_content=False,
+            )
             try:
                 yield response
             finally:
@@ -119,7 +119,7 @@ class PeerConnections:
             raise LinkError(
                 f"party {self._me} cannot read its client certificate for party {peer.party_id}", error.hint
             ) from None
-        options = {"maxsize": CONNECTIONS_KEPT, "blocksize": BLOCK_BYTES, "ssl_context": context}
+        options = {"maxsize": CONNECTIONS_KEPT, "ssl_context": context}
         if not proxy:
             return urllib3.PoolManager(**options)  # type: ignore[arg-type]
         parts = urlsplit(proxy)

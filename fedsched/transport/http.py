@@ -1,8 +1,7 @@
 """Sends signed HTTP requests to other parties, and verifies their replies."""
 
-import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
@@ -13,14 +12,16 @@ from urllib3 import BaseHTTPResponse
 from fedsched.core.errors import Invalid
 from fedsched.core.protocol.commands import Message
 from fedsched.core.protocol.encoding import BATCH_PATH, Batch, Code, Reply, Request, encode, parse
+from fedsched.core.protocol.pieces import Piece
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.db.models import Peer
 from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.store import Store
-from fedsched.transport.connections import Answer, PeerConnections, SignedRequest
+from fedsched.transport.connections import SLOWEST_BYTES_PER_S, Answer, PeerConnections, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError
-from fedsched.transport.outbound_only import INLINE_BYTES_MAX, RequestQueues
+from fedsched.transport.outbound_only import RequestQueues
+from fedsched.transport.pieces import PIECE_BYTES_MIN, PieceSender
 from fedsched.trust import signatures
 from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
 
@@ -37,10 +38,11 @@ class HttpTransport:
         self._peers = peers
         self._timeout_s = store.settings.request_timeout
         self._connections = PeerConnections(store.party_id, store.settings.proxy)
+        self._piece_senders: dict[str, PieceSender] = {}
 
     def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
         body = Batch(commands=list(requests)).model_dump_json().encode()
-        reply = self._post(peer, BATCH_PATH, "", body, timeout_s)
+        reply = self._post(peer, BATCH_PATH, "", body, timeout_s or self._timeout_s + _time_for(body))
         if not reply.ok:
             return [reply] * len(requests)
         try:
@@ -55,7 +57,7 @@ class HttpTransport:
 
     def call(self, peer: str, path: str, timeout_s: float, body: bytes = b"{}", query: str = "") -> Reply:
         """Sends a request that concerns no job. A correctly paired peer never refuses one."""
-        reply = self._post(peer, path, query, body, timeout_s)
+        reply = self._post(peer, path, query, body, timeout_s + _time_for(body))
         if not reply.ok:
             raise LinkError(
                 f"party {peer} refuses the request ({reply.retmsg[:300]})",
@@ -63,17 +65,23 @@ class HttpTransport:
             )
         return reply
 
-    def send_message(self, peer: str, message: Message, file: Path) -> Reply:
+    def send_message(
+        self, peer: str, message: Message, file: Path, go_on: Callable[[int], bool] = lambda _: True
+    ) -> Reply:
         request = encode(message)
-        body = file.read_bytes() if file.stat().st_size <= INLINE_BYTES_MAX else file
-        return self._post(peer, request.path, urlencode(request.body), body, None)
+
+        def post(piece: Piece | None, content: bytes) -> Reply:
+            query = urlencode(request.body | (piece.model_dump() if piece else {}))
+            return self._post(peer, request.path, query, content, self._timeout_s)
+
+        return self._piece_senders.setdefault(peer, PieceSender(self._timeout_s)).send(file, post, go_on)
 
     @contextmanager
     def download(self, party: str, path: str, query: str) -> Iterator[BaseHTTPResponse]:
         """Bytes that the caller must verify by a digest that it has already."""
         peer, pauses_s = self._entry(party), list(_RATE_LIMIT_PAUSES_S)
         while True:
-            request, _ = self._sign(party, path, query, b"{}", _digest(b"{}"))
+            request, _ = self._sign(party, path, query, b"{}", signatures.digest_of_body(b"{}"))
             with self._connections.opened(peer, request, self._timeout_s) as response:
                 if response.status == 200:
                     yield response
@@ -91,16 +99,14 @@ class HttpTransport:
             raise LinkError(problem, NO_WAY_REMEDY, hopeless=True)
         return peer
 
-    def _sign(
-        self, party: str, path: str, query: str, body: bytes | Path, digest: str
-    ) -> tuple[SignedRequest, str]:
+    def _sign(self, party: str, path: str, query: str, body: bytes, digest: str) -> tuple[SignedRequest, str]:
         headers, nonce = self._identity.sign_request(party, path, query, digest)
         headers["content-type"] = "application/octet-stream" if query else "application/json"
         return SignedRequest(path, query, headers, body), nonce
 
-    def _post(self, party: str, path: str, query: str, body: bytes | Path, timeout_s: float | None) -> Reply:
+    def _post(self, party: str, path: str, query: str, body: bytes, timeout_s: float) -> Reply:
         """Signs and sends, and retries after a dropped connection, a 429 or a key rotation. Every request is idempotent."""
-        timeout_s, digest = timeout_s or self._timeout_s, _digest(body)
+        digest = signatures.digest_of_body(body)
         broke_off, pauses_s = False, list(_RATE_LIMIT_PAUSES_S)
         self.keyring.refresh()
         while True:
@@ -197,11 +203,9 @@ class HttpTransport:
         return reply
 
 
-def _digest(body: bytes | Path) -> str:
-    if isinstance(body, bytes):
-        return signatures.digest_of_body(body)
-    with body.open("rb") as source:
-        return signatures.digest_header(hashlib.file_digest(source, "sha256").digest())
+def _time_for(body: bytes) -> int:
+    """The seconds that a large body may take on top. Buffers on the way hide from its sender how far it has come."""
+    return len(body) // SLOWEST_BYTES_PER_S if len(body) > PIECE_BYTES_MIN else 0
 
 
 def _rejected(me: str, peer: Peer, reply: Reply) -> LinkError:

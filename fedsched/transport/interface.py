@@ -1,6 +1,6 @@
 """What the scheduler asks of a network, and the ways that a link can be broken."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -35,7 +35,10 @@ class Transport(Protocol):
     def call(self, peer: str, path: str, timeout_s: float) -> Reply:
         """A question that is about no job."""
 
-    def send_message(self, peer: str, message: Message, file: Path) -> Reply: ...
+    def send_message(
+        self, peer: str, message: Message, file: Path, go_on: Callable[[int], bool] = lambda _: True
+    ) -> Reply:
+        """Resumes where an earlier call broke off. `go_on` is told how many bytes have arrived, and may end it."""
 
 
 def timed_out(url: str, timeout_s: float) -> str:

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.errors import NotFound, Unavailable
 from fedsched.core.units import format_duration
 from fedsched.operation.store import Store
-from fedsched.transport.connections import Answer, SignedRequest
+from fedsched.transport.connections import REPLY_BYTES_MAX, SLOWEST_BYTES_PER_S, Answer, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError
 
 FETCH_PATH = "/party/fetch"
@@ -33,7 +33,6 @@ IN_HAND_MAX = 512
 INLINE_BYTES_MAX = 2**16
 # Longer than a fetcher's longest pause, so one that is up has called by then.
 ABSENCE_S = 2.0
-_SLOWEST_BYTES_PER_S = 10_000
 
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Headers = Annotated[
@@ -90,6 +89,7 @@ class _Waiting:
     alive_s: float
     fetcher: str | None = None
     opened: bool = False
+    answer_s: float = 0  # The time allowed for an answer that has begun to arrive.
     answer: Answer | None = None
     finished: threading.Event = field(default_factory=threading.Event)
 
@@ -114,7 +114,7 @@ class RequestQueues:
     def exchange(self, peer: str, request: SignedRequest, timeout_s: float) -> Answer:
         me, began_s, parcel_id = self._store.party_id, time.monotonic(), secrets.token_urlsafe(12)
         waiting = _Waiting(request, request.size, began_s)
-        last_s = began_s + timeout_s + waiting.size / _SLOWEST_BYTES_PER_S
+        last_s = began_s + timeout_s + waiting.size / SLOWEST_BYTES_PER_S
         remedy = (
             f"Ask party {peer} whether its server is up; `fedsched peer check {me}` there says what stops it."
         )
@@ -125,7 +125,7 @@ class RequestQueues:
         try:
             while not waiting.finished.wait(min(timeout_s, ABSENCE_S) / 8):
                 now_s = time.monotonic()
-                late = now_s > min(waiting.alive_s + timeout_s, last_s)
+                late = now_s > min(waiting.alive_s + timeout_s, last_s) + waiting.answer_s
                 absent = not queue.held and now_s - max(began_s, queue.seen_s) > ABSENCE_S
                 if waiting.fetcher is None and (absent or late):
                     raise LinkError(f"it has no inbound port, and is not fetching from party {me}", remedy)
@@ -194,11 +194,14 @@ class RequestQueues:
             waiting.opened = True
             return waiting.request
 
-    def answer(self, peer: str, parcel_id: str, read: Callable[[], Answer]) -> None:
+    def answer(self, peer: str, parcel_id: str, size: int, read: Callable[[], Answer]) -> None:
         with self._lock:
             waiting = self._find(peer, parcel_id)
-        waiting.answer = read()
-        waiting.finished.set()
+        waiting.answer_s = min(size, REPLY_BYTES_MAX) / SLOWEST_BYTES_PER_S
+        try:
+            waiting.answer = read()
+        finally:
+            waiting.finished.set()
 
     def _find(self, peer: str, parcel_id: str) -> _Waiting:
         if (waiting := self._queues.get(peer, _PeerQueue()).waiting.get(parcel_id)) is None:
@@ -219,9 +222,7 @@ def _take(queue: _PeerQueue, fetcher: str) -> list[Parcel]:
     for parcel_id, waiting in queue.waiting.items():
         if waiting.fetcher is None and len(parcels) < PARCELS_MAX:
             waiting.fetcher, request = fetcher, waiting.request
-            inline = (
-                request.body if isinstance(request.body, bytes) and waiting.size <= INLINE_BYTES_MAX else None
-            )
+            inline = request.body if waiting.size <= INLINE_BYTES_MAX else None
             parcels.append(
                 Parcel(
                     id=parcel_id,

@@ -1,7 +1,6 @@
 """Signs this party's requests and replies, and authenticates incoming requests."""
 
 import secrets
-import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,6 +9,7 @@ from fedsched.core.errors import Unauthenticated
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.trust import signatures, succession
 from fedsched.trust.keys import public_key, public_text
+from fedsched.trust.nonces import Nonces
 from fedsched.trust.signatures import Signature
 
 CLOCK_DIFFERENCE_MAX_S = 300
@@ -19,12 +19,13 @@ RELEASE_HEADER = "fedsched-release"
 class Identity:
     """Signs with the party's current key, and checks a request's signature, age and nonce."""
 
-    def __init__(self, party_id: str, key: Ed25519PrivateKey, now_ms: Callable[[], int]) -> None:
+    def __init__(
+        self, party_id: str, key: Ed25519PrivateKey, now_ms: Callable[[], int], nonces: Nonces | None = None
+    ) -> None:
         self.party_id = party_id
         self.use(key, [])
         self._now_ms = now_ms
-        self._nonces: dict[int, set[int]] = {}  # By the minute of their signature.
-        self._lock = threading.Lock()
+        self._nonces = nonces or Nonces()
 
     def use(self, key: Ed25519PrivateKey, endorsements: Sequence[str]) -> None:
         """`endorsements` lead from this party's earlier keys to this one."""
@@ -77,17 +78,8 @@ class Identity:
                 f"that of party {sender}, and {CLOCK_DIFFERENCE_MAX_S} are allowed",
                 code="clock",
             )
-        with self._lock:
-            oldest_minute = (now_s - CLOCK_DIFFERENCE_MAX_S) // 60
-            for minute in [minute for minute in self._nonces if minute < oldest_minute]:
-                del self._nonces[minute]
-            seen, mark = (
-                self._nonces.setdefault(signature.created_s // 60, set()),
-                hash((sender, signature.nonce)),
-            )
-            if mark in seen:
-                raise Unauthenticated(f"party {me} has seen this request before", code="replayed")
-            seen.add(mark)
+        if not self._nonces.add(sender, signature.nonce, signature.created_s, now_s - CLOCK_DIFFERENCE_MAX_S):
+            raise Unauthenticated(f"party {me} has seen this request before", code="replayed")
         return signing_key
 
 

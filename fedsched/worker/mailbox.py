@@ -1,13 +1,16 @@
 """The messages that wait for one task, a file each. The server writes them and the task deletes them."""
 
 import errno
+import fcntl
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fedsched.core.protocol.pieces import Piece
 from fedsched.core.protocol.task_requests import SERVER, Answer
 from fedsched.core.tasks import Seat
 from fedsched.files import replacing
@@ -38,6 +41,27 @@ class Mailbox:
         """The message appears whole, or not at all if `chunks` raises."""
         with replacing(self.path(sender, name, number), mkdir=True) as draft, draft.open("xb") as file:
             file.writelines(chunks)
+
+    def store_piece(self, sender: Seat, name: str, number: int, piece: Piece, content: bytes) -> int:
+        """Returns how many of the message's bytes are here. It appears once they all are."""
+        path = self.path(sender, name, number)
+        draft = path.with_name(f".{path.name}.{piece.transfer}")
+        # Outlasts the message, so that a sender who missed the last reply does not begin again.
+        finished = draft.with_name(f"{draft.name}.finished")
+        if finished.exists():
+            return piece.size
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with draft.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # A piece that timed out may arrive beside its repetition.
+            if finished.exists():
+                return piece.size
+            if piece.offset <= (held := file.seek(0, os.SEEK_END)) < piece.size:
+                held += file.write(memoryview(content)[held - piece.offset : piece.size - piece.offset])
+                file.flush()
+            if held == piece.size:
+                draft.replace(path)
+                finished.touch()
+        return held
 
     def answer(self, name: str, number: int, answer: Answer) -> None:
         """Stores the server's answer to one of the task's requests."""

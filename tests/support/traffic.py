@@ -174,7 +174,7 @@ def record(net, job, rows, by_rows=False):
 
 def _decode(relays):
     """Accounts for every byte. None while a request or reply is still under way."""
-    traffic = []
+    traffic, transfers = [], {}
     for pair, relay in relays.items():
         for streams in list(relay.streams):
             for (sender, receiver), stream in zip((pair, pair[::-1]), streams, strict=True):
@@ -188,7 +188,14 @@ def _decode(relays):
                     if len(rest) < (size := int(headers["content-length"])):
                         return None
                     body, rest = rest[:size], rest[size:]
-                    value = json.loads(body) if "json" in headers["content-type"] else codec.loads(body)
+                    if piece := re.search(rb"&transfer=(\w+)&offset=(\d+)&size=(\d+) ", head):
+                        offset, size = int(piece[2]), int(piece[3])
+                        whole = transfers.setdefault((pair, piece[1]), {})
+                        whole[offset] = max(body, whole.get(offset, b""), key=len)
+                        joined = b"".join(whole[at] for at in sorted(whole))
+                        value = codec.loads(joined) if body and len(joined) == size else None
+                    else:
+                        value = json.loads(body) if "json" in headers["content-type"] else codec.loads(body)
                     traffic.append(Sent(sender, receiver, head + complete + body, value))
     return traffic
 

@@ -28,13 +28,14 @@ def holder(ctx, notes: str = "", megabytes: int = 1):
 """
 
 
-def test_a_large_message_survives_a_connection_dropped_in_its_body(net):
+def test_a_large_message_resumes_after_a_connection_dropped_in_its_body(net):
     net.install("large_work", LARGE)
     with Relay(net[10000].port, drop_after=8_000_000) as relay:
         net.route(9999, 10000, relay.url)
         job = net[9999].run({"parties": TWO, "steps": {"talk": {"uses": "large_message"}}})
-        cut, whole = sorted(len(sent) for sent, _ in relay.streams)[-2:]
-    assert 8_000_000 <= cut < 9_000_000 and whole > 24_000_000
+        sizes = [len(sent) for sent, _ in relay.streams]
+    assert any(8_000_000 <= size < 8_100_000 for size in sizes)
+    assert 24_000_000 < sum(sizes) < 31_000_000  # Less than with a new start.
     assert {task["version"] for task in job["tasks"]} == {0}
 
 

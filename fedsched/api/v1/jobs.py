@@ -74,6 +74,12 @@ class Reading(Query):
     )
     after: int | None = Field(default=None, description="Wait for a revision other than this.")
     until_ended: bool = False
+    since: int | None = Field(
+        default=None,
+        ge=0,
+        lt=2**62,
+        description="Give only the steps that changed after this revision. If `run` has changed, read the job whole.",
+    )
 
 
 class Rerun(Options):
@@ -105,12 +111,15 @@ class Collection(BaseModel):
     older_than: Seconds | None = Field(default=None, description="Default: the setting `retention`.")
 
 
-def show(job_id: str, notes: list[str] | None = None, detail: bool = False) -> Response:
-    view = services().views.get(job_id, detail)
+def show(
+    job_id: str, notes: list[str] | None = None, detail: bool = False, since: int | None = None
+) -> Response:
+    view = services().views.get(job_id, detail, since)
     view.notes = notes or []
-    return Response(
-        view.model_dump_json(exclude=None if detail else {"spec", "attempts"}), mimetype="application/json"
+    unasked = (set() if detail else {"spec", "attempts"}) | (
+        {"since", "pause"} if view.since is None else set()
     )
+    return Response(view.model_dump_json(exclude=unasked), mimetype="application/json")
 
 
 def submit(draft: Callable[[], Draft], idempotency_key: str | None = None) -> Response:
@@ -170,7 +179,7 @@ def get_job(path: JobPath, query: Reading) -> Response:
             job_id = services().jobs.find(job_id).job_id
         with node().may_wait() as allowed:
             services().views.wait(job_id, arrived, query.wait if allowed else 0, query.until_ended)
-    return show(job_id, detail=query.detail)
+    return show(job_id, detail=query.detail, since=query.since)
 
 
 @blueprint.get("/jobs/<job>/why", responses={200: Why})

@@ -71,3 +71,9 @@ def list_experiments() -> Response:
 def compare_jobs(query: Comparison) -> Response:
     """Jobs' differing parameters and their metrics."""
     return respond(services().experiments.compare(query.job, query.experiment))
+
+
+@blueprint.post("/comparison", responses={200: list_of(Compared)})
+def compare_many_jobs(body: Comparison) -> Response:
+    """The same, for more ids than an address can hold. It changes nothing."""
+    return respond(services().experiments.compare(body.job, body.experiment))

@@ -1,7 +1,10 @@
 """Routes that read a job's metrics, summaries, logs and outputs."""
 
+from collections.abc import Iterator
+
 from flask import Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from fedsched.api.node import services
 from fedsched.api.user_auth import Query, list_of, respond, routes, user
@@ -10,6 +13,7 @@ from fedsched.api.v1.jobs import JobPath
 from fedsched.core.protocol.reports import Count
 from fedsched.operation.access import audit
 from fedsched.operation.data.results import LogView, MetricView, SummaryView
+from fedsched.operation.views import metrics
 
 blueprint = routes("results")
 
@@ -62,7 +66,21 @@ class OutputChoice(Download):
 @blueprint.get("/jobs/<job>/metrics", responses={200: list_of(MetricView)})
 def job_metrics(path: JobPath, query: Tracked) -> Response:
     """The metrics of each task's latest attempt."""
-    return respond(services().tracker.metrics(path.job, query.step, query.party))
+    store = services().store
+    if query.party not in (None, store.party_id):
+        return respond(services().tracker.metrics(path.job, query.step, query.party))
+    with store.db.read():
+        tasks = [
+            task.key for task in services().results.own_tasks(services().jobs.find(path.job), query.step)
+        ]
+
+    def array() -> Iterator[bytes]:
+        yield b"["
+        for number, page in enumerate(metrics.pages(store, tasks)):
+            yield b"," * bool(number) + to_json(page)[1:-1]
+        yield b"]"
+
+    return Response(array(), mimetype="application/json")
 
 
 @blueprint.get("/jobs/<job>/summaries", responses={200: list_of(SummaryView)})

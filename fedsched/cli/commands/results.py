@@ -1,6 +1,8 @@
 """The `fedsched job` commands that read what a job made."""
 
+import json
 from collections.abc import Iterable
+from itertools import groupby
 
 import click
 
@@ -50,10 +52,21 @@ def logs(job_id: str, step: str | None, attempt: int | None, all_attempts: bool,
     if output.wants_json():
         if follow:
             found.wait()
-        output.print_json(found.logs(step, attempt=attempt, all_attempts=all_attempts))
+        _print_logs_as_json(found.stream_logs(step, attempt=attempt, all_attempts=all_attempts))
     else:
-        read = found.follow_logs if follow else found.logs
+        read = found.follow_logs if follow else found.stream_logs
         _print_logs(read(step, attempt=attempt, all_attempts=all_attempts), with_status=not follow)
+
+
+def _print_logs_as_json(pieces: Iterable[output.Record]) -> None:
+    """Prints what `Job.logs` returns, a piece at a time."""
+    click.echo("[", nl=False)
+    for number, (entry, own) in enumerate(groupby(pieces, lambda piece: {**piece, "text": ""})):
+        click.echo("," * bool(number) + "\n  " + json.dumps(entry).removesuffix('"}'), nl=False)
+        for piece in own:
+            click.echo(json.dumps(piece["text"])[1:-1], nl=False)
+        click.echo('"}', nl=False)
+    click.echo("\n]")
 
 
 def _print_logs(pieces: Iterable[output.Record], *, with_status: bool) -> None:

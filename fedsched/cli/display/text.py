@@ -6,16 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-# Control characters, direction overrides and lone surrogates.
-_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-
-
-def printable(text: str, *, lines: bool = False) -> str:
-    """The text with whatever a terminal would obey spelt out. `lines` keeps line ends and tabs."""
-    if lines:
-        text = text.replace("\r\n", "\n")
-    pattern = rf"(?![\n\t]){_UNSAFE}" if lines else _UNSAFE
-    return re.sub(pattern, lambda match: match[0].encode("unicode_escape").decode(), text)
+from fedsched.core.text import printable as printable
 
 
 def cell(value: Any) -> str:

@@ -106,7 +106,9 @@ class Jobs(Area):
     def compare(self, jobs: Sequence[Job | str] = (), *, experiment: str | None = None) -> list[Record]:
         """For each job, the `params` in which the jobs differ, and its `metrics`."""
         ids = [id_of(job) for job in ([jobs] if isinstance(jobs, str | Job) else jobs)]
-        return list(self._get("comparison", job=ids, experiment=experiment))
+        return list(
+            self._connection.call("POST", "/comparison", {"job": ids, "experiment": experiment}, safe=True)
+        )
 
     def experiments(self) -> list[Record]:
         return list(self._get("experiments"))

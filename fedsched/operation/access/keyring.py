@@ -17,6 +17,7 @@ from fedsched.operation.store import Store
 from fedsched.trust import succession
 from fedsched.trust.identity import Identity
 from fedsched.trust.keys import fingerprint, load_key, public_text, save_key
+from fedsched.trust.nonces import Nonces
 
 # How long a node may stay down after a rotation, and still find the new key by itself.
 SEALED_KEPT_MS = 24 * 3_600_000
@@ -33,7 +34,7 @@ class Keyring:
         self._key = load_key(home)
         self._lock = threading.RLock()
         self._erase_ms: int | None = None
-        self.identity = Identity(store.party_id, self._key, store.now_ms)
+        self.identity = Identity(store.party_id, self._key, store.now_ms, Nonces(home.root / "nonces"))
         self._catch_up()
 
     def refresh(self) -> None:

@@ -14,10 +14,11 @@ from fedsched.core.status import Status
 from fedsched.core.units import rfc3339
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
-from fedsched.operation.data.results import Results, metric_views
+from fedsched.operation.data.results import Results
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
+from fedsched.operation.views.metrics import pages
 
 COMPARED_MAX = 200
 
@@ -98,8 +99,8 @@ class Experiments:
     def _last_metrics(self, job: Job) -> dict[str, float | None]:
         last = {
             (view.step, view.name, view.role): view.value
-            for task in self._results.own_tasks(job, None)
-            for view in metric_views(task)
+            for page in pages(self._store, [task.key for task in self._results.own_tasks(job, None)])
+            for view in page
         }
         roles = Counter(key[:2] for key in last)
         return {

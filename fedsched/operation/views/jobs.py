@@ -16,6 +16,7 @@ from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
 from fedsched.core.units import clock_time
 from fedsched.db.models import Job, Task
+from fedsched.db.prepared import Prepared
 from fedsched.operation import outbox
 from fedsched.operation.access.agreements import Agreements
 from fedsched.operation.job_saver import JobSaver
@@ -26,6 +27,22 @@ from fedsched.operation.views.approvals import ApprovalView
 
 # A watcher looks again this often, in case the change was made by another node.
 POLL_INTERVAL_S = 0.5
+LONE_POLL_INTERVAL_S = 5.0
+# Watchers of one thing take turns, so that many of them cost the server little more than a few.
+PAUSE_PER_WATCHER_S = 0.05
+PAUSE_MAX_S = 2.0
+
+
+def _tasks_of_steps(job_id: str, chosen: Any) -> Any:
+    steps = Task.select(Task.step).where(Task.job_id == job_id, chosen)
+    return Task.select().where(Task.job_id == job_id, Task.step.in_(steps))
+
+
+_CHANGED = Prepared(lambda job_id, since: _tasks_of_steps(job_id, Task.revision > since))
+# When a job ends, the tasks that have not are shown otherwise too.
+_CHANGED_OR_OPEN = Prepared(
+    lambda job_id, since: _tasks_of_steps(job_id, (Task.revision > since) | Task.ended_ms.is_null())
+)
 
 
 class TaskView(BaseModel):
@@ -91,6 +108,10 @@ class JobView(JobSummary):
     approval: ApprovalView | None = Field(default=None, description="Set while the job awaits approval here.")
     spec: dict[str, Any] | None = Field(default=None, description="With `detail`.")
     attempts: list[AttemptView] | None = Field(default=None, description="With `detail`: every task version.")
+    since: int | None = Field(
+        default=None, description="If set, `steps`, `tasks` and `attempts` cover only the steps that changed."
+    )
+    pause: float | None = Field(default=None, description="With `since`: seconds to leave between requests.")
 
 
 class Why(BaseModel):
@@ -103,19 +124,26 @@ class Why(BaseModel):
     remedy: str
 
 
+def pause_among(store: Store, topic: str) -> float:
+    """How long each watcher of `topic` should wait between two looks."""
+    return min(PAUSE_MAX_S, PAUSE_PER_WATCHER_S * store.signals.watchers(topic))
+
+
 def poll(
     store: Store, topic: str, timeout_s: float, pause_s: float = 0, only_ending: bool = False
 ) -> Iterator[None]:
     """Yields at once, and then whenever `topic` may have changed, until the timeout or a shutdown."""
     deadline = time.monotonic() + timeout_s
+    # Without other nodes, no ending goes unsignalled.
+    interval_s = LONE_POLL_INTERVAL_S if only_ending and not store.db.target.is_mysql else POLL_INTERVAL_S
     with store.signals.watching(topic, only_ending) as changed:
         while True:
             changed.clear()
             yield
             if (left_s := deadline - time.monotonic()) <= 0 or store.signals.closed:
                 return
-            time.sleep(pause_s)
-            changed.wait(min(left_s, POLL_INTERVAL_S))
+            time.sleep(pause_s and min(left_s, max(pause_s, pause_among(store, topic))))
+            changed.wait(min(deadline - time.monotonic(), interval_s))
 
 
 class JobViews:
@@ -166,21 +194,30 @@ class JobViews:
             owed = outbox.undelivered([job.job_id for job in jobs if job.ended_ms is not None])
             return [self._summary(job, owed.get(job.job_id, {})) for job in jobs]
 
-    def get(self, reference: str, detail: bool = False) -> JobView:
+    def get(self, reference: str, detail: bool = False, since: int | None = None) -> JobView:
+        """With `since`, a revision of the present run, it leaves out the steps that have not changed after it."""
         with self._store.db.read():
             job = self._jobs.find(reference)
-            plan, tasks = self._jobs.plan(job), self._jobs.tasks(job)
+            plan = self._jobs.plan(job)
+            if since is None or since > job.revision:
+                since, steps, tasks = None, plan.order, self._jobs.tasks(job)
+            else:
+                changed = _CHANGED if job.ended_ms is None else _CHANGED_OR_OPEN
+                tasks = sorted(changed.rows(Task, job.job_id, since), key=lambda task: task.id)
+                steps = list(filter({task.step for task in tasks}.__contains__, plan.order))
             view = JobView(
                 **dict(self._summary(job, self._owed(job))),
-                steps=plan.order,
+                steps=steps,
                 pipeline=plan.spec.pipeline,
                 params=plan.spec.params,
-                tasks=self._latest(job, plan, tasks),
+                tasks=self._latest(job, plan, steps, tasks),
+                since=since,
+                pause=None if since is None else pause_among(self._store, job.job_id),
             )
             if job.consent == Consent.HELD and job.ended_ms is None:
                 view.approval = approvals.describe(self._agreements, job)
         if detail:
-            view.spec = plan.spec.model_dump(mode="json")
+            view.spec = plan.spec.model_dump(mode="json") if since is None else None
             view.attempts = [
                 AttemptView(
                     **self._task(job, task).model_dump(),
@@ -257,7 +294,7 @@ class JobViews:
         text = f"The job is {job.status}, and party {self._store.party_id} waits for the others to do their part."
         return Reason(text=text, remedy=follow)
 
-    def _latest(self, job: Job, plan: Plan, tasks: list[Task]) -> list[TaskView]:
+    def _latest(self, job: Job, plan: Plan, steps: list[str], tasks: list[Task]) -> list[TaskView]:
         me = self._store.party_id
         latest = {(task.step, task.key.seat): task for task in sorted(tasks, key=lambda task: task.version)}
 
@@ -270,7 +307,7 @@ class JobViews:
 
         return [
             view(step, seat)
-            for step in plan.order
+            for step in steps
             for seat in plan.seats[step]
             if me in (job.initiator, seat.party_id)
         ]

@@ -12,8 +12,10 @@ from pathlib import Path
 from fedsched.core.errors import FedschedError, Forbidden
 from fedsched.core.protocol.commands import Message
 from fedsched.core.protocol.encoding import Reply, done
+from fedsched.core.protocol.pieces import Piece
 from fedsched.core.protocol.reports import Consent
-from fedsched.core.tasks import Seat
+from fedsched.core.tasks import Seat, TaskKey
+from fedsched.db.models import Job
 from fedsched.operation.access.quotas import Quotas
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -81,10 +83,25 @@ class MessageSender:
 
     def _deliver(self, outgoing: Outgoing) -> str | None:
         peer, deadline = outgoing.message.party_id, time.monotonic() + self._patience_s
-        pause_s, said = RETRY_FIRST_S, None
+        pause_s, said, most_bytes = RETRY_FIRST_S, None, 0
+
+        def moving_again() -> None:
+            nonlocal deadline, pause_s, said
+            deadline, pause_s = time.monotonic() + self._patience_s, RETRY_FIRST_S
+            if said is not None:
+                with suppress(FedschedError):
+                    outgoing.delayed(said := None)
+
+        def go_on(arrived_bytes: int) -> bool:
+            nonlocal most_bytes
+            if arrived_bytes > most_bytes:
+                most_bytes = arrived_bytes
+                moving_again()
+            return outgoing.wanted()
+
         while outgoing.wanted():
             try:
-                reply = self._transport.send_message(peer, outgoing.message, outgoing.file)
+                reply = self._transport.send_message(peer, outgoing.message, outgoing.file, go_on)
             except (LinkError, FedschedError) as error:
                 trouble = f"message cannot reach party {peer}: {error}"
                 if (isinstance(error, LinkError) and error.hopeless) or time.monotonic() > deadline:
@@ -96,9 +113,7 @@ class MessageSender:
                 time.sleep(pause_s)
                 pause_s = min(2 * pause_s, RETRY_MAX_S)
                 continue
-            if said is not None:
-                with suppress(FedschedError):
-                    outgoing.delayed(None)
+            moving_again()
             return None if reply.ok else f"party {peer} refused its message: {reply.retmsg}"
         return None
 
@@ -114,10 +129,32 @@ class MessageReceiver:
 
     def receive(self, sender: str, message: Message, chunks: Iterable[bytes]) -> Reply:
         """A message may come before its task has been created here, and waits for it."""
+        if (job := self._recipient(sender, message)) is None:
+            return done(effective=False)
+        Mailbox(self.store.data.mailbox(message.key)).store(
+            Seat(message.source_role, sender), message.name, message.number, self._counted(sender, chunks)
+        )
+        self._wake(job, message.key)
+        return done()
+
+    def receive_piece(self, sender: str, message: Message, piece: Piece, content: bytes) -> Reply:
+        """The reply's data is the number of the message's bytes that are here."""
+        if (job := self._recipient(sender, message)) is None:
+            return done(effective=False)
+        self._count(sender, content)
+        held = Mailbox(self.store.data.mailbox(message.key)).store_piece(
+            Seat(message.source_role, sender), message.name, message.number, piece, content
+        )
+        if held == piece.size:
+            self._wake(job, message.key)
+        return Reply(data=held)
+
+    def _recipient(self, sender: str, message: Message) -> Job | None:
+        """The job, unless its task no longer wants messages."""
         source, key = Seat(message.source_role, sender), message.key
         with self.store.db.read():
             if (job := job_for(self.store, self.jobs, sender, message)) is None:
-                return done(effective=False)
+                return None
             seats = self.jobs.plan(job).working_seats.get(key.step, ())
             if source not in seats or key.seat not in seats:
                 raise Forbidden("Messages go only between the tasks of one step.")
@@ -127,19 +164,21 @@ class MessageReceiver:
                 or job.consent != Consent.ACCEPTED
                 or (task and task.live_job is None)
             ):
-                return done(effective=False)
-        Mailbox(self.store.data.mailbox(key)).store(
-            source, message.name, message.number, self._counted(sender, chunks)
-        )
+                return None
+        return job
+
+    def _wake(self, job: Job, key: TaskKey) -> None:
         self.store.signals.notify(str(key))
         if job.owner == self.store.node:
             self.engine.wake(key)
         else:
             self.store.signals.wake_node(job.owner, job.job_id)
-        return done()
 
     def _counted(self, sender: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
-            with self.store.db.read():
-                self.quotas.check_room_for_message(sender, len(chunk))
+            self._count(sender, chunk)
             yield chunk
+
+    def _count(self, sender: str, content: bytes) -> None:
+        with self.store.db.read():
+            self.quotas.check_room_for_message(sender, len(content))

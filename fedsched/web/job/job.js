@@ -2,7 +2,7 @@
 import { post, v1 } from "../lib/api.js";
 import { isBad, isLive, took } from "../lib/format.js";
 import { html, useState } from "../lib/html.js";
-import { useData } from "../lib/live.js";
+import { readJob, useData } from "../lib/live.js";
 import { Dialog, JobLink, Loaded, Meter, Notice, Status, When, useClock, useMay, useTitle } from "../lib/parts.js";
 import { href } from "../lib/route.js";
 import { Attempts, Outputs, Parameters } from "./details.js";
@@ -80,7 +80,7 @@ function Head({ job }) {
 export function Job({ id, tab = "overview", options }) {
   const [current, Tab] = TABS.find(([title]) => title.toLowerCase() === tab) ?? TABS[0];
   return html`
-    <${Loaded} state=${useData(`${v1("jobs", id)}?detail=true`)}>${(job) => html`
+    <${Loaded} state=${useData(`${v1("jobs", id)}?detail=true`, { read: readJob })}>${(job) => html`
       <${Head} job=${job} />
       <${Why} job=${job} />
       ${job.tasks.flatMap((task) => task.warnings.map((text) => html`

@@ -50,8 +50,9 @@ export function useChanges() {
 }
 
 // What `path` answers, kept fresh. `every` is in milliseconds, for what changes without an update. With
-// `version`, it is read again when that changes instead of on every update.
-export function useData(path, { every = 0, version, keep = false } = {}) {
+// `version`, it is read again when that changes instead of on every update. `read(path, signal, before)`
+// may build on the data from before.
+export function useData(path, { every = 0, version, keep = false, read: load = (path, signal) => get(path, signal) } = {}) {
   const [state, setState] = useState({});
   const again = useRef();
   useEffect(() => {
@@ -59,6 +60,7 @@ export function useData(path, { every = 0, version, keep = false } = {}) {
     const stop = new AbortController();
     let busy = false;
     let stale = false;
+    let before;
     const read = async () => {
       stale = true;
       if (busy) return;
@@ -66,13 +68,15 @@ export function useData(path, { every = 0, version, keep = false } = {}) {
       while (stale && !stop.signal.aborted) {
         stale = false;
         const began = performance.now();
-        const outcome = await get(path, stop.signal).then((data) => ({ data }), (error) => ({ error }));
+        const outcome = await load(path, stop.signal, before).then((data) => ({ data }), (error) => ({ error }));
+        before = outcome.data;
         if (stop.signal.aborted) return;
         const passing = outcome.error && (outcome.error.status === 0 || outcome.error.status >= 500);
         setState((old) => ({ path, data: passing && old.path === path ? old.data : undefined, ...outcome }));
         stale ||= passing && !document.hidden;
+        const asked = 1000 * (outcome.data?.pause ?? 0);
         // A slow answer is asked for less often, so a page takes a small share of a busy server.
-        await pause(passing ? POLL_MS : Math.min(2 * (performance.now() - began), 5000));
+        await pause(passing ? POLL_MS : Math.min(Math.max(2 * (performance.now() - began), asked), 5000));
       }
       busy = false;
     };
@@ -95,6 +99,17 @@ export function useData(path, { every = 0, version, keep = false } = {}) {
     return () => clearInterval(timer);
   }, [every, version]);
   return state.path === path || keep ? state : {};
+}
+
+// Reads a job in detail: whole at first and after a rerun, and otherwise only the steps that have changed.
+export async function readJob(path, signal, before) {
+  const news = before && (await get(`${path}&since=${before.revision}`, signal));
+  if (!news || news.job_id !== before.job_id || news.run !== before.run) return get(path, signal);
+  if (news.since === undefined) return news;
+  const seat = (task) => JSON.stringify([task.step, task.role, task.party_id]);
+  const merged = (kind, key) => [...new Map([...before[kind], ...news[kind]].map((each) => [key(each), each])).values()];
+  const attempts = merged("attempts", (attempt) => seat(attempt) + attempt.version);
+  return { ...news, steps: before.steps, spec: before.spec, tasks: merged("tasks", seat), attempts };
 }
 
 export const refreshAll = tell;

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import os
 import signal
 import socket
 import threading
@@ -11,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from fedsched.worker.local import processes
 from fedsched.worker.local.wire import Wire
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # Without these, NumPy and Arrow start threads on import, and a process with threads cannot fork safely.
 _NO_THREADS = threads.variables(1) | {"JE_ARROW_MALLOC_CONF": "background_thread:false"}
+
+CONTINUE_INTERVAL_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,27 @@ class _ForkServer:
     def close(self) -> None:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
+        self._continue()
         self._reader.join()
+
+    def _continue(self) -> None:
+        """Undoes a SIGSTOP, under which the fork server would start no task and report no ending."""
+        if self._supervisor.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._supervisor.pid, signal.SIGCONT)  # Tasks have groups of their own.
+
+    def _next_command(self) -> tuple[list[object], socket.socket | None] | None:
+        while True:
+            try:
+                return self._commands.get(timeout=CONTINUE_INTERVAL_S if self._forks else None)
+            except Empty:
+                pass
+            finally:
+                self._continue()
 
     def _write(self) -> None:
         """A thread of its own, since the socket fills up while the fork server is importing."""
-        while item := self._commands.get():
+        while item := self._next_command():
             command, link = item
             try:
                 socket.send_fds(

@@ -34,6 +34,7 @@ ROUTES = {
     "DELETE /api/v1/pipelines/<pipeline>": SUBMITTER,
     "GET /api/v1/experiments": VIEWER,
     "GET /api/v1/comparison": VIEWER,
+    "POST /api/v1/comparison": VIEWER,
     "GET /api/v1/events": VIEWER,
     "GET /api/v1/webhooks": ADMIN,
     "POST /api/v1/webhooks": ADMIN,
