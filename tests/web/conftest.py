@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from fedsched import Client
 from tests.support.clocks import FAST_CLOCK
-from tests.support.network import Network
+from tests.support.network import Network, eventually
 from tests.web.browser import PATIENCE_MS, chromium, profile
 
 COMPONENTS = """
@@ -48,7 +48,8 @@ def _network(tmp_path_factory, database):
         network[10000].launch(
             PYTHONPATH=os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
         )
-        yield network.start()
+        eventually(network.start()[10000].ready, 60)
+        yield network
     finally:
         network.close()
 
