@@ -179,10 +179,15 @@ def test_early_stopping_watches_a_noisy_loss_and_not_the_exact_labels():
 def test_the_estimated_auc_is_close_to_the_exact_one(flag):
     x = np.column_stack([X[:, 0], X[:, 1] > 0, X[:, 2]]) if flag else X
     tables = split(x, Y, [1, 1, 1])
-    exact, noisy = (measured(train(tables, terms, max_iter=20)[0]) for terms in (UNRESTRICTED, PLAIN))
-    assert noisy["metrics"]["train"]["auc"] == pytest.approx(exact["metrics"]["train"]["auc"], abs=0.01)
-    assert noisy["metrics"]["train"]["ks"] == pytest.approx(exact["metrics"]["train"]["ks"], abs=0.05)
-    assert len(noisy["roc"]["train"]["fpr"]) > 20
+    exact = measured(train(tables, UNRESTRICTED, max_iter=20)[0])["metrics"]["train"]
+    errors = []
+    for draw in range(4):  # Other ids get other noise, and one draw can be off by over 0.01.
+        ids = pa.array([f"{draw}-{row}" for row in range(len(x))])
+        noisy = measured(train([table.set_column(0, "id", ids) for table in tables], max_iter=20)[0])
+        errors.append(abs(noisy["metrics"]["train"]["auc"] - exact["auc"]))
+        assert noisy["metrics"]["train"]["ks"] == pytest.approx(exact["ks"], abs=0.05)
+        assert len(noisy["roc"]["train"]["fpr"]) > 20
+    assert np.mean(errors) < 0.01
 
 
 @pytest.mark.slow
