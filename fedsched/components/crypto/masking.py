@@ -14,7 +14,6 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
 VALUE_BYTES = 16
-MODULUS = 1 << 8 * VALUE_BYTES
 FRACTION_BITS = 48
 # Leaves room for a sign, and for the sum over 2¹⁵ parties.
 VALUE_MAX = 2.0**64
@@ -37,21 +36,29 @@ class Masks:
         if not (np.abs(values) < VALUE_MAX).all():
             raise OverflowError("a value is too large to add up, or is not a number")
         masked = np.array([int(value) for value in np.rint(np.ldexp(values, FRACTION_BITS))], object)
+        return self.hide_integers(masked, VALUE_BYTES)
+
+    def hide_integers(self, values: NDArray[np.object_], size: int) -> bytes:
+        """Each value takes `size` bytes, which must also hold the sum and its sign."""
         nonce = bytes(8) + self._uses.to_bytes(8, "little")  # The first bytes count the stream's blocks.
         self._uses += 1
         for sign, key in self._streams:
             stream = Cipher(algorithms.ChaCha20(key, nonce), mode=None).encryptor()
-            masked += sign * _integers(stream.update(bytes(VALUE_BYTES * len(values))))
-        return b"".join((value % MODULUS).to_bytes(VALUE_BYTES, "little") for value in masked)
+            values = values + sign * _integers(stream.update(bytes(size * len(values))), size)
+        return b"".join((value % (1 << 8 * size)).to_bytes(size, "little") for value in values)
 
 
 def add_up(masked: Sequence[bytes]) -> NDArray[np.float64]:
     """The sum of the values, given what `hide` returned at every party."""
-    total = np.sum([_integers(part) for part in masked], axis=0)
-    signed = (total + MODULUS // 2) % MODULUS - MODULUS // 2
-    return np.asarray(np.ldexp(signed.astype(np.float64), -FRACTION_BITS))
+    return np.asarray(np.ldexp(add_up_integers(masked, VALUE_BYTES).astype(np.float64), -FRACTION_BITS))
 
 
-def _integers(data: bytes) -> NDArray[np.object_]:
-    starts = range(0, len(data), VALUE_BYTES)
-    return np.array([int.from_bytes(data[at : at + VALUE_BYTES], "little") for at in starts], object)
+def add_up_integers(masked: Sequence[bytes], size: int) -> NDArray[np.object_]:
+    total, modulus = np.sum([_integers(part, size) for part in masked], axis=0), 1 << 8 * size
+    return np.asarray((total + modulus // 2) % modulus - modulus // 2)
+
+
+def _integers(data: bytes, size: int) -> NDArray[np.object_]:
+    return np.array(
+        [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)], object
+    )

@@ -1,5 +1,6 @@
 """Bins every party's columns, and tells the guest what each column's bins say about its label."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from fedsched.components import tables
 from fedsched.components.align.alignment import require_aligned
 from fedsched.components.communicator import Communicator
 from fedsched.components.features import positions
-from fedsched.components.features.binning import counting, cuts, evidence
+from fedsched.components.features.binning import counting, cuts, evidence, levels
 from fedsched.components.features.binning.cuts import Floats
 from fedsched.components.features.binning.noise import Noise
 from fedsched.components.features.binning.optimal import Optimal
@@ -75,6 +76,7 @@ def hetero_feature_binning(
     *,
     method: Literal["quantile", "bucket", "optimal"] = "quantile",
     bin_num: Annotated[int, Field(ge=2, le=10_000)] = 10,
+    quantiles: cuts.Rule = "nearest",
     columns: list[Column] | None = None,
     category_columns: list[Column] = [],  # noqa: B006 (never changed)
     cuts_by_name: dict[str, list[FiniteFloat]] = {},  # noqa: B006
@@ -103,17 +105,29 @@ def hetero_feature_binning(
         classes = counting.Classes.of(ctx, comm, table) if comm.is_guest and not skip_iv else None
         counter = None
         if federated and not comm.is_guest:
-            shape = [method, bin_num, optimal, columns, category_columns, cuts_by_name, cuts_by_position]
+            shape = [
+                method,
+                bin_num,
+                quantiles,
+                optimal,
+                columns,
+                category_columns,
+                cuts_by_name,
+                cuts_by_position,
+            ]
             counter = counting.HostCounter(ctx, comm, table, [*shape, transform_columns, skip_absent])
         else:
             lists = (columns, category_columns, cuts_by_name, cuts_by_position, transform_columns)
             asked = [column for each in lists for column in each or ()]
             positions.charge_for_asking(ctx.terms, table, asked, skip_absent)
 
-        fixed = {
-            name: cuts.categories(tables.numbers(table, name))
-            for name in positions.named(table, category_columns, skip_absent)
-        }
+        categorical = positions.named(table, category_columns, skip_absent)
+        texts = {name: own for name in categorical if (own := levels.of(table, name)) is not None}
+
+        def read(name: str) -> Floats:
+            return levels.numbers(table, name, texts.get(name))
+
+        fixed = {name: cuts.categories(read(name)) for name in categorical}
         given: list[tuple[Column, list[float]]] = [*cuts_by_position.items(), *cuts_by_name.items()]
         for column, points in given:
             for name in positions.named(table, [column], skip_absent):
@@ -123,22 +137,20 @@ def hetero_feature_binning(
             (optimal.init_method, optimal.init_bin_num) if method == "optimal" else (method, bin_num)
         )
         noise = counter.noise if counter else Noise()
-        edges = {
-            n: fixed[n] if n in fixed else _cut(tables.numbers(table, n), first, count, noise) for n in names
-        }
+        edges = {n: fixed[n] if n in fixed else _cut(read(n), first, count, quantiles, noise) for n in names}
         chosen = positions.named(table, transform_columns, skip_absent) if transform else []
 
-        model = {"learner": NAME, "version": 1, "transform": transform}
+        model = {"learner": NAME, "version": 1, "transform": transform, "levels": texts}
         model["transformed"] = [name for name in chosen if name in edges]
         join = [name for name in names if name not in fixed and method == "optimal"]
         joining = counting.Joining(bin_num, optimal, adjustment_factor)
         if classes:
-            model |= _measure_own(table, classes, edges, join, joining)
+            model |= _measure_own(read, classes, edges, join, joining)
             if federated:
                 model |= _measure_hosts(ctx, comm, classes, key_length, adjustment_factor)
         elif counter:
             aliases = positions.aliases(table, ctx.role, ctx.party_id)
-            offered = {aliases[name]: (tables.numbers(table, name), points) for name, points in edges.items()}
+            offered = {aliases[name]: (read(name), points) for name, points in edges.items()}
             left = counter.count(offered, [aliases[name] for name in join], joining)
             edges = {name: left[aliases[name]] for name in edges}
             model["aliases"] = {name: aliases[name] for name in edges}
@@ -152,15 +164,15 @@ def hetero_feature_binning(
         ctx.save_model(model)
 
 
-def _cut(values: Floats, method: str, bins: int, noise: Noise) -> Floats:
+def _cut(values: Floats, method: str, bins: int, rule: cuts.Rule, noise: Noise) -> Floats:
     """With noise, no single row decides where a cut lies: neither an extreme value, nor the last of a tie."""
     if method == "quantile":
-        return cuts.quantile(values, bins, noise.draw(bins - 1))
+        return cuts.quantile(values, bins, rule, noise.draw(bins - 1))
     return cuts.bucket(values, bins, int(noise.deviation + abs(noise.draw(1)[0])))
 
 
 def _measure_own(
-    table: pa.Table,
+    read: Callable[[str], Floats],
     classes: counting.Classes,
     edges: dict[str, Floats],
     join: list[str],
@@ -169,13 +181,13 @@ def _measure_own(
     """Drops from `edges` the cuts that joining removes."""
     own = {}
     for name in edges:
-        values = tables.numbers(table, name)
+        values = read(name)
         counts = counting.in_the_clear(values, edges[name], classes.codes, len(classes.values))
         if name in join:
             kept = joining.kept_cuts(counts)
             edges[name], counts = edges[name][kept], counting.joined(counts, kept)
         own[name] = evidence.describe(counts, joining.adjustment)
-    fitted = {"rows": table.num_rows, "adjustment": joining.adjustment}
+    fitted = {"rows": len(classes.codes), "adjustment": joining.adjustment}
     return {"classes": classes.values, "columns": own, "hosts": {}} | fitted
 
 
@@ -203,7 +215,8 @@ def _transformed(table: pa.Table, model: Model) -> pa.Table:
         raise StepError("The woe transform needs a label with two values. Use the transform bin_num.")
     columns = dict(zip(table.column_names, table.columns, strict=True))
     for name in model["transformed"]:
-        columns[name] = bins = cuts.assign(tables.numbers(table, name), np.array(model["cuts"][name]))
+        values = levels.numbers(table, name, model.get("levels", {}).get(name))
+        columns[name] = bins = cuts.assign(values, np.array(model["cuts"][name]))
         if model["transform"] == "woe":
             # If no value was missing in training, a missing one is evidence for neither label.
             columns[name] = np.array([*model["columns"][name]["woe"][0], 0.0])[bins]

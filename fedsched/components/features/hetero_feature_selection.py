@@ -13,6 +13,7 @@ from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.features import positions
+from fedsched.components.features.binning import levels
 from fedsched.components.features.binning.noise import Noise
 from fedsched.components.features.positions import Column
 from fedsched.components.features.selection.filters import FEDERATED_METRICS, Filter
@@ -87,10 +88,11 @@ class _Selection:
             )
         self._terms.require_rows(self._table.num_rows, "The table to select from")
         left = candidates = self._named(columns)
-        reports = []
+        reports, last = [], len(candidates) == len(self._aliases)
         for rule in filters:
-            passed, report = self._apply(rule, left)
-            passed = passed or left[:1]
+            passed, report = self._apply(rule, left, last)
+            if last and rule.name != "manual":
+                passed = passed or left[:1]
             still = set(passed)
             reports.append({"filter": rule.name, "dropped": [n for n in left if n not in still]} | report)
             left = passed
@@ -107,8 +109,8 @@ class _Selection:
         meant = None if columns is None else [real.get(column, column) for column in columns]
         return positions.named(self._table, meant, self._skip_absent)
 
-    def _apply(self, rule: Filter, names: list[str]) -> tuple[list[str], dict[str, Any]]:
-        """The candidates that pass, and the values that they were judged by."""
+    def _apply(self, rule: Filter, names: list[str], last: bool) -> tuple[list[str], dict[str, Any]]:
+        """The candidates that pass, and the values that they were judged by. `last`: the party has no other feature."""
         comm = self._comm
         if rule.max_share is not None:
             most = math.ceil(rule.max_share * self._table.num_rows)
@@ -120,6 +122,7 @@ class _Selection:
             if rule.local_only:
                 return names, {}
             comm.send("candidates", self._measures.offer(rule, names, self._aliases), GUEST)
+            comm.send("last", last, GUEST)
             return list(compress(names, comm.recv("passed", GUEST))), {}
 
         hosts = comm.hosts if rule.federated else []
@@ -128,7 +131,7 @@ class _Selection:
             offer = comm.recv("candidates", host)
             values.append(self._measures.offered(rule, comm.seats[host][1], offer))
             labels.append(list(offer))
-        passed = rule.passes(values)
+        passed = rule.passes(values, [last, *(comm.recv("last", host) for host in hosts)])
         report: dict[str, Any] = {"values": {}}
         for own, numbers in zip(labels, values, strict=True):
             report["values"] |= zip(own, numbers.tolist(), strict=True)
@@ -140,7 +143,8 @@ class _Selection:
     def _commonest(self, name: str) -> int:
         """How many rows share the column's commonest value, where missing counts as a value. With noise."""
         added = self._noise_by_column[name]
-        return added + int(np.unique(tables.numbers(self._table, name), return_counts=True)[1].max(initial=0))
+        values = levels.numbers(self._table, name, levels.of(self._table, name))
+        return added + int(np.unique(values, return_counts=True)[1].max(initial=0))
 
     @cached_property
     def _noise_by_column(self) -> dict[str, int]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
-from fedsched.components.learn import metrics, scores
+from fedsched.components.learn import labels, metrics, scores
 from fedsched.components.learn.labels import Label, ProblemType
 
 ROC_POINTS_MAX = 200
@@ -28,7 +28,7 @@ ROC_SCHEMA = pa.schema({"type": pa.string(), "fpr": pa.float64(), "tpr": pa.floa
     reveals={},
     shows=(),  # Exact figures of the labels, over rows that a partner may have chosen.
 )
-def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label = 1) -> None:
+def evaluation(ctx: Context, eval_type: ProblemType | None = None, pos_label: Label | bool = 1) -> None:
     """Measures a binary or multi-class classifier or a regression, wherever there are scores."""
     scored = {source: table for source, table in ctx.inputs("data").items() if table is not None}
     if not scored:
@@ -45,11 +45,22 @@ def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label
     if not groups:
         raise StepError("No scored row has a label, so there is nothing to evaluate. Score labelled rows.")
 
+    eval_type = eval_type or _problem(next(iter(groups.values())))
+    if eval_type != "regression" and "regression" in map(_problem, groups.values()):
+        raise StepError(
+            f"These are a regression's scores, which cannot be measured as {eval_type}. "
+            "Evaluate them in a step of their own, and set `eval_type` to regression."
+        )
     if any(map(scores.is_simulated, groups.values())):
-        print("A host does not allow `rows`, so these metrics are estimates from noisy sums.")
+        ctx.warn(scores.ESTIMATES)
+        ctx.summary({"estimated": True})
         if eval_type == "regression":
             print("The mean and median absolute errors need each row's score, and are left out.")
+        if eval_type == "binary":
+            print("Precision needs each row's score, and is left out.")
 
+    for rows in groups.values():
+        _require_one_coding(rows)
     measures: dict[ProblemType, Callable[[pa.Table], dict[str, float]]] = {
         "binary": partial(_binary, pos_label=pos_label),
         "multi": metrics.multi,
@@ -76,6 +87,27 @@ def evaluation(ctx: Context, eval_type: ProblemType = "binary", pos_label: Label
 
 def _output(ctx: Context, figures: pa.Table) -> None:
     ctx.output("data", figures if ctx.terms.rows else tables.with_marks(figures, {tables.FIGURES: "true"}))
+
+
+def _problem(rows: pa.Table) -> ProblemType:
+    """What made these scores. A table that does not say is a regression's if it predicts its scores, and no labels."""
+    if classes := scores.classes_in(rows):
+        return labels.problem_type(classes)
+    predicted = rows["prediction"]
+    if predicted.equals(rows["score"]) and not {*predicted.to_pylist()} <= {0, 1}:
+        return "regression"
+    return "binary"
+
+
+def _require_one_coding(rows: pa.Table) -> None:
+    if classes := scores.classes_in(rows):
+        values = rows["label"].unique().to_pylist()
+        if unknown := [value for value in values if not any(labels.same(value, each) for each in classes)]:
+            print(f"The model's classes are {classes}, but the labels include {unknown[:20]}.")
+            raise StepError(
+                "A label is not among the model's classes; this party's log names it. "
+                "Write the labels as in the training rows."
+            )
 
 
 def _report_curves(ctx: Context, groups: dict[str, pa.Table], pos_label: Label) -> None:
@@ -117,14 +149,19 @@ def _labelled_rows(source: str, table: Any) -> Iterator[tuple[str, pa.Table]]:
 
 
 def _binary(rows: pa.Table, pos_label: Label) -> dict[str, float]:
-    values = rows["label"].unique().to_pylist()
-    if len(values) > 2 or len(scores.classes_in(rows) or ()) > 2:
+    values = scores.classes_in(rows) or rows["label"].unique().to_pylist()
+    if len(values) > 2:
         raise StepError(
             "The labels have more than two values, but `eval_type` is binary. Set it to multi or regression."
         )
-    if len(values) == 2 and not any(metrics.same(value, pos_label) for value in values):
+    if len(values) == 2 and not any(labels.same(value, pos_label) for value in values):
         print(f"The label values are {sorted(values)}.")
         raise StepError("`pos_label` is not one of the two label values. Set it to the positive one.")
+    if len(values) == 2 and not all(
+        any(labels.same(predicted, value) for value in values)
+        for predicted in rows["prediction"].unique().to_pylist()
+    ):
+        raise StepError("The predictions have a value that the labels do not. Write both in the same way.")
     return metrics.binary(rows, pos_label)
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedsched import Context, StepError
 from fedsched.components.communicator import Communicator
-from fedsched.components.learn import metrics, scores
+from fedsched.components.learn import labels, metrics, scores
 
 # Given a fold's number and its `train` and `validate` rows, it trains a model and returns both scored, by
 # type. A role that gets no scores returns {}.
@@ -48,7 +48,7 @@ def cross_validate(
     """Makes the step's output `data`, metrics and summary. With `comm`, all seats use the guest's folds."""
     if comm and settings.seed is None:  # New folds in each job would be new sums, and spend the budget.
         settings = settings.model_copy(update={"seed": 0})
-    fold_of = settings.assign(table.num_rows)
+    table, fold_of = labels.with_values(table), settings.assign(table.num_rows)
     if comm:
         fold_of = comm.broadcast("folds", fold_of)
         ctx.terms.require_rows(int(np.bincount(fold_of).min()), "A fold")

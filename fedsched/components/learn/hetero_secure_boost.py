@@ -1,5 +1,6 @@
 """Gradient-boosted trees where the guest holds the labels and every party some of the features."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -8,14 +9,17 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from fedsched import Context, KeyLength, Reveal, component
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
+from fedsched.components.features.binning.cuts import Rule
 from fedsched.components.features.binning.noise import Noise
-from fedsched.components.learn import inputs, scores
+from fedsched.components.learn import held_out, inputs, labels, scores
 from fedsched.components.learn.boosting import objectives, training
 from fedsched.components.learn.boosting.growing import Limits
 from fedsched.components.learn.folds import CrossValidation, cross_validate
 from fedsched.components.learn.validation import Validation
 from fedsched.components.parameters import Fraction, NotNegative, Positive
 
+# From a rare class's log-odds, a Newton step would overshoot by far.
+LOG_ODDS_STEP_MAX = 2.0
 _SIDES = "which side of each split on your columns each row is on"
 _NODES = "which rows share a node of a tree, and so are alike in your columns or labels"
 
@@ -55,11 +59,13 @@ def hetero_secure_boost(
     ctx: Context,
     *,
     objective: objectives.Name = "cross_entropy",
-    objective_scale: Positive = 1.0,
+    objective_scale: Positive | None = None,
+    start_from_prior: bool = True,
     num_trees: PositiveInt = 5,
     learning_rate: Positive = 0.3,
     max_depth: Annotated[int, Field(ge=1, le=32)] = 3,
     bin_num: Annotated[int, Field(ge=2, le=10_000)] = 32,
+    quantiles: Rule = "nearest",
     l2: NotNegative = 0.1,
     l1: NotNegative = 0.0,
     min_sample_split: PositiveInt = 2,
@@ -89,11 +95,12 @@ def hetero_secure_boost(
         if not (comm.hosts or ctx.terms.rows):
             # A partner that does not run this step still sees whether it fails on the rows that it chose.
             Noise.charge(ctx.terms, data["train"], sums=1, rows=rows)
+        max_leaf = LOG_ODDS_STEP_MAX if objective == "cross_entropy" and start_from_prior else math.inf
         trainer = training.Trainer(
             ctx,
             comm,
             objectives.Objective(objective, objective_scale),
-            Limits(max_depth, l2, l1, min_sample_split, min_leaf_rows, min_child_weight, min_gain),
+            Limits(max_depth, l2, l1, min_sample_split, min_leaf_rows, min_child_weight, min_gain, max_leaf),
             rounds=num_trees,
             learning_rate=learning_rate,
             bin_num=bin_num,
@@ -105,6 +112,8 @@ def hetero_secure_boost(
             threshold=threshold,
             validation=validation,
             key_length=key_length,
+            quantiles=quantiles,
+            from_prior=start_from_prior,
         )
         if cv:
 
@@ -116,10 +125,15 @@ def hetero_secure_boost(
             return
         if validation:
             validation.require_rows(data)
+        if comm.is_guest:
+            own = labels.classes_of(data["train"]) if objective == "cross_entropy" and not model else None
+            data = held_out.checked(ctx, data, model["classes"] if model else own, threshold)
         model, history = trainer.fit(data, model)
         ranking = training.importance(comm, model, tables.feature_names(data["train"]), importance)
         model |= ranking
         ctx.summary({"trees": len(model["trees"])} | history | ranking)
+    elif model and comm.is_guest:
+        data = held_out.checked(ctx, data, model["classes"], threshold)
     assert model is not None
 
     if scored := training.score(comm, model, data, threshold):

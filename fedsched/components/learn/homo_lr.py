@@ -7,22 +7,18 @@ from typing import Annotated, Any
 from pydantic import Field, FiniteFloat, StrictInt
 
 from fedsched import Context, Reveal, component
-from fedsched.components.learn.folds import CrossValidation
 from fedsched.components.learn.inputs import INPUTS
 from fedsched.components.learn.linear import step
 from fedsched.components.learn.linear.horizontal import BATCH_ROWS_MIN, Horizontal, anyone_adds_noise
-from fedsched.components.learn.linear.optimizers import InitMethod, Method, Penalty
-from fedsched.components.learn.linear.settings import AGREED, Settings
-from fedsched.components.learn.linear.stopping import EarlyStop
-from fedsched.components.learn.validation import Validation
-from fedsched.components.parameters import BatchSize, Count, Fraction, NotNegative, Positive, Seed
+from fedsched.components.learn.linear.settings import AGREED, Settings, takes_settings
 
 Classes = Annotated[list[StrictInt | FiniteFloat] | list[str], Field(min_length=2)]
 
 _LEARNT = (
     Reveal(
         "aggregates",
-        "this party's number of rows, its updates of the model and its loss, with noise unless `exact` is allowed",
+        "this party's number of rows, its columns' means and spreads, its updates of the model and its loss, "
+        "with noise unless `exact` is allowed",
         of=("guest", "host"),
         predicting=False,
     ),
@@ -61,29 +57,10 @@ def _check(parameters: dict[str, Any]) -> None:
     shows=["weights", "intercept", "classes", "iterations", "converged", "loss"],
     check=_check,
 )
-def homo_lr(
-    ctx: Context,
-    penalty: Penalty = "L2",
-    alpha: NotNegative = 0.01,
-    optimizer: Method = "sgd",
-    learning_rate: Positive = 0.15,
-    decay: NotNegative = 1.0,
-    decay_sqrt: bool = True,
-    max_iter: Count = 30,
-    tol: NotNegative = 1e-4,
-    early_stop: EarlyStop = "diff",
-    batch_size: BatchSize = -1,
-    init_method: InitMethod = "zeros",
-    seed: Seed = None,
-    fit_intercept: bool = True,
-    validation: Validation | None = None,
-    cv: CrossValidation | None = None,
-    aggregate_iters: Count = 1,
-    threshold: Fraction = 0.5,
-    classes: Classes | None = None,
-) -> None:
+@takes_settings(without=("continue_count", "calibrate"))
+def homo_lr(ctx: Context, classes: Classes | None = None, **given: Any) -> None:
     """Trains one logistic regression on rows that stay with their parties, and scores rows with it."""
-    settings = Settings.among(locals())
+    settings = Settings(**given)
     if noisy := not ctx.predicting and anyone_adds_noise(ctx):
         settings = replace(settings, tol=0)  # A noisy loss would seem to converge at random.
     step.run(ctx, "homo_lr", settings, partial(Horizontal, ctx, settings, classes, noisy), aligned=False)

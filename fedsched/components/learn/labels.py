@@ -1,5 +1,6 @@
 """A table's labels, as classes or as numbers."""
 
+import json
 from collections.abc import Sequence
 from typing import Literal
 
@@ -15,6 +16,8 @@ ProblemType = Literal["binary", "multi", "regression"]
 Label = int | float | str
 # Each class costs a model of its own, so more than this is taken for a mistake.
 CLASSES_MAX = 100
+# On a fold's rows: the label's values in the whole table, as JSON.
+VALUES = b"fedsched.label_values"
 
 
 def problem_type(classes: Sequence[Label] | None) -> ProblemType:
@@ -34,7 +37,33 @@ def name_of(table: pa.Table) -> str:
 
 def classes_of(table: pa.Table) -> list[Label]:
     """The label values of the training rows, smallest first. Of two, the larger is the positive one."""
-    return checked_classes(table[name_of(table)].unique().to_pylist())
+    return checked_classes(values_in(table))
+
+
+def values_in(table: pa.Table) -> list[Label]:
+    """A fold has those of the whole table, although it may lack a rare one."""
+    own: list[Label] = table[name_of(table)].unique().to_pylist()
+    return json.loads((table.schema.metadata or {}).get(VALUES, b"null")) or own
+
+
+def with_values(table: pa.Table) -> pa.Table:
+    """Notes the label's values, for the folds that are taken from this table."""
+    if (name := tables.marked(table, tables.LABEL)) is None:
+        return table
+    values = table[name].drop_null().unique()[: CLASSES_MAX + 1].to_pylist()
+    return tables.with_marks(table, {VALUES: json.dumps(values, default=str)})
+
+
+def same(value: Label, other: Label) -> bool:
+    """Whether two labels are one value in different types, as 1, 1.0, "1", true and "True" are."""
+    if isinstance(value, str) == isinstance(other, str):
+        return value == other
+    text, number = (value, other) if isinstance(value, str) else (other, value)
+    text = str(text).strip().lower()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text)) == number
+    except ValueError:
+        return False
 
 
 def checked_classes(values: Sequence[Label]) -> list[Label]:

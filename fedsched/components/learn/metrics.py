@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fedsched import StepError
 from fedsched.components import tables
 from fedsched.components.learn import labels, scores
-from fedsched.components.learn.labels import Label
+from fedsched.components.learn.labels import Label, same
 
 Floats = NDArray[np.float64]
 Name = Literal[
@@ -95,6 +95,8 @@ def binary(rows: pa.Table, pos_label: Label) -> dict[str, float]:
     """AUC and KS are left out unless both labels occur."""
     actual, predicted = (_is_positive(rows[name].to_numpy(), pos_label) for name in ("label", "prediction"))
     metrics = _hit_rates(actual, predicted) | {"accuracy": float((actual == predicted).mean())}
+    if scores.is_simulated(rows):  # It depends on the scores' tail, which the sums show too poorly.
+        del metrics["precision"]
     if (curve := roc(rows, pos_label)) is None:
         return metrics
     fpr, tpr = curve
@@ -113,10 +115,6 @@ def roc(rows: pa.Table, pos_label: Label) -> tuple[Floats, Floats] | None:
     _, ranks = np.unique(-values, return_inverse=True)
     false, true = (np.append(0, np.cumsum(np.bincount(ranks, weights=kind))) for kind in (~actual, actual))
     return false / false[-1], true / true[-1]
-
-
-def same(value: Label, pos_label: Label) -> bool:
-    return value == pos_label or str(value) == str(pos_label)  # A job file's 1 also means the text "1".
 
 
 def _is_positive(column: NDArray[Any], pos_label: Label) -> NDArray[np.bool_]:

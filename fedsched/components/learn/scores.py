@@ -16,6 +16,10 @@ CLASSES = b"fedsched.classes"
 SIMULATED = b"fedsched.simulated"
 # On validation rows: the loss from noisy sums, if a partner may not learn of the exact metrics.
 NOISY_LOSS = b"fedsched.noisy_loss"
+ESTIMATES = (
+    "The metrics are estimates from noisy sums, because a host does not allow `rows`. "
+    "With skewed columns, AUC and KS can be off by 0.07."
+)
 
 
 def sigmoid(margins: NDArray[np.float64]) -> NDArray[np.float64]:

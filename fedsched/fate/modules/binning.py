@@ -52,6 +52,7 @@ def _combine(given: Given) -> dict[str, Any]:
         "cuts_by_name": _cuts(given, "split_points_by_col_name"),
         "cuts_by_position": _cuts(given, "split_points_by_index"),
         "skip_absent": True,
+        "quantiles": "upper",
     }
     if native["category_columns"] is None:
         given.conf.expected(given.paths["category_indexes"], -1, "a list of positions from 0")

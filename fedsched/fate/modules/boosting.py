@@ -43,6 +43,8 @@ def _penalties(given: Given) -> dict[str, Any]:
 def _combine(given: Given) -> dict[str, Any]:
     secure = given["complete_secure"] or 0
     native = {
+        "start_from_prior": False,
+        "quantiles": "upper",
         "tol": given["tol"] if given.flag("n_iter_no_change") else 0,
         "zero_as_missing": given.flag("use_missing") and given.flag("zero_as_missing"),
         "complete_secure": int(secure) if isinstance(secure, bool) else secure,

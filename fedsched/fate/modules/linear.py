@@ -55,7 +55,8 @@ def _logistic() -> dict[str, Rule]:
 
 
 def _groups(given: Given) -> dict[str, Any]:
-    return learning.cross_validation(given) | learning.validation(given)
+    # FATE trains on the columns as they are.
+    return learning.cross_validation(given) | learning.validation(given) | {"standardize": False}
 
 
 def _hetero_groups(given: Given) -> dict[str, Any]:
@@ -63,7 +64,13 @@ def _hetero_groups(given: Given) -> dict[str, Any]:
     return _groups(given) | {"continue_count": True}
 
 
-HETERO_LR = Module("HeteroLR", "hetero_lr", _ROLES, learning.INPUTS, _logistic() | _hetero(), _hetero_groups)
+def _hetero_lr_groups(given: Given) -> dict[str, Any]:
+    return _hetero_groups(given) | {"calibrate": False}
+
+
+HETERO_LR = Module(
+    "HeteroLR", "hetero_lr", _ROLES, learning.INPUTS, _logistic() | _hetero(), _hetero_lr_groups
+)
 
 HETERO_LINR = Module(
     "HeteroLinR",

@@ -86,7 +86,8 @@ def test_tags_are_not_sent_as_names_unless_the_job_lists_them(terms):
 def test_columns_that_single_out_rows_do_not_give_their_labels(terms, least, most, max_iter):
     """Each column is huge in one row. Clipping and noise leave a guess right 84% of the time at best."""
     owner, partner = site(1e6 * np.eye(200), Y[:200]), site(np.zeros((200, 200)), Y[200:400])
-    result = train(partner, owner, {"host": terms}, max_iter=max_iter, learning_rate=1e-15, decay=0, tol=0)
+    chosen = {"learning_rate": 1e-15, "decay": 0, "tol": 0, "standardize": False}
+    result = train(partner, owner, {"host": terms}, max_iter=max_iter, **chosen)
     assert least <= np.mean((weights(result) > 0) == Y[:200]) <= most
 
 
@@ -95,12 +96,12 @@ def test_a_default_job_trains_a_good_model_and_is_charged_once():
     exact, noisy, again = (train(*SITES, t, None, spent, parties) for t in (UNRESTRICTED, Terms(), Terms()))
     assert roc_auc_score(Y, X @ weights(noisy)) > roc_auc_score(Y, X @ weights(exact)) - 0.01
     assert list(weights(noisy)) == list(weights(again)) != list(weights(exact))
-    assert [list(charges.values()) for charges in spent.values()] == [[pytest.approx(2 / 30)]] * 2
+    assert [list(charges.values()) for charges in spent.values()] == [pytest.approx([2 / 30, 1 / 30])] * 2
 
 
 def test_other_weights_cost_more_until_the_budget_is_spent():
     spent, small = {}, site(X[:100], Y[:100])
-    for _ in range(5):
+    for _ in range(4):  # Two sums each, and one for the columns' moments.
         train(small, small, {"host": Terms()}, spent=spent, max_iter=1, init_method="random_normal")
     with pytest.raises(StepError, match="is spent"):
         train(small, small, {"host": Terms()}, spent=spent, max_iter=1, init_method="random_normal")

@@ -56,6 +56,7 @@ def test_columns_that_are_one_in_one_row_read_no_label():
 def test_chosen_weights_do_not_turn_a_hosts_column_into_scores():
     tables = split(X[:120, :1], AMOUNTS[:120], [0, 1])
     chosen = {"learner": hetero_linr, "init_method": "ones", "learning_rate": 1e-30, "max_iter": 1}
+    chosen["standardize"] = False
     assert train(tables, UNRESTRICTED, **chosen)[0].outputs["data"]["score"].to_numpy() - 1 == pytest.approx(
         X[:120, 0]
     )

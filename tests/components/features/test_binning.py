@@ -21,7 +21,7 @@ NAMES = ["x0", "x1", "host_1_x0", "host_2_x0", "host_2_x1"]
 
 
 def binned(y=Y, widths=(2, 1, 2), x=X, models=None, at=None, on_message=None, **parameters):
-    parameters = {"key_length": 1024, "bin_num": 5} | parameters
+    parameters = {"key_length": 1024, "bin_num": 5, "quantiles": "upper"} | parameters
     inputs = {"data": split(x, y, widths)}
     return together(hetero_feature_binning, inputs, parameters, models, at=at, on_message=on_message)
 
@@ -157,6 +157,10 @@ def test_a_host_is_not_told_cuts_that_would_spell_out_the_labels():
 def test_information_values_agree_with_fate(shared):
     results = json.loads((shared / "fate/results.json").read_text())
     expected = results["hetero_feature_binning/hetero_binning_quantile_binning"]["iv"]
-    guest, _ = together(hetero_feature_binning, {"data": fate_pair(shared, "breast")}, {"key_length": 1024})
+    guest, _ = together(
+        hetero_feature_binning,
+        {"data": fate_pair(shared, "breast")},
+        {"key_length": 1024, "quantiles": "upper"},
+    )
     ivs = {name.replace("host_1", "host_10000"): iv for name, iv in guest.summary["iv"]}
     assert ivs == pytest.approx(expected, rel=0.1)

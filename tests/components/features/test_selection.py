@@ -69,7 +69,7 @@ def test_filters_apply_in_turn_and_leave_each_party_a_column(select, filters, ex
 
 
 def test_only_the_chosen_columns_are_filtered(select):
-    assert kept(select({"metric": "iv", "top_k": 1}, columns=[1, 2], skip_absent=True)) == [0, 1, 3, 4, 5, 6]
+    assert kept(select({"metric": "iv", "top_k": 1}, columns=[1, 2], skip_absent=True)) == [0, 3, 4, 5]
 
 
 def test_the_guest_knows_a_hosts_columns_by_aliases_that_outlast_a_selection(select):

@@ -14,6 +14,8 @@ RANDOM = np.random.default_rng(1)
 X = RANDOM.normal(size=(ROWS, 7))
 Y = (X @ RANDOM.normal(size=7) + RANDOM.normal(size=ROWS) > 0.5) * 1
 COLUMNS = {0: [range(7)], 1: [range(2), range(2, 7)], 2: [range(2), range(2, 4), range(4, 7)]}
+# Plain gradient descent on the columns as they are, as in FATE. test_defaults.py covers the defaults.
+DESCENT = {"max_iter": 4, "learning_rate": 0.15, "standardize": False}
 
 
 def split(hosts=1, labels=Y):
@@ -45,7 +47,10 @@ def learn(
         learner,
         {role: ids for role, ids in parties.items() if ids},
         inputs={seat: {name: each[i] for name, each in wired.items()} for i, seat in enumerate(seats)},
-        parameters={"max_iter": 4} | ({} if learner is homo_lr else {"key_length": 1024}) | parameters,
+        parameters=DESCENT
+        | ({"calibrate": False} if learner is hetero_lr else {})
+        | ({} if learner is homo_lr else {"key_length": 1024})
+        | parameters,
         models=models and dict(zip(seats, models, strict=True)),
         on_message=on_message,
         at=at,

@@ -111,3 +111,35 @@ def test_multi_class_metrics_are_scikit_learns():
         "recall": pytest.approx(recall),
         "rows": list(rows),
     }
+
+
+def test_a_regression_is_measured_as_one_by_default_and_never_as_classes():
+    labels, values = np.arange(9) % 2, np.linspace(0.1, 0.9, 9)
+    table = pa.table({"label": labels, "score": values, "prediction": values})
+    assert evaluate(table)[0]["r2_score"] == pytest.approx(reference.r2_score(labels, values))
+    with pytest.raises(StepError, match="regression's scores"):
+        evaluate(table, eval_type="binary")
+
+
+@pytest.mark.parametrize("classes", [[False, True], [0, 1], ["False", "True"], ["0", "1"], [0.0, 1.0]])
+@pytest.mark.parametrize("pos_label", [True, 1])
+def test_the_positive_label_may_be_written_in_any_type(classes, pos_label):
+    table = scored(60)
+    written = {name: pa.array(classes).take(table[name]) for name in ("label", "prediction")}
+    assert (
+        evaluate(pa.table(written | {"score": table["score"]}), pos_label=pos_label)[0] == evaluate(table)[0]
+    )
+
+
+@pytest.mark.parametrize("marks", [None, {"fedsched.classes": "[0, 1]"}])
+def test_labels_in_another_coding_than_the_models_are_refused(marks):
+    table = scored(60).replace_schema_metadata(marks)
+    with pytest.raises(StepError, match="Write"):
+        evaluate(table.set_column(0, "label", [2 * table["label"].to_numpy() - 1]))
+
+
+def test_estimates_are_marked():
+    _, result = evaluate(scored(60).replace_schema_metadata({"fedsched.simulated": "true"}))
+    assert result.summary["estimated"]
+    assert "estimates" in result.warnings[0]
+    assert "estimated" not in evaluate(scored(60))[1].summary

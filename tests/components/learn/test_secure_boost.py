@@ -22,6 +22,7 @@ NUMBER = X[:, 0] * X[:, 3] + X[:, 2] - np.abs(X[:, 5]) + RANDOM.normal(size=150)
 LABELS = {"binary": (NUMBER > -0.8) * 1, "multi": np.digitize(NUMBER, [-1.5, 0]), "regression": NUMBER * 1000}
 TRAIN, HELD = slice(100), slice(100, None)
 SMALL = {"key_length": 1024, "num_trees": 3, "bin_num": 6, "min_leaf_rows": 5}
+SMALL |= {"start_from_prior": False, "quantiles": "upper"}
 
 
 def boost(inputs, models=None, on_message=None, cores=1, **parameters):
@@ -127,7 +128,8 @@ def test_derivatives_are_those_of_the_loss(name):
     below, at, above = (objective.evaluate(np.array([[-0.6 + d]]), target) for d in (-step, 0, step))
     assert at[1].item() == pytest.approx((above[0] - below[0]) / (2 * step), rel=1e-6)
     curvature = (above[1] - below[1]).item() / (2 * step)
-    assert at[2].item() == pytest.approx(1 if name == "lae" else curvature, rel=1e-6)
+    expected = {"lae": 1, "lse": curvature, "cross_entropy": curvature}.get(name, at[1].item() / -1.6)
+    assert at[2].item() == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,13 @@ def assert_trained_as_fate_does(party, job_id, fate, step):
 
 
 def training(parties, tables):
-    method = {"max_iter": 5, "key_length": 1024}  # FATE's other values are the defaults.
+    method = {
+        "max_iter": 5,
+        "key_length": 1024,
+        "optimizer": "rmsprop",
+        "standardize": False,
+        "calibrate": False,
+    }
     return {
         "parties": parties,
         "steps": {

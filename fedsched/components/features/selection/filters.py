@@ -1,4 +1,4 @@
-"""The filters that a selection is made of. Each leaves every party at least one of its candidates."""
+"""The filters that a selection is made of."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -55,8 +55,11 @@ class Filter(BaseModel):
     def name(self) -> str:
         return self.metric or ("manual" if self.max_share is None else "max_share")
 
-    def passes(self, by_party: list[Floats]) -> list[NDArray[np.bool_]]:
-        """Which of each party's values pass. The guest's come first, and NaN ranks last."""
+    def passes(self, by_party: list[Floats], last: list[bool]) -> list[NDArray[np.bool_]]:
+        """Which of each party's values pass. The guest's come first, and NaN ranks last.
+
+        A party whose candidates are its `last` features keeps the best of them in any case.
+        """
         sign = 1 if self.take_high else -1
         ranked = [np.where(np.isnan(values), -np.inf, sign * values) for values in by_party]
         if self.threshold is not None:
@@ -72,7 +75,7 @@ class Filter(BaseModel):
             count = self.top_k or math.ceil(round((self.top_share or 0) * len(pooled), 9))
             chosen = np.isin(np.arange(len(pooled)), np.argsort(-pooled, kind="stable")[:count])
             passed = np.split(chosen, np.cumsum([len(values) for values in ranked[:-1]], dtype=int))
-        for values, mask in zip(ranked, passed, strict=True):
-            if len(values) and not mask.any():
+        for values, mask, needed in zip(ranked, passed, last, strict=True):
+            if needed and len(values) and not mask.any():
                 mask[values.argmax()] = True
         return passed

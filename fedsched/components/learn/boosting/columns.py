@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedsched.components import tables
 from fedsched.components.features.binning import cuts
-from fedsched.components.features.binning.cuts import Floats, Integers
+from fedsched.components.features.binning.cuts import Floats, Integers, Rule
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[Any]
@@ -53,8 +53,15 @@ class Binned:
     has_missing: bool
 
     @classmethod
-    def of(cls, name: str, values: Floats, bin_num: int) -> "Binned":
-        points, missing = cuts.quantile(values, bin_num), np.isnan(values)
+    def of(cls, name: str, values: Floats, bin_num: int, rule: Rule) -> "Binned":
+        points, missing = cuts.quantile(values, bin_num, rule), np.isnan(values)
+        if (
+            rule == "nearest"
+        ):  # Halfway to the next value, so that new rows go the same way in a mirrored column.
+            known = np.unique(values[~missing])
+            above = known[np.searchsorted(known, points, "right")]
+            halfway = points / 2 + above / 2
+            points = np.where(halfway < above, halfway, points)
         bins = np.searchsorted(points, values) + 1
         bins[bins > len(points)] = -1
         bins[missing] = 0

@@ -35,6 +35,7 @@ class Limits:
     min_leaf_rows: int
     min_child_weight: float
     min_gain: float
+    max_leaf: float = np.inf  # The most that one tree may move a margin.
 
     def weight(self, first: Any, second: Any) -> Any:
         """The best value for a leaf whose rows have these sums of derivatives."""
@@ -107,7 +108,8 @@ class GuestGrower:
         for each in nodes:
             if not each.node:
                 weight = self.learning_rate * float(self.limits.weight(*derivatives[each.rows].sum(axis=0)))
-                weights[each.rows] = each.node["weight"] = weight
+                most = self.limits.max_leaf
+                weights[each.rows] = each.node["weight"] = min(max(weight, -most), most)
         return tree, weights
 
     def _measure(

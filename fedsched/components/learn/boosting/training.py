@@ -13,8 +13,8 @@ from fedsched.components import tables
 from fedsched.components.communicator import GUEST, Communicator
 from fedsched.components.crypto import paillier
 from fedsched.components.crypto.spreading import over_cores
-from fedsched.components.features.binning.cuts import Floats
-from fedsched.components.learn import labels, scores
+from fedsched.components.features.binning.cuts import Floats, Rule
+from fedsched.components.learn import baseline, labels, scores
 from fedsched.components.learn.boosting import columns, routing
 from fedsched.components.learn.boosting.columns import Binned, Features
 from fedsched.components.learn.boosting.growing import GuestGrower, Limits, Tree, grow_at_host
@@ -74,6 +74,8 @@ class Trainer:
     threshold: float
     validation: Validation | None
     key_length: int
+    quantiles: Rule
+    from_prior: bool
 
     @cached_property
     def _key(self) -> paillier.PrivateKey | None:
@@ -88,9 +90,14 @@ class Trainer:
         width, trees, prefix = model["width"], model["trees"], "" if fold is None else f"fold_{fold}_"
         watched = ["train", "validate"] if self.validation and "validate" in data else ["train"]
         features = {row_type: Features(data[row_type], model["zero_as_missing"]) for row_type in watched}
-        binned = [Binned.of(n, features["train"][n], self.bin_num) for n in tables.feature_names(table)]
+        binned = [
+            Binned.of(n, features["train"][n], self.bin_num, self.quantiles)
+            for n in tables.feature_names(table)
+        ]
         margins = {kind: routing.leaf_sums(comm, features[kind], trees, width) for kind in watched}
         targets = labels.targets(table, model["classes"]) if comm.is_guest else None
+        objective = self.objective if targets is None else self.objective.suited_to(targets)
+        before = margins["train"]
         validator = Validator(ctx, self.validation or Validation(), prefix)
         # A resumed training passes over its saved rounds again, which restores every metric and margin.
         resumed = ctx.resume() if fold is None else None
@@ -101,7 +108,7 @@ class Trainer:
             added: dict[str, Any] = {}
             if not (new := saved[(done - 1) * width : done * width]):
                 at = None if targets is None else (model["start"] + margins["train"], targets)
-                new, added["train"] = self._round(number, width, features["train"], binned, at)
+                new, added["train"] = self._round(objective, number, width, features["train"], binned, at)
             trees += new
             for kind in watched:
                 if kind not in added:
@@ -109,7 +116,7 @@ class Trainer:
             if targets is not None:
                 margins = {kind: margins[kind] + added[kind] for kind in watched}
                 now = {kind: model["start"] + margins[kind] for kind in watched}
-                losses.append(self.objective.evaluate(now["train"], targets)[0])
+                losses.append(objective.evaluate(now["train"], targets)[0])
                 decision = self._judge(model, data, now, number, losses, validator)
                 ctx.metric(f"{prefix}loss", losses[-1], iteration=number)
             if fold is None:
@@ -122,11 +129,22 @@ class Trainer:
         best = comm.broadcast("best_round", validator.best_iteration)
         if best is not None:
             del trees[(best + 1) * width :]
+        if targets is not None:
+            first_loss, constant = (
+                objective.evaluate(np.broadcast_to(each, targets.shape), targets)[0]
+                for each in (model["start"] + before, objective.constant(targets))
+            )
+            baseline.require_better(
+                ctx,
+                baseline.Losses(losses[-1 if best is None else best - first], first_loss, constant),
+                "Lower `learning_rate`, or raise `l2` or `num_trees`.",
+                poor_start=given is not None or not self.from_prior,
+            )
         history = {"loss_history": losses, "is_converged": decision == "converged", "best_iteration": best}
         return model, history if comm.is_guest else {}
 
     def _start(self, table: pa.Table, given: Model | None) -> Model:
-        comm, objective = self.comm, [self.objective.name, self.objective.scale]
+        comm, objective = self.comm, [self.objective.name, self.objective.scale or 1.0]
         run = comm.broadcast("run", secrets.token_hex(8))
         if given is not None:
             if comm.is_guest and given["objective"][0] != self.objective.name:
@@ -145,7 +163,8 @@ class Trainer:
         width = 1
         if comm.is_guest:
             classes = labels.classes_of(table) if self.objective.name == "cross_entropy" else None
-            start = self.objective.start(labels.numbers(table)) if classes is None else 0.0
+            constant = self.objective.constant(labels.targets(table, classes)).tolist()
+            start = 0.0 if classes and not self.from_prior else constant if len(constant) > 1 else constant[0]
             model |= {"objective": objective, "classes": classes, "start": start}
             width = labels.score_count(classes)
         return model | {
@@ -156,6 +175,7 @@ class Trainer:
 
     def _round(
         self,
+        objective: Objective,
         number: int,
         width: int,
         features: Features,
@@ -172,12 +192,12 @@ class Trainer:
             return [
                 [] if alone else grow_at_host(comm, features, each, depth, spread) for each in usable
             ], None
-        _, first, second = self.objective.evaluate(*at)
+        _, first, second = objective.evaluate(*at)
         if not np.isfinite(first**2).all():
-            raise StepError(
-                "The training has diverged. Lower `learning_rate`, raise `l2`, or scale the label."
-            )
-        grower = GuestGrower(comm, features, self.limits, self.learning_rate, self._key, spread)
+            raise StepError("The training has diverged. Lower `learning_rate`, or raise `l2`.")
+        grower = GuestGrower(
+            comm, features, self.limits, self.learning_rate * objective.unit, self._key, spread
+        )
         grown = [
             grower.grow(each, np.column_stack([first[:, i], second[:, i]]), [] if alone else comm.hosts)
             for i, each in enumerate(usable)

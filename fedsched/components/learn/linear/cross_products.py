@@ -92,7 +92,7 @@ class Batch:
             vectors = [self._matrix.scale(row) for row in coefficients]
         except OverflowError:
             raise StepError(
-                "Training diverged. Lower `learning_rate`, or set `standardize` in data_transform."
+                "Training diverged. Lower `learning_rate`, or leave it, `optimizer` and `standardize` unset."
             ) from None
         total = coefficients @ self._own_product
         if not comm.others:

@@ -11,14 +11,19 @@ from numpy.typing import NDArray
 
 from fedsched import Context
 from fedsched.components.communicator import Communicator
+from fedsched.components.learn import baseline
 from fedsched.components.learn.linear.model import Model
-from fedsched.components.learn.linear.optimizers import Optimizer, Vector
-from fedsched.components.learn.linear.settings import Settings
+from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vector
+from fedsched.components.learn.linear.settings import ALPHA, LEARNING_RATE, Settings
 from fedsched.components.learn.linear.stopping import Stopping
 from fedsched.components.learn.validation import Validator
 
 # Often enough to lose little, and seldom enough that a short training never waits for the disk.
 CHECKPOINT_INTERVAL_S = 20.0
+_REMEDY = (
+    "Leave `optimizer`, `learning_rate` and `standardize` unset, so that none needs tuning. "
+    "Or else scale the columns, and lower `learning_rate` or raise `max_iter`."
+)
 
 Flags = NDArray[np.bool_]
 
@@ -29,21 +34,34 @@ class Outcome(NamedTuple):
     weights: Vector
     loss: Vector
     weight_change: Vector
+    settled: Flags | bool = True  # False where a small change does not mean that the minimum is near.
 
 
 # Runs some iterations. Only the rows of the weights that are flagged may change.
 Round = Callable[[Vector, Flags, Optimizer, range], Outcome]
 
 
+class Problem(NamedTuple):
+    """A training, in standardized weights. Every party makes each call."""
+
+    weights: Vector  # The first ones.
+    run: Round
+    model: Callable[[Vector], Model]  # In the columns' own units, and calibrated.
+    # From the last weights and each round's loss. Only the guest's result counts.
+    losses: Callable[[Vector, list[float]], baseline.Losses]
+
+
 class Federation(Protocol):
     """The part of training that depends on how the data is split: by columns (vertical) or by rows (horizontal)."""
 
     comm: Communicator
+    optimizer: Method  # For a job that needs gradient descent and names no method.
 
     def start(self, table: pa.Table, given: Model | None) -> Model:
         """The model before its first iteration."""
 
-    def prepare(self, table: pa.Table, model: Model) -> Round: ...
+    def prepare(self, table: pa.Table, model: Model, warm: bool) -> Problem:
+        """`warm` says that the weights are a given model's. Others are taken as standardized."""
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
         """The scored rows by type, or nothing at a role that does not get them."""
@@ -73,23 +91,23 @@ class Descent:
         self._stopping = Stopping(ctx, settings.early_stop, settings.tol)
         self._validator = settings.validation and Validator(ctx, settings.validation, self._prefix)
 
-    def fit(self, data: Mapping[str, pa.Table], given: Model | None) -> tuple[Model, dict[str, Any]]:
-        """Returns this party's model, and how the training went."""
+    def fit(self, data: Mapping[str, pa.Table], model: Model, warm: bool) -> tuple[Model, dict[str, Any]]:
+        """From the model that `Federation.start` gave: this party's trained one, and how the training went."""
         settings, comm = self._settings, self._comm
         if settings.validation and comm.is_guest:
             settings.validation.require_rows(data)
-        model = self._federation.start(data["train"], given)
         if model.iterations >= settings.max_iter:
             print(f"The given model has had {model.iterations} iterations, so `max_iter` leaves it no more.")
             return model, {"converged": False}
-        optimizer, state = self._begin(model)
-        run_round = self._federation.prepare(data["train"], model)
+        problem = self._federation.prepare(data["train"], model, warm)
+        optimizer, state = self._begin(replace(model, weights=problem.weights))
+        stalled = False
         saved_s = time.monotonic()
         while state.iteration < settings.max_iter and state.active.any():
             iterations = range(state.iteration, settings.max_iter)[: settings.aggregate_iters]
-            outcome = run_round(state.weights, state.active, optimizer, iterations)
+            outcome = problem.run(state.weights, state.active, optimizer, iterations)
             state.iteration, state.weights = iterations.stop, outcome.weights
-            stalled, improved = self._validate(replace(model, weights=state.weights), data, iterations)
+            stalled, improved = self._validate(problem, state.weights, data, iterations)
             decision = None
             if comm.is_guest:
                 save = self._fold is None and time.monotonic() - saved_s >= CHECKPOINT_INTERVAL_S
@@ -108,14 +126,21 @@ class Descent:
         history: dict[str, Any] = {"converged": not state.active.any()}
         if state.best:
             history["best_iteration"], state.weights = state.best
-        return replace(model, weights=state.weights, iterations=state.iteration), history
+        losses = problem.losses(state.weights, list(state.losses.values()))
+        if comm.is_guest:
+            poor_start = warm or settings.init_method != "zeros" or not settings.standardize
+            baseline.require_better(self._ctx, losses, _REMEDY, poor_start=poor_start)
+        if settings.tol and not (history["converged"] or stalled):
+            self._ctx.warn(f"Training did not converge in {settings.max_iter} iterations. Raise `max_iter`.")
+        return replace(problem.model(state.weights), iterations=state.iteration), history
 
     def _begin(self, model: Model) -> tuple[Optimizer, _State]:
         settings, count = self._settings, len(model.weights)
-        alphas = np.array([settings.alpha] * len(model.names) + [0.0] * model.has_intercept)
+        alpha = ALPHA if settings.alpha is None else settings.alpha
+        alphas = np.array([alpha] * len(model.names) + [0.0] * model.has_intercept)
         optimizer = Optimizer(
-            settings.optimizer,
-            settings.learning_rate,
+            settings.optimizer or self._federation.optimizer,
+            settings.learning_rate or LEARNING_RATE,
             settings.decay,
             settings.decay_sqrt,
             settings.penalty,
@@ -145,13 +170,16 @@ class Descent:
         iteration = state.iteration - 1
         state.losses[iteration] = float(state.loss.mean())
         self._ctx.metric(f"{self._prefix}loss", state.losses[iteration], iteration=iteration)
-        return state.active & ~self._stopping.converged(state.loss, previous, outcome.weight_change)
+        converged = self._stopping.converged(state.loss, previous, outcome.weight_change)
+        return state.active & ~(converged & outcome.settled)
 
-    def _validate(self, model: Model, data: Mapping[str, pa.Table], iterations: range) -> tuple[bool, bool]:
+    def _validate(
+        self, problem: Problem, weights: Vector, data: Mapping[str, pa.Table], iterations: range
+    ) -> tuple[bool, bool]:
         """Whether the model has stopped improving, and whether it is now at its best."""
         validation, last = self._settings.validation, iterations[-1]
         if not (validation and self._validator and any(map(validation.due, iterations))):
             return False, False
         watched = {row_type: table for row_type, table in data.items() if row_type != "test"}
-        stalled = self._validator.record(last, self._federation.score(model, watched))
+        stalled = self._validator.record(last, self._federation.score(problem.model(weights), watched))
         return stalled, self._validator.best_iteration == last

@@ -42,10 +42,8 @@ def simulated_columns(
     return latent
 
 
-def simulated_rows(
-    model: Model, table: pa.Table, row_type: str, hosts: HostsPart, threshold: float
-) -> pa.Table:
-    """As many scored rows as the table has, with no ids. None of them stands for a real row."""
+def simulated_margins(model: Model, table: pa.Table, hosts: HostsPart) -> tuple[pa.Table, Vector]:
+    """As many labelled rows as the table has, and their margins. None of them stands for a real row."""
     if model.classes is None:
         expected = model.margins(table) + hosts.expected
         label, margins = _regression(labels.numbers(table), expected[:, 0], max(hosts.covariance[0, 0], 0))
@@ -54,9 +52,14 @@ def simulated_rows(
         label = pa.array(model.classes).take(np.sort(codes))
         drawn = model.margins(table) + _draw(hosts)
         margins = np.concatenate([_quantiles(drawn[:, codes == code]) for code in np.unique(codes)])
-    rows = pa.table({"id": pa.repeat("", len(label)), "label": label}, metadata={tables.LABEL: "label"})
-    scored = model.scored(rows, row_type, margins, threshold).drop_columns("id")
-    return tables.with_marks(scored, {tables.ID: None, scores.SIMULATED: "true", tables.FIGURES: "true"})
+    columns = {"id": pa.repeat("", len(label)), "label": label}
+    return pa.table(columns, metadata={tables.LABEL: "label"}), margins
+
+
+def as_simulated(scored: pa.Table) -> pa.Table:
+    return tables.with_marks(
+        scored.drop_columns("id"), {tables.ID: None, scores.SIMULATED: "true", tables.FIGURES: "true"}
+    )
 
 
 def _root(covariance: Vector) -> Vector:

@@ -30,6 +30,11 @@ class GradientNoise:
         self._secret = random.bytes(32)
         self._clip, self._deviation = ctx.terms.clip, deviation * math.sqrt(iterations)
 
+    @property
+    def deviation(self) -> float:
+        """Of the noise on each sum."""
+        return self._deviation
+
     def sums(
         self, features: Vector, errors: Vector, losses: Vector, weights: Vector, place: tuple[int, int]
     ) -> tuple[Vector, Vector]:
@@ -37,12 +42,42 @@ class GradientNoise:
 
         A row's gradient is clipped by its length, so the bound holds whatever the weights and the columns' scales.
         """
+        random = self._random(weights, place)
+        gradient, loss = self._clipped(features, errors, losses)
+        return random.normal(gradient, self._deviation), random.normal(loss, self._deviation)
+
+    def _intercept_sums(
+        self, errors: Vector, losses: Vector, curvatures: Vector, random: np.random.Generator
+    ) -> Vector:
+        """The sums of these three, for the price of the loss's: as one vector, a row's part is no longer than `clip`."""
+        bounds = np.array([1, self._clip, 0.25])[:, None]
+        values = np.clip(np.nan_to_num([errors, losses, curvatures]), -bounds[..., None], bounds[..., None])
+        return np.asarray(
+            random.normal(values.sum(axis=1), bounds * math.sqrt(3) * self._deviation / self._clip)
+        )
+
+    def solver_sums(
+        self,
+        features: Vector,
+        errors: Vector,
+        losses: Vector,
+        curvatures: Vector,
+        weights: Vector,
+        iteration: int,
+    ) -> tuple[Vector, Vector]:
+        """In place of `sums`: the features' gradient, and the errors, losses and curvatures, which fix the intercept."""
+        random = self._random(weights, (iteration, 0))
+        gradient = random.normal(self._clipped(features, errors, losses)[0], self._deviation)
+        return gradient, self._intercept_sums(errors, losses, curvatures, random)
+
+    def _clipped(self, features: Vector, errors: Vector, losses: Vector) -> tuple[Vector, Vector]:
         with np.errstate(over="ignore", divide="ignore"):
             limits = self._clip / np.linalg.norm(features, axis=1, keepdims=True)
         # Weights that overflow in one row must not fail the step.
         gradient = np.clip(np.nan_to_num(errors), -limits, limits).T @ features
-        loss = np.clip(np.nan_to_num(losses), 0, self._clip).sum(axis=0)
-        # A retry gets the same noise. Other weights never do, or a difference would cancel it.
+        return gradient, np.clip(np.nan_to_num(losses), 0, self._clip).sum(axis=0)
+
+    def _random(self, weights: Vector, place: tuple[int, int]) -> np.random.Generator:
+        """A retry gets the same noise. Other weights never do, or a difference would cancel it."""
         seed = sha256(self._secret + repr(place).encode() + weights.tobytes()).digest()
-        random = np.random.default_rng(int.from_bytes(seed))
-        return random.normal(gradient, self._deviation), random.normal(loss, self._deviation)
+        return np.random.default_rng(int.from_bytes(seed))

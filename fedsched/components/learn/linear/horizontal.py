@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -14,17 +15,21 @@ from fedsched import Context, StepError
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.crypto import masking
-from fedsched.components.learn import labels, scores
+from fedsched.components.learn import baseline, labels, scores
 from fedsched.components.learn.labels import Label
-from fedsched.components.learn.linear.descent import Flags, Outcome, Round
+from fedsched.components.learn.linear import bounding, scaling, solvers
+from fedsched.components.learn.linear.descent import Flags, Outcome, Problem
 from fedsched.components.learn.linear.gradient_noise import GradientNoise
 from fedsched.components.learn.linear.model import Model
-from fedsched.components.learn.linear.optimizers import Optimizer, Vector, initial_weights
-from fedsched.components.learn.linear.settings import Settings
+from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vector, initial_weights
+from fedsched.components.learn.linear.scaling import Scaling
+from fedsched.components.learn.linear.settings import ALPHA, Settings
 
 # One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
 BATCH_ROWS_MIN = 5
 DEFAULT_CLASSES = (0, 1)
+# Any float is a whole number of these, and a sum of the squares of such numbers fits in so many bytes.
+LEAST_FLOAT, MOMENT_BYTES = Fraction(1, 2**1074), 536
 
 
 def anyone_adds_noise(ctx: Context) -> bool:
@@ -49,6 +54,7 @@ class Horizontal:
         self, ctx: Context, settings: Settings, classes: Sequence[Label] | None, noisy: bool
     ) -> None:
         self.comm, self._ctx = Communicator(ctx), ctx
+        self.optimizer: Method = "sgd"
         self._settings, self._terms, self._classes, self._noisy = settings, ctx.terms, classes, noisy
 
     def start(self, table: pa.Table, given: Model | None) -> Model:
@@ -88,7 +94,7 @@ class Horizontal:
         """Those that the job lists. Only with `rows` are they read from the label column, which may be any column."""
         if self._classes or not self._terms.rows:
             return self._classes or DEFAULT_CLASSES
-        values: list[Label] = table[labels.name_of(table)].unique().to_pylist()
+        values: list[Label] = labels.values_in(table)
         if len(values) > 1:
             labels.checked_classes(values)  # A regression's labels must not leave by mistake.
         self._require_class_floors(table)
@@ -100,7 +106,7 @@ class Horizontal:
         sizes = [*counts, *(table.num_rows - counts)]
         labels.require_class_floor(self._terms, table, sizes, "a class, or the rest beside it,")
 
-    def prepare(self, table: pa.Table, model: Model) -> Round:
+    def prepare(self, table: pa.Table, model: Model, warm: bool) -> Problem:
         if self.comm.others and table.num_rows < BATCH_ROWS_MIN:
             raise StepError(
                 f"This party has under {BATCH_ROWS_MIN} rows to train on, which its update could give away. "
@@ -111,7 +117,7 @@ class Horizontal:
         features, seed, noise = model.features(table), settings.seed, None
         if self._noisy:
             # Each party's fingerprint stands for all that decides its updates, so its batches must follow from it.
-            inputs = tables.ids(table), features, label, vars(model), vars(settings), self._terms.exact
+            inputs = tables.ids(table), features, label, vars(model), vars(settings), self._terms.exact, warm
             own = self._terms.fingerprint(*inputs)
             seed = int.from_bytes(own) if seed is None else seed
             everyone = sorted((self.comm.all_gather("fingerprint", own) | {self.comm.rank: own}).items())
@@ -124,22 +130,136 @@ class Horizontal:
                 f"The model's classes are {classes}, and the labels include {label.unique()[:20].to_pylist()}."
             )
             raise StepError(
-                "The label has a value that is not among the model's classes. List them all in `classes`, and give "
-                "no `model` that has others. Without `classes` they are 0 and 1, unless the party allows `rows`."
+                f"The label has a value that is not among the model's classes, {classes}; this party's log names it. "
+                "Write the labels alike at all parties. List them all in `classes`, and give no `model` that has "
+                "others. Without `classes` they are 0 and 1, unless the party allows `rows`."
             )
         self._require_class_floors(table)
         key = X25519PrivateKey.generate()
         others = self.comm.all_gather("public_key", key.public_key().public_bytes_raw())
         masks = masking.Masks(key, self.comm.rank, others)
-        return partial(self._round, masks, noise, seed, features, labels.targets(table, model.classes))
+        width, targets = len(model.names), labels.targets(table, model.classes)
+        units, deviation = Scaling.none(width), 0.0
+        if self._noisy:  # That of the noise on one iteration's mean over all parties' rows.
+            own_variance = noise.deviation**2 * self._batch_count(len(features)) if noise else 0
+            rows, variance = self._sum(masks, np.array([len(features), own_variance], float))
+            deviation = math.sqrt(variance) / rows
+        if settings.standardize:
+            pooled = self._pooled_moments(masks, table, features[:, :width])
+            units = Scaling(*scaling.about(*pooled, model.has_intercept))
+            with np.errstate(over="ignore"):  # One row's value must not fail the step.
+                features = np.clip(units.features(features), -tables.SCALED_MAX, tables.SCALED_MAX)
+        first = units.standardized(model.weights) if warm else model.weights
+        # Each party may have its own `batch_size`.
+        if self.comm.broadcast("no_rate", all(self.comm.gather("no_rate", settings.needs_no_rate))):
+            run = partial(self._solver_round, masks, noise, deviation, width, features, targets)
+        else:
+            run = partial(self._round, masks, noise, seed, features, targets)
+        return Problem(
+            first,
+            run,
+            lambda weights: replace(model, weights=units.restored(weights)),
+            partial(self._losses, masks, deviation, features, targets, first, model.has_intercept),
+        )
+
+    def _pooled_moments(
+        self, masks: masking.Masks, table: pa.Table, columns: Vector
+    ) -> tuple[Vector, Vector]:
+        """The means and deviations over all parties' rows. The sums are of integers, so no size or offset rounds them."""
+        terms, rows = self._terms, len(columns)
+        if terms.exact:
+            own = scaling.moments(columns)
+        else:
+            random = terms.random("moments", tables.ids(table), columns, terms.min_cell, sums=1, rows=rows)
+            own = bounding.noisy_moments(columns, terms, random)
+        means, deviations = (np.array([int(Fraction(v) / LEAST_FLOAT) for v in each], object) for each in own)
+        sums = np.array([rows, *(rows * means), *(rows * (means**2 + deviations**2))], object)
+        parts = self.comm.gather("masked_moments", masks.hide_integers(sums, MOMENT_BYTES))
+        pooled = None
+        if parts:
+            count, *totals = masking.add_up_integers(parts, MOMENT_BYTES).tolist()
+            pairs = zip(totals[: len(means)], totals[len(means) :], strict=True)
+            whole = [(total, math.isqrt(count * squares - total**2)) for total, squares in pairs]
+            pooled = np.array([[float(v * LEAST_FLOAT / count) for v in pair] for pair in whole]).reshape(
+                -1, 2
+            )
+        pooled = self.comm.broadcast("moments", pooled)
+        return pooled[:, 0], pooled[:, 1]
+
+    def _losses(
+        self,
+        masks: masking.Masks,
+        deviation: float,
+        features: Vector,
+        targets: Vector,
+        first: Vector,
+        has_intercept: bool,
+        last: Vector,
+        history: list[float],
+    ) -> baseline.Losses:
+        if self._noisy:
+            # No further sum is paid for. So the last round's loss stands in, against the worst that a constant has.
+            noise = 4 * math.sqrt(3) * deviation
+            return (
+                baseline.Losses(history[-1], history[0], math.log(2), noise)
+                if history
+                else baseline.Losses(0, 0, 0)
+            )
+        losses = [_log_losses(features @ each.T, targets).mean(axis=1).sum() for each in (last, first)]
+        rows, *sums = self._sum(masks, np.array([len(features), *losses, *targets.sum(axis=0)]))
+        rates = np.clip(np.array(sums[2:]) / rows if has_intercept else 0.5, 0.5 / rows, 1 - 0.5 / rows)
+        constant = -np.mean(rates * np.log(rates) + (1 - rates) * np.log1p(-rates))
+        return baseline.Losses(sums[0] / rows, sums[1] / rows, float(constant))
+
+    def _solver_round(
+        self,
+        masks: masking.Masks,
+        noise: GradientNoise | None,
+        deviation: float,
+        width: int,
+        features: Vector,
+        targets: Vector,
+        weights: Vector,
+        active: Flags,
+        optimizer: Optimizer,
+        iterations: range,
+    ) -> Outcome:
+        """The parties add up their gradients, and each takes the same step, which needs no rate."""
+        [iteration], state = iterations, optimizer.state
+        point = state.setdefault("point", weights) if self._noisy else weights
+        margins, own = features @ point.T, features[:, :width]
+        chances, losses = scores.sigmoid(margins), _log_losses(margins, targets)
+        errors, curvatures = chances - targets, chances * (1 - chances)
+        if noise:
+            gradient, sums = noise.solver_sums(own, errors, losses, curvatures, point, iteration)
+        else:
+            gradient, sums = errors.T @ own, np.sum([errors, losses, curvatures], axis=1)
+        total = self._sum(masks, np.column_stack([gradient, *sums, np.full(len(point), len(own))]))
+        rows = total[0, -1]
+        error, loss, curvature = total[:, -4:-1].T / rows
+        strength = 1.0
+        if self._settings.alpha is None:  # A fixed penalty would flatten the scores of a rare class.
+            strength = (min(ALPHA, deviation / 2) if self._noisy else 1 / rows) / ALPHA
+        gradient = total[:, : point.shape[1]] / rows + strength * optimizer.penalty_gradient(point)
+        loss = loss + strength * optimizer.penalty_loss(point)
+        # With a rare class the loss is flat, and changes little while the mean score is still off.
+        settled = (np.abs(error) <= 0.01 * curvature + 1e-9) | (point.shape[1] == width)
+        stepped = weights.copy()
+        if self._noisy:
+            curvature = np.maximum(curvature, deviation / 2)
+            stepped = solvers.averaged_descent(
+                state, gradient, curvature, width, iteration, self._settings.max_iter
+            )
+        else:
+            for index in np.flatnonzero(active):
+                memory = state.setdefault(str(index), {})
+                stepped[index], lower = solvers.lbfgs(
+                    memory, point[index], float(loss[index]), gradient[index]
+                )
+                settled[index] &= lower
+        return Outcome(stepped, loss, np.linalg.norm(stepped - weights, axis=1), settled)
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
-        terms, settings = self._terms, self._settings
-        held_out = [t for kind, t in data.items() if kind != "train" and tables.marked(t, tables.LABEL)]
-        if held_out and not (terms.exact or terms.rows or (settings.cv and "train" in data)):
-            # Whether measuring them fails, here or in a later step, is an answer about rows that a partner chose.
-            rows = max(terms.min_rows, *(table.num_rows for table in data.values()))
-            terms.random("scored", list(map(tables.ids, held_out)), settings.threshold, sums=1, rows=rows)
         return {
             row_type: model.scored(table, row_type, model.margins(table), self._settings.threshold)
             for row_type, table in data.items()
@@ -163,7 +283,7 @@ class Horizontal:
             for number, batch in enumerate(self._batches(rows, seed, iteration)):
                 x, y = features[batch], targets[batch]
                 margins = x @ weights.T
-                errors, losses = scores.sigmoid(margins) - y, np.logaddexp(0, margins) - y * margins
+                errors, losses = scores.sigmoid(margins) - y, _log_losses(margins, y)
                 if noise:
                     gradient, summed_loss = noise.sums(x, errors, losses, weights, (iteration, number))
                 else:
@@ -190,10 +310,16 @@ class Horizontal:
         try:
             masked = masks.hide(values.ravel())
         except OverflowError:
-            raise StepError("Training diverged. Lower `learning_rate`, or scale the features.") from None
+            raise StepError(
+                "Training diverged. Lower `learning_rate`, or leave it, `optimizer` and `standardize` unset."
+            ) from None
         parts = self.comm.gather("masked_update", masked)
         total: Vector = self.comm.broadcast("sum", masking.add_up(parts) if parts else None)
         return total.reshape(values.shape)
+
+
+def _log_losses(margins: Vector, targets: Vector) -> Vector:
+    return np.asarray(np.logaddexp(0, margins) - targets * margins)
 
 
 def _united(by_rank: list[list[Label]]) -> list[Label]:
@@ -201,5 +327,11 @@ def _united(by_rank: list[list[Label]]) -> list[Label]:
     if len({isinstance(value, str) for value in values}) > 1:
         raise StepError(
             "Some parties' labels are text and others' are numbers. Set one `label_type` in data_transform."
+        )
+    if 1 < max(map(len, by_rank)) < len(values):
+        # Each party's values are the defaults, or it allows `rows` to all who read this.
+        raise StepError(
+            f"The parties' labels differ: {' and '.join(dict.fromkeys(map(str, by_rank)))}. Write them alike at all "
+            "parties or, if each value is a class of its own, list them all in `classes`."
         )
     return labels.checked_classes(values)

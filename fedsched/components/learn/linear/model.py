@@ -10,9 +10,10 @@ from fedsched import StepError
 from fedsched.components import tables
 from fedsched.components.learn import scores
 from fedsched.components.learn.labels import Label
+from fedsched.components.learn.linear.calibration import probabilities
 from fedsched.components.learn.linear.optimizers import Vector
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no calibration, and a model without one is still saved in it.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Model:
     weights: Vector
     classes: list[Label] | None  # None in a regression, and at a party without the labels.
     iterations: int = 0
+    calibration: Vector | None = None  # A row of slopes and one of offsets, from margins to log-odds.
 
     @property
     def has_intercept(self) -> bool:
@@ -45,13 +47,22 @@ class Model:
         return self.features(table) @ self.weights.T
 
     def scored(self, table: pa.Table, row_type: str, margins: Vector, threshold: float) -> pa.Table:
-        values = margins if self.classes is None else scores.sigmoid(margins)
+        if self.calibration is not None:
+            values = probabilities(margins, self.calibration)
+        else:
+            values = margins if self.classes is None else scores.sigmoid(margins)
         values = values[:, 0] if len(self.weights) == 1 else values
         return scores.scored_rows(table, row_type, values, self.classes, threshold)
 
     def described(self) -> dict[str, Any]:
         columns = (self.weights[0] if len(self.weights) == 1 else self.weights.T).tolist()
-        return {
+        calibration = {}
+        if self.calibration is not None:
+            slopes, offsets = (
+                self.calibration[:, 0] if len(self.weights) == 1 else self.calibration
+            ).tolist()
+            calibration = {"calibration": {"slope": slopes, "offset": offsets}}
+        return calibration | {
             "weights": dict(zip(self.names, columns, strict=False)),
             **({"intercept": columns[-1]} if self.has_intercept else {}),
             **({"classes": self.classes} if self.classes else {}),
@@ -59,12 +70,15 @@ class Model:
         }
 
     def saved(self, learner: str) -> dict[str, Any]:
-        return {"learner": learner, "format": FORMAT, "scores": len(self.weights)} | self.described()
+        version = 1 if self.calibration is None else FORMAT
+        return {"learner": learner, "format": version, "scores": len(self.weights)} | self.described()
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "Model":
-        if saved["format"] != FORMAT:
+        if saved["format"] > FORMAT:
             raise StepError("The model was saved by a later release of fedsched. Upgrade this party.")
         columns = [*saved["weights"].values(), *([saved["intercept"]] if "intercept" in saved else [])]
         weights = np.array(columns, np.float64).reshape(len(columns), saved["scores"]).T
-        return cls(list(saved["weights"]), weights, saved.get("classes"), saved["iterations"])
+        line = saved.get("calibration")
+        calibration = np.reshape([line["slope"], line["offset"]], (2, -1)) if line else None
+        return cls(list(saved["weights"]), weights, saved.get("classes"), saved["iterations"], calibration)

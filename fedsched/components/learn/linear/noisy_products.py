@@ -4,6 +4,7 @@ The noise is drawn once for the rows and columns, and never for the weights. All
 computed from the noisy figures, so no choice of weights and no number of jobs shows a partner more than those.
 """
 
+import copy
 import math
 
 import numpy as np
@@ -12,11 +13,12 @@ import pyarrow as pa
 from fedsched import Context
 from fedsched.components.communicator import Communicator
 from fedsched.components.crypto import products, spreading
-from fedsched.components.learn.linear.bounding import Bounded
+from fedsched.components.learn.linear.bounding import Bounded, extremes_for
 from fedsched.components.learn.linear.cross_products import Batch, Keys
 from fedsched.components.learn.linear.disclosure import Agreement
 from fedsched.components.learn.linear.estimates import HostsPart, simulated_columns
 from fedsched.components.learn.linear.optimizers import Vector
+from fedsched.components.learn.linear.scaling import divided
 
 
 class NoisyBatch:
@@ -66,8 +68,7 @@ class NoisyBatch:
 
         # These do not depend on the partners' columns, so new ones bring no new draw to average with.
         random = terms.random("own figures", own)
-        blur = np.abs(random.normal(0, terms.deviation, width)).astype(np.int64)
-        extremes = min_cell - 1 + blur if min_cell else np.zeros(width, np.int64)
+        extremes = extremes_for(min_cell, width, random, terms.deviation)
         if classifies:
             extremes[self._features :] = 0  # Classes have a floor of their own.
         bounded = Bounded.of(columns, extremes, terms.clip, terms.deviation)
@@ -79,6 +80,10 @@ class NoisyBatch:
         self._means = bounded.means + bounded.scales * random.normal(0, deviation, width) / self.rows
         self._means[constant] = 0  # Else it would be trained as an intercept, and misjudge its rare rows.
         self._scales = bounded.scales * np.exp(random.normal(0, deviation, width) / self.rows)
+        # Sums are in fixed point, so what is in a regression's units is first divided by this.
+        self.unit: float = (
+            1.0 if classifies else comm.broadcast("unit", self._scales[-1] if comm.is_guest else None) or 1.0
+        )
         upper = np.triu(random.normal(0, deviation, (width, width)))
         to_own = upper + np.triu(upper, 1).T
         product = bounded.values.T @ bounded.values + to_own
@@ -97,6 +102,18 @@ class NoisyBatch:
         ridge = 2 * math.hypot(*deviations[-2:]) * math.sqrt(sum(each["features"] for each in everyone))
         self._ridge = ridge * (np.arange(width) < self._features)
 
+    @property
+    def moments(self) -> tuple[Vector, Vector]:
+        """The noisy means and scales of the features, and then of the targets."""
+        return self._means, self._scales
+
+    def standardized(self, centres: Vector, scales: Vector) -> "NoisyBatch":
+        """The same sums, as those of the columns in other units."""
+        other, untrained = copy.copy(self), (self._scales == 0) & (np.arange(len(scales)) < self._features)
+        other._means = np.where(untrained, 0, divided(self._means - centres, scales))
+        other._scales = divided(self._scales, scales)
+        return other
+
     def correlate(self, coefficients: Vector) -> Vector:
         """As `Batch.correlate`. An intercept's coefficient, if there is one, follows those of the features."""
         intercept = list(range(self._features, self._features + coefficients.shape[1] - len(self._means)))
@@ -112,7 +129,7 @@ class NoisyBatch:
         """What the sums say of the hosts' part of the scores. Only the guest gets it, and must not send it on."""
         comm, count = self._comm, len(weights)
         own = np.zeros((count, len(self._means)))
-        own[:, : self._features] = weights[:, : self._features]
+        own[:, : self._features] = weights[:, : self._features] / self.unit
         if not comm.is_guest:
             scaled = own * self._scales
             covariance = scaled @ self._batch.correlate(scaled).T / self.rows
@@ -131,4 +148,6 @@ class NoisyBatch:
         known = self._values @ directions.T
         fitted = known @ np.linalg.lstsq(known.T @ known, directions @ sums.T, rcond=1e-3)[0]
         rest = (covariance + covariance.T) / 2 - fitted.T @ fitted / self.rows
-        return HostsPart(np.sum(means, axis=0) + fitted, rest, np.sum(shapes, axis=0))
+        return HostsPart(
+            (np.sum(means, axis=0) + fitted) * self.unit, rest * self.unit**2, np.sum(shapes, axis=0)
+        )

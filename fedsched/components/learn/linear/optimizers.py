@@ -33,6 +33,7 @@ class Optimizer:
     decay_sqrt: bool
     penalty: Penalty
     alphas: Vector  # The penalty's strength for each weight: zero for an intercept.
+    state: dict[str, Any] = field(default_factory=dict, init=False)  # Of a method that needs no rate.
     _steps: int = field(default=0, init=False)
     _momentum: Vector | float = field(default=0.0, init=False)
     _squares: Vector | float = field(default=0.0, init=False)
@@ -40,11 +41,11 @@ class Optimizer:
     @property
     def memory(self) -> list[Any]:
         """What a checkpoint must hold."""
-        return [self._steps, self._momentum, self._squares]
+        return [self._steps, self._momentum, self._squares, self.state]
 
     @memory.setter
     def memory(self, saved: list[Any]) -> None:
-        self._steps, self._momentum, self._squares = saved
+        self._steps, self._momentum, self._squares, self.state = saved
 
     def penalty_loss(self, weights: Vector) -> Vector | float:
         """For each row of the weights."""
@@ -52,13 +53,14 @@ class Optimizer:
             return 0.0
         return (weights**2 / 2 if self.penalty == "L2" else np.abs(weights)) @ self.alphas
 
+    def penalty_gradient(self, weights: Vector) -> Vector | float:
+        return self.alphas * weights if self.penalty == "L2" else 0.0
+
     def step(self, weights: Vector, gradient: Vector, iteration: int) -> Vector:
         """The next weights, from the gradient of the loss without its penalty."""
         slowdown = 1 + self.decay * iteration
         rate = self.learning_rate / (math.sqrt(slowdown) if self.decay_sqrt else slowdown)
-        if self.penalty == "L2":
-            gradient = gradient + self.alphas * weights
-        weights = weights - self._descent(gradient, rate)
+        weights = weights - self._descent(gradient + self.penalty_gradient(weights), rate)
         if self.penalty == "L1":
             weights = np.sign(weights) * np.maximum(np.abs(weights) - rate * self.alphas, 0)
         return weights

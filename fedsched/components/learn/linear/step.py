@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from fedsched import Context
-from fedsched.components.learn import folds, inputs, scores
+from fedsched.components.learn import folds, held_out, inputs, scores
 from fedsched.components.learn.linear.descent import Descent, Federation
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.settings import Settings
@@ -34,14 +34,21 @@ def run(
         given = model
 
         def fit_and_score(fold: int, parts: dict[str, pa.Table]) -> dict[str, pa.Table]:
-            return federation.score(Descent(ctx, settings, federation, fold).fit(parts, given)[0], parts)
+            first = federation.start(parts["train"], given)
+            return federation.score(
+                Descent(ctx, settings, federation, fold).fit(parts, first, has_model)[0], parts
+            )
 
         folds.cross_validate(ctx, comm if aligned else None, settings.cv, data["train"], fit_and_score)
     else:
         history: dict[str, Any] = {}
         if "train" in data:
-            model, history = Descent(ctx, settings, federation).fit(data, model)
+            model = federation.start(data["train"], model)
         assert model is not None
+        if comm.is_guest or not aligned:
+            data = held_out.checked(ctx, data, model.classes, settings.threshold, paid=aligned)
+        if "train" in data:
+            model, history = Descent(ctx, settings, federation).fit(data, model, has_model)
         if scored := federation.score(model, data):
             ctx.output("data", scores.joined(scored.values()))
         if not ctx.predicting:

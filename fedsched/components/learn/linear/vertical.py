@@ -17,13 +17,14 @@ from fedsched import Context, StepError
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.crypto import spreading
-from fedsched.components.learn import labels, scores
-from fedsched.components.learn.linear import disclosure, estimates
+from fedsched.components.learn import baseline, labels, scores
+from fedsched.components.learn.linear import calibration, disclosure, estimates, scaling
 from fedsched.components.learn.linear.cross_products import Batch, Keys
-from fedsched.components.learn.linear.descent import Flags, Outcome, Round
+from fedsched.components.learn.linear.descent import Flags, Outcome, Problem
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.noisy_products import NoisyBatch
-from fedsched.components.learn.linear.optimizers import Optimizer, Vector, initial_weights
+from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vector, initial_weights
+from fedsched.components.learn.linear.scaling import Scaling
 from fedsched.components.learn.linear.settings import Settings
 
 
@@ -48,12 +49,18 @@ class Vertical:
         self.comm = Communicator(ctx)
         self._ctx, self._settings, self._objective, self._key_length = ctx, settings, objective, key_length
         self._agreed = disclosure.agree(ctx, self.comm, settings, objective.classifies)
+        self.optimizer: Method = "rmsprop" if objective.classifies else "sgd"
+        # A model's weights, and the training rows and margins that it was calibrated on.
+        self._calibrated_on: tuple[Vector, tuple[pa.Table, Vector] | None] | None = None
         self._exchanged: Keys | None = None
         self._sets: dict[str, NoisyBatch] = {}  # By row type, for the training or fold that is under way.
         if self.comm.is_guest and not self._agreed.scores_by_id:
             print(
                 "A host does not allow `rows`, so the output has simulated rows, and metrics are estimates."
             )
+            if settings.cv or settings.validation:
+                ctx.warn(scores.ESTIMATES)
+                ctx.summary({"estimated": True})
         if settings.validation and settings.validation.patience and not self._agreed.guest_exact:
             print("The guest does not allow `exact`, so `patience` watches the noisy `validate_loss`.")
 
@@ -69,7 +76,7 @@ class Vertical:
         shape = comm.broadcast("score_count", labels.score_count(classes)), len(names) + has_intercept
         return Model(names, initial_weights(settings.init_method, shape, settings.seed), classes)
 
-    def prepare(self, table: pa.Table, model: Model) -> Round:
+    def prepare(self, table: pa.Table, model: Model, warm: bool) -> Problem:
         # The guest's targets are added as more columns, of which one has the weight −1: its part of d is
         # then a plain product like a host's, and Σd² is the sum of each party's coefficients times its Xᵀd.
         columns = np.column_stack([model.features(table), self._targets(table, model)])
@@ -82,20 +89,88 @@ class Vertical:
                 "values in each row. Raise `batch_size` well above its number of columns, or train on more rows."
             )
         prepared: Sequence[Batch | NoisyBatch]
+        own = np.delete(np.arange(columns.shape[1]), [len(model.names)] if model.has_intercept else [])
         with self._ctx.span("encrypt rows"):
             if self._agreed.exact:
                 spread = spreading.over_cores(self._ctx)
+                units, centres, scales = self._scaling(model, *scaling.moments(columns[:, own]))
+                columns[:, own] = scaling.divided(columns[:, own] - centres, scales)
                 prepared = [Batch(self.comm, self._keys, columns[rows], spread) for rows in batches]
-            elif len(batches) == 1:
-                prepared = [self._whole("train", table, model)]
             else:
-                prepared = [self._noisy("batch", table.take(rows), model) for rows in batches]
-        return partial(self._round, prepared, self._fixed(model))
+                if len(batches) == 1:
+                    noisy = [self._whole("train", table, model)]
+                else:
+                    noisy = [self._noisy("batch", table.take(rows), model) for rows in batches]
+                means, deviations = np.array([batch.moments for batch in noisy]).transpose(1, 0, 2)
+                # A batch has no mean for a column that is constant in it.
+                varying = np.maximum((deviations > 0).sum(axis=0), 1)
+                units, centres, scales = self._scaling(
+                    model, means.sum(axis=0) / varying, deviations.max(axis=0)
+                )
+                prepared = [batch.standardized(centres, scales) for batch in noisy]
+        first, fixed = units.standardized(model.weights) if warm else model.weights, self._fixed(model)
+        return Problem(
+            first,
+            partial(self._conjugate_round if self._settings.needs_no_rate else self._round, prepared, fixed),
+            lambda weights: self._calibrated(replace(model, weights=units.restored(weights)), table),
+            lambda weights, _: self._losses(prepared, model, weights, first),
+        )
+
+    def _scaling(self, model: Model, means: Vector, deviations: Vector) -> tuple[Scaling, Vector, Vector]:
+        """From the moments of the features and then the targets: the model's scaling, and their centres and scales."""
+        comm, width = self.comm, len(model.names)
+        if not self._settings.standardize:
+            return Scaling.none(width), np.zeros(len(means)), np.ones(len(means))
+        centres, scales = scaling.about(means, deviations, comm.broadcast("centred", model.has_intercept))
+        unit = 1.0
+        if not self._objective.classifies:
+            unit = comm.broadcast("unit", scales[-1] if comm.is_guest else None) or 1.0
+        shift = centres[width:] / self._objective.curvature if comm.is_guest else 0.0
+        units = Scaling(centres[:width], scales[:width], shift, unit, partial(self._at_guest, "offset"))
+        return units, centres, np.append(scales[:width], np.full(len(scales) - width, unit))
+
+    def _at_guest(self, name: str, share: Vector) -> Vector:
+        """The sum of all parties' shares. A host gets its own back."""
+        return np.asarray(np.sum(self.comm.gather(name, share) or [share], axis=0))
+
+    def _calibrated(self, model: Model, table: pa.Table) -> Model:
+        """The line depends on the exact labels, so it stays with the guest, and the weights do not take it up."""
+        model = replace(model, calibration=None)
+        if not (self._objective.classifies and self._settings.calibrate):
+            return model
+        self._calibrated_on = model.weights, (found := self._margins(model, "train", table))
+        if found is None:
+            return model
+        return replace(
+            model, calibration=calibration.fit(found[1], labels.codes(found[0], model.classes or ()))
+        )
+
+    def _losses(
+        self, batches: Sequence[Batch | NoisyBatch], model: Model, last: Vector, first: Vector
+    ) -> baseline.Losses:
+        """From the same sums as the training's, so noise counts neither for nor against the model."""
+        curvature, fixed = self._objective.curvature, self._fixed(model)
+        coefficients = np.vstack(
+            [np.column_stack([curvature * each, fixed]) for each in (last, first, 0 * first)]
+        )
+        means = sum(batch.correlate(coefficients) for batch in batches) / np.sum(
+            [batch.rows for batch in batches]
+        )
+        squares = (coefficients * means).sum(axis=1)
+        if model.has_intercept:  # The best constant takes the targets' mean away.
+            squares[-len(last) :] -= means[-len(last) :, len(model.names)] ** 2
+        losses = self._at_guest("loss_share", squares).reshape(3, -1).mean(axis=1) / (2 * curvature)
+        # Noise on the targets' own squares is in all three, and could make them negative.
+        return baseline.Losses(*(losses - min(losses[2], 0)))
 
     def score(self, model: Model, data: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
-        score = self._by_id if self._agreed.scores_by_id else self._simulated
-        each = {row_type: score(model, row_type, table) for row_type, table in data.items()}
-        scored = {row_type: rows for row_type, rows in each.items() if rows is not None}
+        scored = {}
+        for row_type, table in data.items():
+            known = self._calibrated_on
+            reusable = row_type == "train" and known and known[0] is model.weights
+            if found := known[1] if known and reusable else self._margins(model, row_type, table):
+                rows = model.scored(found[0], row_type, found[1], self._settings.threshold)
+                scored[row_type] = rows if self._agreed.scores_by_id else estimates.as_simulated(rows)
         validation = self._settings.validation
         if "validate" in data and validation and validation.patience and not self._agreed.guest_exact:
             loss = self._noisy_loss(model, data["validate"])
@@ -103,23 +178,22 @@ class Vertical:
                 scored["validate"] = tables.with_marks(scored["validate"], {scores.NOISY_LOSS: repr(loss)})
         return scored
 
-    def _by_id(self, model: Model, row_type: str, table: pa.Table) -> pa.Table | None:
-        if not (partials := self.comm.gather("partial_scores", model.margins(table))):
-            return None
-        return model.scored(table, row_type, np.sum(partials, axis=0), self._settings.threshold)
-
-    def _simulated(self, model: Model, row_type: str, table: pa.Table) -> pa.Table | None:
+    def _margins(self, model: Model, row_type: str, table: pa.Table) -> tuple[pa.Table, Vector] | None:
+        """At the guest, the table and its margins, or else simulated rows and theirs."""
+        if self._agreed.scores_by_id:
+            margins = self._at_guest("partial_scores", model.margins(table))
+            return (table, margins) if self.comm.is_guest else None
         if not self.comm.broadcast("labelled", tables.marked(table, tables.LABEL) is not None):
             print(
                 f"The {row_type} rows have no label to measure, and their scores need `rows` from each host."
             )
             return None
         hosts = self._whole(row_type, table, model).hosts_part(model.weights)
-        return hosts and estimates.simulated_rows(model, table, row_type, hosts, self._settings.threshold)
+        return estimates.simulated_margins(model, table, hosts) if hosts else None
 
     def _noisy_loss(self, model: Model, table: pa.Table) -> float:
         batch, curvature = self._whole("validate", table, model), self._objective.curvature
-        coefficients = np.column_stack([curvature * model.weights, self._fixed(model)])
+        coefficients = np.column_stack([curvature * model.weights, self._fixed(model)]) / batch.unit
         share = (coefficients * batch.correlate(coefficients)).sum(axis=1).mean() / batch.rows
         return self._objective.offset + float(sum(self.comm.gather("loss_share", share))) / (2 * curvature)
 
@@ -173,6 +247,55 @@ class Vertical:
             self.comm.broadcast("row_order", random.permutation(rows)), math.ceil(rows / size)
         )
 
+    def _conjugate_round(
+        self,
+        batches: Sequence[Batch | NoisyBatch],
+        fixed: Vector,
+        weights: Vector,
+        active: Flags,
+        optimizer: Optimizer,
+        _iterations: range,
+    ) -> Outcome:
+        """A step of conjugate gradients (Hestenes and Stiefel, 1952), which needs no rate as the loss is quadratic."""
+        [batch], state, curvature, width = (
+            batches,
+            optimizer.state,
+            self._objective.curvature,
+            weights.shape[1],
+        )
+
+        def dot(left: Vector, right: Vector) -> Vector:
+            return np.asarray(
+                self.comm.broadcast("dot", self._at_guest("dot_share", (left * right).sum(axis=1)))
+            )
+
+        if not state:
+            means = batch.correlate(np.column_stack([curvature * weights, fixed])) / batch.rows
+            state |= {"means": means, "direction": 0 * weights, "squares": np.zeros(len(weights))}
+        gradient = state["means"][:, :width] + optimizer.penalty_gradient(weights)
+        squares = dot(gradient, gradient)
+        direction = scaling.divided(squares, state["squares"])[:, None] * state["direction"] - gradient
+        change = np.zeros_like(state["means"])
+        change[active] = (
+            batch.correlate(np.column_stack([curvature * direction, 0 * fixed])[active]) / batch.rows
+        )
+        bend = dot(direction, change[:, :width] + optimizer.penalty_gradient(direction))
+        # Under these limits, the figures are those of rounding.
+        moves = active & (squares > 1e-18) & (bend > 1e-9 * squares)
+        length = scaling.divided(squares, bend * moves)[:, None]
+        state |= {
+            "means": state["means"] + length * change,
+            "direction": direction,
+            "squares": squares * moves,
+        }
+        weights = weights + length * direction
+        loss = (np.column_stack([curvature * weights, fixed]) * state["means"]).sum(axis=1) / (2 * curvature)
+        return self._outcome(weights, loss + optimizer.penalty_loss(weights), length * direction)
+
+    def _outcome(self, weights: Vector, loss: Vector, change: Vector) -> Outcome:
+        loss, squared_change = self._at_guest("loss_share", np.array([loss, (change**2).sum(axis=1)]))
+        return Outcome(weights, self._objective.offset + loss, np.sqrt(squared_change))
+
     def _round(
         self,
         batches: Sequence[Batch | NoisyBatch],
@@ -194,6 +317,4 @@ class Vertical:
             loss += batch_loss * batch.rows / rows
             stepped = optimizer.step(weights, means[:, : weights.shape[1]], iteration)
             weights = np.where(active[:, None], stepped, weights)
-        share = np.array([loss * active, ((weights - before) ** 2).sum(axis=1)])
-        loss, squared_change = np.sum(self.comm.gather("loss_share", share) or [share], axis=0)
-        return Outcome(weights, self._objective.offset + loss, np.sqrt(squared_change))
+        return self._outcome(weights, loss * active, weights - before)
