@@ -140,7 +140,7 @@ def test_floors_hold_and_a_failure_that_labels_decide_is_charged(host, parameter
 
 def test_many_trainings_do_not_average_the_noise_away():
     owner, partner = site(1e6 * np.eye(200), Y[:200]), site(np.zeros((200, 200)), Y[200:400])
-    spent, settings = {}, {"max_iter": 1, "learning_rate": 1e-15, "decay": 0}
+    spent, settings = {}, {"max_iter": 1, "learning_rate": 1e-15, "decay": 0, "standardize": False}
     updates = np.array(
         [
             weights(train(partner, owner, {"host": Terms()}, None, spent, seed=n, **settings))

@@ -21,7 +21,7 @@ AMOUNTS = X @ [1, -1, 0.5] + RANDOM.normal(size=600)
 Y = (AMOUNTS > 0) * 1
 SMALL = split(X[:120], Y[:120], [1, 2])
 # After this, a host's weights are its columns' mean products with the labels, less a half.
-ONE_STEP = {"optimizer": "sgd", "learning_rate": 1, "max_iter": 1}
+ONE_STEP = {"optimizer": "sgd", "learning_rate": 1, "max_iter": 1, "standardize": False}
 
 
 def train(tables, terms=PLAIN, learner=hetero_lr, more=(), spent=None, seen=None, **parameters):

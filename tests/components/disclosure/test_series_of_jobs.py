@@ -83,7 +83,7 @@ def test_an_arbiter_cannot_read_a_label_from_the_losses_on_two_sets_of_rows(term
             hetero_linr,
             {"guest": ["0"], "arbiter": ["1"]},
             inputs={"guest": {"train_data": split(X[:rows], AMOUNTS[:rows], [3])[0]}},
-            parameters={"max_iter": 1, "key_length": 1024},
+            parameters=ONE_STEP | {"key_length": 1024},
             terms=terms,
             on_message=lambda *message: seen.append(message[3]),
         )

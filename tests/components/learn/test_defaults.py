@@ -70,7 +70,8 @@ def test_scores_of_a_rare_outcome_are_probabilities(learner):
 @pytest.mark.slow
 @pytest.mark.parametrize(("learner", "within"), [(hetero_lr, 0.1), (homo_lr, 0.3)], ids=["lr", "homo"])
 def test_scores_of_a_rare_outcome_are_probabilities_under_noise(learner, within):
-    found = scores(learner, train(learner, RAW, RARE, Terms(), hosts=1), RAW)
+    terms = Terms(min_rows=20)  # A site's 17 positives are too near the usual floor.
+    found = scores(learner, train(learner, RAW, RARE, terms, hosts=1), RAW)
     assert found.mean() == pytest.approx(RARE.mean(), rel=within)
     assert roc_auc_score(RARE, found) > roc_auc_score(RARE, SIGNAL) - 0.04
 
