@@ -87,12 +87,16 @@ def test_federated_averaging_leaks_nothing(net):
     assert result.recording.job["status"] == "success", result.recording.job["reason"]
     assert result.leaks == set()
 
-    # A party that is only a host sends no number at all: just a flag, its classes, a key and masked updates.
+    # A party that is only a host sends no number at all: just flags, its classes, a key and masked sums.
     sent = [each.value for each in result.recording.traffic if each.sender == THIRD and not is_json(each)]
-    noisy, label_values, key, *updates = sent
-    assert (noisy, label_values, len(key), len(updates)) == (False, [0, 1], 32, 3)
-    values = [int.from_bytes(u[at : at + 16], "little") for u in updates for at in range(0, len(u), 16)]
-    assert len(values) == 3 * 6
+    noisy, label_values, key, moments, no_rate, *updates = sent
+    assert (noisy, no_rate, label_values, len(key), len(updates)) == (False, True, [0, 1], 32, 4)
+    values = [
+        int.from_bytes(u[at : at + 16], "little")
+        for u in (moments[:3744], *updates)
+        for at in range(0, len(u), 16)
+    ]
+    assert len(values) == 234 + 3 * 7 + 4
     assert all(2**90 < value < 2**128 - 2**90 for value in values)
 
 
