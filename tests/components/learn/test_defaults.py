@@ -222,10 +222,11 @@ def test_held_out_labels_are_checked_against_the_classes(learner):
         return train(learner, X[:240], Y[:240], terms, more={name: held})[0]
 
     for terms in (UNRESTRICTED, Terms()):
+        column = "'y'" if terms.rows else ".*"  # Partners may be told only that it is in the log.
         for name in ("validate_data", "test_data"):
-            with pytest.raises(StepError, match=f"'{name}' has no label column 'y'"):
+            with pytest.raises(StepError, match=f"'{name}' has no label column {column}"):
                 with_rows(name, Y[:240], terms, rename="Y")
-            with pytest.raises(StepError, match=f"'y' of '{name}' has a value that the model was not"):
+            with pytest.raises(StepError, match=f"{column} of '{name}' has a value that the model was not"):
                 with_rows(name, Y[:240] + 1, terms)
     for written in (Y[:240] == 1, Y[:240].astype(str), Y[:240] * 1.0):
         own = with_rows("validate_data", written).outputs["data"]["label"].to_pylist()
