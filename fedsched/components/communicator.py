@@ -1,6 +1,6 @@
 """Point-to-point and collective messages among a step's guest and hosts. Hosts talk only through the guest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fedsched import Context, StepError
@@ -12,12 +12,16 @@ GUEST = 0
 class Communicator:
     """Sends and receives among a step's seats, addressed by rank as in MPI: the guest is 0, and the hosts follow."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, seats: Sequence[tuple[str, str]] = ()) -> None:
+        """A step of other roles gives its `seats`, the first of which acts as the guest."""
         guests = ctx.parties.get("guest", ())
-        if len(guests) != 1:
+        if not seats and len(guests) != 1:
             raise StepError(f"This step needs exactly one guest, not {len(guests)}. Make the others hosts.")
         self._ctx = ctx
-        self.seats = [("guest", guests[0]), *(("host", host) for host in ctx.parties.get("host", ()))]
+        self.seats = list(seats) or [
+            *(("guest", guest) for guest in guests),
+            *(("host", host) for host in ctx.parties.get("host", ())),
+        ]
         self.rank = self.seats.index((ctx.role, ctx.party_id))
         self.is_guest = self.rank == GUEST
         self.hosts = list(range(1, len(self.seats)))

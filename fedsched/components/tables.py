@@ -16,7 +16,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fedsched import Context, StepError
+from fedsched.components.statistics.moments import parts, rank
 from fedsched.table_files.numbers import MISSING
+
+DATA_ROLES = ("guest", "host", "local")
 
 ID = b"fedsched.id"
 LABEL = b"fedsched.label"
@@ -104,17 +107,30 @@ def fitted_columns(ctx: Context, table: pa.Table, names: Sequence[str], remedy: 
 
 def numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
     """A column as floats, with NaN where a value is missing."""
+    return _numbers(table[name], name, _notes(table).get(name, ()))
+
+
+def block(table: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
+    """A row of `numbers` for each name."""
+    values, notes = np.empty((len(names), table.num_rows)), _notes(table)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for index, name in enumerate(names):
+        values[index] = _numbers(columns[name], name, notes.get(name, ()))
+    return values
+
+
+def _numbers(column: pa.ChunkedArray, name: str, notes: Sequence[Flaw]) -> NDArray[np.float64]:
     try:
-        values = _floats(table[name])
+        values = _floats(column)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         print(f"Column {name!r}: {error}")  # Arrow's message holds the value, so it stays in this log.
         values = None
-    if noted(table, name, "text") or values is None:
+    if _among(notes, name, "text") or values is None:
         raise StepError(
             f"Column {name!r} holds a value that is not a number; this party's log says more. "
-            "Correct the value, or list the column under data_transform's `exclude`."
+            "Correct the value, `encode` the column, or list it under data_transform's `exclude`."
         )
-    if noted(table, name, "infinite") or np.isinf(values).any():
+    if _among(notes, name, "infinite") or np.isinf(values).any():
         raise StepError(f"Column {name!r} holds an infinite value. Correct it, or leave the cell empty.")
     return values
 
@@ -123,7 +139,11 @@ def _floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         column = pc.utf8_trim_whitespace(column)
         column = pc.if_else(pc.is_in(column, pa.array(MISSING)), None, column)
-    values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
+        for word, digit in (("true", "1"), ("false", "0")):
+            column = pc.if_else(pc.equal(pc.ascii_lower(column), word), pa.scalar(digit, column.type), column)
+    if column.type != pa.float64():
+        column = column.cast(pa.float64(), safe=False)
+    values: NDArray[np.float64] = column.to_numpy()
     return values
 
 
@@ -150,7 +170,11 @@ def with_flaws(table: pa.Table, by_column: Mapping[str, Iterable[Flaw]]) -> pa.T
 
 def noted(table: pa.Table, name: str, flaw: Flaw) -> bool:
     """Whether the column had this flaw before these rows were selected. The caller then fails, as for a cell."""
-    if found := flaw in _notes(table).get(name, ()):
+    return _among(_notes(table).get(name, ()), name, flaw)
+
+
+def _among(notes: Sequence[Flaw], name: str, flaw: Flaw) -> bool:
+    if found := flaw in notes:
         print(f"Column {name!r} is judged by all its rows, also those that this step did not get: {flaw}.")
     return found
 
@@ -178,12 +202,11 @@ def _flaws_in(column: pa.ChunkedArray) -> list[Flaw]:
 
 def matrix(table: pa.Table, names: Sequence[str]) -> NDArray[np.float64]:
     """The named columns, which must be complete, side by side."""
-    values = np.empty((table.num_rows, len(names)))
-    for index, name in enumerate(names):
-        values[:, index] = numbers(table, name)
-        if noted(table, name, "missing") or np.isnan(values[:, index]).any():
+    values, notes = block(table, names), _notes(table)
+    for name, has_gaps in zip(names, np.isnan(values).sum(axis=1), strict=True):
+        if _among(notes.get(name, ()), name, "missing") or has_gaps:
             raise StepError(f"Column {name!r} has missing values. Set `missing_fill` in data_transform.")
-    return values
+    return np.ascontiguousarray(values.T)
 
 
 def chosen_features(
@@ -207,7 +230,7 @@ def chosen_features(
 def with_numbers(table: pa.Table, columns: Mapping[str, NDArray[np.float64]]) -> pa.Table:
     """Replaces columns where they stand. NaN becomes a missing value."""
     arrays = [
-        pa.array(columns[name], mask=np.isnan(columns[name])) if name in columns else column
+        pa.array(columns[name], from_pandas=True) if name in columns else column
         for name, column in zip(table.column_names, table.columns, strict=True)
     ]
     result = pa.table(arrays, names=table.column_names, metadata=table.schema.metadata)
@@ -225,12 +248,18 @@ def as_filled(table: pa.Table, names: Iterable[str]) -> pa.Table:
     return with_flaws(table, {**_notes(table), **{name: ["fraction"] for name in names}})
 
 
-def scaled(values: NDArray[np.float64], offset: float, scale: float) -> NDArray[np.float64]:
-    """Never infinite: a partner could otherwise scale a column until one row's value fails a step."""
+def rescale(columns: NDArray[np.float64], offsets: Sequence[float], scales: Sequence[float]) -> None:
+    """Scales a `block` in place, within a limit: a partner could otherwise scale until one row's value fails a step."""
+    offset, scale = np.array(offsets)[:, None], np.array(scales)[:, None]
+    limit = np.where((offset == 0) & (scale == 1), np.inf, SCALED_MAX)
     with np.errstate(over="ignore"):
-        return np.clip((values - offset) / scale, -SCALED_MAX, SCALED_MAX)
+        for part in parts(columns):
+            halved = (columns[part] / 2 - offset[part] / 2) / scale[
+                part
+            ]  # A whole difference could overflow.
+            np.clip(halved * 2, -limit[part], limit[part], out=columns[part])
 
 
 def quantile(known: NDArray[np.float64], share: float) -> float:
     """The least of the values that at least this share of them do not exceed."""
-    return float(np.quantile(known, share, method="inverted_cdf"))
+    return float(np.sort(known)[rank(len(known), share)])

@@ -41,7 +41,7 @@ class Combined(Rule):
 
 @dataclass(frozen=True)
 class Fixed(Rule):
-    """Refuses any value but the default and `also`, since it would change the result."""
+    """Refuses any value but the default and `also`, in upper or lower case, since it would change the result."""
 
     also: tuple[Any, ...] = ()
 
@@ -104,7 +104,7 @@ class Given:
                     native[rule.native] = rule.convert(value) if isinstance(value, str) else value
             elif value == rule.default or value in (None, [], {}):
                 continue
-            elif isinstance(rule, Fixed) and value not in rule.also:
+            elif isinstance(rule, Fixed) and _lower(value) not in map(_lower, (rule.default, *rule.also)):
                 choices = " or ".join(describe(choice) for choice in (rule.default, *rule.also))
                 message = f"{self.module.name}'s {key} is not supported as {describe(value)}."
                 self.conf.fault(self.paths[key], message, f"Leave it out, or set it to {choices}.")
@@ -147,6 +147,10 @@ class Module:
     def fate_key(self, native: str) -> str:
         carriers = ((key, rule) for key, rule in self.rules.items() if isinstance(rule, Carried | Combined))
         return next((key for key, rule in carriers if rule.native == native), native)
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 def noted(group: str, reason: str = "", /, **defaults: Any) -> dict[str, Rule]:

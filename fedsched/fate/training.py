@@ -62,7 +62,7 @@ def translate(dsl: Source | None, conf: Source, dsl_file: str = "dsl", conf_file
         graph.notes + settings.notes,
         initiator=settings.initiator,
         cores_hint="Lower `task_cores` or `task_parallelism` under job_parameters.common.",
-        spellings={component: name for name, component in MODULES.items()},
+        spellings={component: name for name, component in reversed(list(MODULES.items()))},
         locator=translation.locate,
     )
 

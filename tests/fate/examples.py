@@ -19,7 +19,7 @@ COMMON_MODULES = {
     *("HeteroSecureBoost", "HeteroFeatureBinning", "HeteroFeatureSelection", "FeatureScale"),
     *("HeteroDataSplit", "HomoDataSplit", "Union", "DataStatistics", "SecureAddExample"),
 }
-OUTCOMES = ("ran", "refused", "failed", "hung", "crashed")
+OUTCOMES = ("ran", "refused", "no data", "failed", "hung", "crashed")
 
 
 def load(folder=FATE):
@@ -71,6 +71,10 @@ class Runner:
         if not reply.ok:
             if reasons := named(reply.json().get("faults", [])):
                 return "refused", " ".join(dict.fromkeys(reasons)), None
+            if absent := [
+                t["file"] for t in example["tables"] if not (self.folder / "data" / t["file"]).exists()
+            ]:
+                return "no data", f"{absent[0]} is not among the data files.", None
             return "failed", f"Refused with no module or parameter named: {reply.text}", None
         return self._wait(initiator, reply.json()["job_id"])
 
@@ -135,8 +139,8 @@ def main():
     outcomes = {name: result[0] for name, result in runner.results.items()}
     common = [outcome for name, outcome in outcomes.items() if uses_common_modules(examples[name])]
     print(counts(f"All {len(outcomes)}", outcomes.values()))
-    print(counts(f"The {len(common)} that use only supported modules", common))
-    return int(not set(outcomes.values()) <= {"ran", "refused"})
+    print(counts(f"The {len(common)} that use only the common modules", common))
+    return int(not set(outcomes.values()) <= {"ran", "refused", "no data"})
 
 
 if __name__ == "__main__":

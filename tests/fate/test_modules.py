@@ -83,7 +83,9 @@ def faults_of(example, components):
     faults = [fault.model_dump() for fault in (*draft.faults, *check_graph(draft.spec))]
     for name, step in draft.spec.steps.items():
         component = components[step.uses]
-        for role in set(component.declared.roles) & set(draft.spec.parties):
+        for role in set(component.declared.roles or component.declared.default_roles) & set(
+            draft.spec.parties
+        ):
             for party in draft.spec.parties[role]:
                 given = dict(draft.spec.parameters(name, role, party))
                 try:
@@ -101,8 +103,7 @@ def test_every_example_is_accepted_or_refused_by_name(shared):
     accepted = {name for name, each in examples.items() if not {name, each["after"]} & refused.keys()}
     common = {name for name, each in examples.items() if fate_examples.uses_common_modules(each)}
     assert (len(examples), len(common)) == (144, 70)
-    assert accepted <= common
-    assert len(accepted) >= 50
+    assert len(accepted) >= 85
 
 
 def translated(module, **parameters):
@@ -131,7 +132,7 @@ def test_a_module_with_nothing_set_suits_its_component(module):
         (
             "DataStatistics",
             {"statistics": "describe", "column_indexes": [], "column_names": ["a"]},
-            {"statistics": ["describe"], "columns": ["a"], "skip_absent": True},
+            {"statistics": ["describe", "summary"], "columns": ["a"], "skip_absent": True},
         ),
         (
             "DataTransform",
@@ -144,6 +145,12 @@ def test_a_module_with_nothing_set_suits_its_component(module):
             {"input_format": "sparse", "separator": " ", "label": "label"},
         ),
         ("Intersection", {"cardinality_only": True}, {"count_only": True, "tell_hosts": False}),
+        (
+            "DataTransform",
+            {"with_label": True, "label_type": "Int64", "data_type": "FLOAT"},
+            {"label_type": "int"},
+        ),
+        ("HomoOneHotEncoder", {}, {"method": "one_hot", "pooled": True}),
         ("Intersection", {"sync_intersect_ids": False}, {"tell_hosts": False}),
         ("Intersection", {"run_cache": True, "need_run": True}, {"need_run": False}),
     ],
@@ -161,6 +168,7 @@ def test_parameters_that_combine(module, given, native):
         ("FeatureScale", "method", "robust", "faults"),
         ("DataTransform", "outlier_impute", ["-9"], "notes"),
         ("DataTransform", "input_format", "json", "faults"),
+        ("HeteroSSHELR", "reveal_strategy", "encrypted_reveal_in_host", "faults"),
         ("Intersection", "join_method", "left_join", "faults"),
         ("SecureAddExample", "partition", 48, "notes"),
     ],

@@ -21,7 +21,7 @@ ROC_SCHEMA = pa.schema({"type": pa.string(), "fpr": pa.float64(), "tpr": pa.floa
     "evaluation",
     inputs=["data"],
     outputs=["data"],
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
     in_prediction=False,

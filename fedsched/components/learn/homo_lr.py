@@ -52,6 +52,7 @@ def _check(parameters: dict[str, Any]) -> None:
     optional=["host"],
     agree=[*AGREED, "aggregate_iters", "fit_intercept", "classes"],
     talks=[("guest", "host"), ("guest", "arbiter")],
+    same_columns=True,
     sums_over=["guest", "host"],
     reveals={"guest": _LEARNT, "host": [*_LEARNT, _NAMES], "arbiter": _LOSS},
     shows=["weights", "intercept", "classes", "iterations", "converged", "loss"],

@@ -86,7 +86,7 @@ def hetero_data_split(
     "homo_data_split",
     inputs=["data"],
     outputs=OUTPUTS,
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
     in_prediction=False,

@@ -12,8 +12,7 @@ from pydantic import Field, FiniteFloat
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
-from fedsched.components.prepare import sparse_rows
-from fedsched.components.prepare.fitting import Fitting
+from fedsched.components.prepare import pooling, sparse_rows
 
 Fill = Literal["mean", "min", "max", "median", "designated"]
 Separator = Annotated[str, Field(min_length=1)]
@@ -28,10 +27,11 @@ def _check(given: dict[str, Any]) -> None:
     "data_transform",
     inputs=["data", "model"],
     outputs=["data"],
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
-    reveals={},
+    pools=True,
+    reveals={"*": [pooling.FIGURES, pooling.VALUES]},
     owner_sets=[
         *("input_format", "separator", "value_separator"),
         *("missing_values", "default_value", "outlier_values", "outlier_default"),
@@ -48,6 +48,7 @@ def data_transform(
     exclude: list[str] = [],  # noqa: B006 (never changed)
     missing_values: list[FiniteFloat | str] = [],  # noqa: B006
     missing_fill: Fill | None = None,
+    column_fills: dict[str, Fill] = {},  # noqa: B006
     default_value: FiniteFloat | list[FiniteFloat] = 0,
     outlier_values: list[FiniteFloat | str] = [],  # noqa: B006
     outlier_fill: Fill | None = None,
@@ -56,12 +57,19 @@ def data_transform(
     input_format: Literal["dense", "tag", "tag_value", "sparse"] = "dense",
     separator: Separator = ",",
     value_separator: Separator = ":",
+    pooled: bool | None = None,
 ) -> None:
     """Picks the label and the features, replaces missing values and outliers and, if asked, standardizes."""
     table = tables.table_input(ctx, "data")
     id_name = tables.id_name(table)
     model = ctx.model if ctx.predicting else ctx.input("model")
+    values = None
     if model is None:
+        if label is None and (label := tables.marked(table, tables.LABEL)):
+            kind = table[label].type
+            label_type = (
+                "int" if pa.types.is_integer(kind) else "float" if pa.types.is_floating(kind) else "str"
+            )
         if label == id_name:
             raise StepError(f"Column {label!r} is the table's id. Name another column as the label.")
         layout = {
@@ -75,7 +83,7 @@ def data_transform(
             table = sparse_rows.expand(
                 table, layout, label, None, 0 if ctx.terms.rows else ctx.terms.min_cell
             )
-        named = [*([] if label is None else [label]), *(columns or []), *exclude]
+        named = [*([] if label is None else [label]), *(columns or []), *exclude, *column_fills]
         tables.require_columns(table, named, tables.SCOPE_REMEDY)
         others = {id_name, label, *exclude}
         names = [name for name in (table.column_names if columns is None else columns) if name not in others]
@@ -83,17 +91,19 @@ def data_transform(
         model |= {"missing_values": missing_values, "outlier_values": outlier_values}
         model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
         model |= {"names_listed": True} if columns is not None and input_format != "dense" else {}
-        defaults = _each(default_value, names, "missing values"), _each(outlier_default, names, "outliers")
-        fitting = Fitting(ctx, table) if standardize or missing_fill not in (None, "designated") else None
-        if fitting and missing_fill in ("min", "max", "median"):
-            fitting.admit_one_rows_value(f"`missing_fill: {missing_fill}`")
-        for name, for_missing, for_outliers in zip(names, *defaults, strict=True):
-            values, outliers = _read(table, name, model)
-            fill = _fill(values, missing_fill, for_missing, fitting)
-            values, outliers = _filled(values, outliers, fill, model)
-            replacement = _fill(values[~outliers], outlier_fill, for_outliers)
-            scaling = _scaling(_replaced(values, outliers, replacement), fitting if standardize else None)
-            model["features"][name] = {"fill": fill, "replacement": replacement, **scaling}
+        if column_fills and missing_fill is None:
+            model["missing_values_in"] = list(column_fills)
+        settings = {
+            "missing_fill": missing_fill,
+            "column_fills": column_fills,
+            "default_value": default_value,
+            "outlier_fill": outlier_fill,
+            "outlier_default": outlier_default,
+            "standardize": standardize,
+        }
+        marks = {tables.NAMED_BY_CELLS: "true" if _is_named_by_cells(table, model) else None}
+        pool = pooling.Pool(ctx, pooled, tables.with_marks(table, marks), settings)
+        model["features"], values = _fit(pool, table, names, model, settings)
     elif not isinstance(model, dict) or not {"features", "layout"} <= model.keys():
         raise StepError("The input 'model' is not a data_transform step's. Wire it to such a step's model.")
     else:
@@ -109,7 +119,7 @@ def data_transform(
             table = tables.before_selection(ctx, table)
     if model["label"] not in table.column_names:
         model = {**model, "label": None}
-    ctx.output("data", _with_marks_of(table, model, _apply(table, id_name, model)))
+    ctx.output("data", _with_marks_of(table, model, _apply(table, id_name, model, values)))
     if not ctx.predicting:
         ctx.save_model(model)
 
@@ -122,9 +132,13 @@ def _require_whole(table: pa.Table, matches_cells: bool) -> None:
         )
 
 
-def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) -> pa.Table:
+def _is_named_by_cells(source: pa.Table, model: dict[str, Any]) -> bool:
     from_tags = model["layout"]["format"] in ("tag", "tag_value") and not model.get("names_listed")
-    if from_tags or tables.NAMED_BY_CELLS in (source.schema.metadata or {}):
+    return from_tags or tables.NAMED_BY_CELLS in (source.schema.metadata or {})
+
+
+def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) -> pa.Table:
+    if _is_named_by_cells(source, model):
         result = tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"})
     if not tables.is_selection(source):
         return result
@@ -136,14 +150,43 @@ def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) ->
     return tables.with_flaws(result, found)
 
 
-def _apply(table: pa.Table, id_name: str, model: dict[str, Any]) -> pa.Table:
+def _fit(
+    pool: pooling.Pool, table: pa.Table, names: list[str], model: dict[str, Any], given: dict[str, Any]
+) -> tuple[dict[str, Any], NDArray[np.float64]]:
+    """What is fitted for each feature, and their values before scaling."""
+    for_missing = _each(given["default_value"], names, "missing values")
+    for_outliers = _each(given["outlier_default"], names, "outliers")
+    for method in {given["missing_fill"], *given["column_fills"].values()} & {"min", "max", "median"}:
+        pool.admit_one_rows_value(f"`missing_fill: {method}`")
+    values, outliers = _read(table, names, model)
+    fills = _fills(pool, names, values, given["missing_fill"], given["column_fills"], for_missing)
+    outliers = _fill_in(values, outliers, fills, model)
+    others = np.where(outliers, np.nan, values) if given["outlier_fill"] else values
+    replacements = _fills(pool, names, others, given["outlier_fill"], {}, for_outliers)
+    _replace(values, outliers, replacements)
+    means, scales = np.zeros(len(names)), np.ones(len(names))
+    if given["standardize"]:
+        figures = pool.figures(names, values, ordered=False)
+        means, scales = np.nan_to_num(figures.mean), np.where(figures.deviation > 0, figures.deviation, 1.0)
+    fitted = zip(fills, replacements, means.tolist(), scales.tolist(), strict=True)
+    keys = ("fill", "replacement", "mean", "scale")
+    return {n: dict(zip(keys, own, strict=True)) for n, own in zip(names, fitted, strict=True)}, values
+
+
+def _apply(
+    table: pa.Table, id_name: str, model: dict[str, Any], values: NDArray[np.float64] | None
+) -> pa.Table:
+    """`values` are those that fitting has already read and filled."""
+    names, fitted = list(model["features"]), model["features"].values()
     result = {id_name: table[id_name]}
     if model["label"] is not None:
         result[model["label"]] = _labels(table, model["label"], model["label_type"])
-    for name, fitted in model["features"].items():
-        values, outliers = _filled(*_read(table, name, model), fitted["fill"], model)
-        values = _replaced(values, outliers, fitted["replacement"])
-        result[name] = pa.array(tables.scaled(values, fitted["mean"], fitted["scale"]), mask=np.isnan(values))
+    if values is None:
+        values, outliers = _read(table, names, model)
+        outliers = _fill_in(values, outliers, [each["fill"] for each in fitted], model)
+        _replace(values, outliers, [each["replacement"] for each in fitted])
+    tables.rescale(values, [each["mean"] for each in fitted], [each["scale"] for each in fitted])
+    result |= {name: pa.array(own, from_pandas=True) for name, own in zip(names, values, strict=True)}
     return tables.with_marks(pa.table(result), {tables.ID: id_name, tables.LABEL: model["label"]})
 
 
@@ -158,20 +201,26 @@ def _each(value: float | list[float], names: list[str], what: str) -> list[float
     return value
 
 
-def _read(table: pa.Table, name: str, model: dict[str, Any]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """A column with NaN for what is missing, and where its outliers are."""
-    column, outliers = table[name], np.zeros(table.num_rows, bool)
+def _read(
+    table: pa.Table, names: list[str], model: dict[str, Any]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """A row for each column, with NaN for what is missing, and where the outliers are."""
     missing_values, outlier_values = model["missing_values"], model["outlier_values"]
-    if (missing_values or outlier_values) and column.type in (pa.string(), pa.large_string()):
-        column = pc.utf8_trim_whitespace(column)
-        missing, outliers = (
-            pc.is_in(column, pa.array(_words(listed), column.type)).to_numpy()
-            for listed in (missing_values, outlier_values)
-        )
-        column = pc.if_else(missing | outliers, None, column)
-    values = tables.numbers(pa.table({name: column}, metadata=table.schema.metadata), name)
-    if missing_values:
-        values = np.where(np.isin(values, _figures(missing_values)), np.nan, values)
+    outliers = np.zeros((len(names), table.num_rows), bool)
+    if not missing_values and not outlier_values:
+        return tables.block(table, names), outliers
+    columns, coded = {name: table[name] for name in names}, set(model.get("missing_values_in", names))
+    for index, (name, column) in enumerate(columns.items()):
+        if column.type in (pa.string(), pa.large_string()):
+            column = pc.utf8_trim_whitespace(column)
+            missing, outliers[index] = (
+                pc.is_in(column, pa.array(_words(listed), column.type)).to_numpy()
+                for listed in (missing_values, outlier_values)
+            )
+            columns[name] = pc.if_else(missing | outliers[index], None, column)
+    values = tables.block(pa.table(columns or table, metadata=table.schema.metadata), names)
+    is_coded = np.array([name in coded for name in names], bool)[:, None]
+    values[np.isin(values, _figures(missing_values)) & is_coded] = np.nan
     return values, outliers | np.isin(values, _figures(outlier_values))
 
 
@@ -191,34 +240,35 @@ def _words(listed: Sequence[float | str]) -> list[str]:
     ]
 
 
-def _fill(
-    values: NDArray[np.float64], method: str | None, default: float, fitting: Fitting | None = None
-) -> float | None:
-    if method is None:
-        return None
-    known = values[~np.isnan(values)]
-    if fitting and method == "mean" and len(known):
-        return fitting.moments(known)[0]
-    return float(getattr(np, method)(known) if method != "designated" and len(known) else default)
+def _fills(
+    pool: pooling.Pool,
+    names: list[str],
+    values: NDArray[np.float64],
+    method: str | None,
+    by_column: dict[str, str],
+    defaults: list[float],
+) -> list[float | None]:
+    found = {"designated": np.array(defaults, float)}
+    if wanted := {method, *by_column.values()} - {None, "designated"}:
+        figures = pool.figures(names, values, ordered=wanted != {"mean"})
+        found |= {"mean": figures.mean, "min": figures.least, "max": figures.most}
+        found |= {"median": figures.quantile(None)} if "median" in wanted else {}
+    fills = {key: np.where(np.isnan(each), defaults, each).tolist() for key, each in found.items()}
+    methods = (by_column.get(name, method) for name in names)
+    return [None if each is None else fills[each][index] for index, each in enumerate(methods)]
 
 
-def _filled(
-    values: NDArray[np.float64], outliers: NDArray[np.bool_], fill: float | None, model: dict[str, Any]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The outlier value "" stands for whatever is still missing after the fill."""
-    values = _replaced(values, np.isnan(values), fill)
-    return values, outliers | np.isnan(values) if "" in model["outlier_values"] else outliers
+def _fill_in(
+    values: NDArray[np.float64], outliers: NDArray[np.bool_], fills: list[float | None], model: dict[str, Any]
+) -> NDArray[np.bool_]:
+    """Returns the outliers. The outlier value "" stands for whatever is still missing after the fill."""
+    _replace(values, np.isnan(values), fills)
+    return outliers | np.isnan(values) if "" in model["outlier_values"] else outliers
 
 
-def _replaced(values: NDArray[np.float64], where: NDArray[np.bool_], by: float | None) -> NDArray[np.float64]:
-    return values if by is None else np.where(where, by, values)
-
-
-def _scaling(values: NDArray[np.float64], fitting: Fitting | None) -> dict[str, float]:
-    if not fitting or not len(known := values[~np.isnan(values)]):
-        return {"mean": 0.0, "scale": 1.0}
-    mean, deviation = fitting.moments(known)
-    return {"mean": mean, "scale": deviation or 1.0}
+def _replace(values: NDArray[np.float64], where: NDArray[np.bool_], by: list[float | None]) -> None:
+    each = np.array(by, float)[:, None]
+    np.copyto(values, each, where=where & ~np.isnan(each))
 
 
 def _labels(table: pa.Table, name: str, label_type: str) -> pa.Array:

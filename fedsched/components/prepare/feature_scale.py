@@ -1,5 +1,6 @@
 """Scales each party's own features."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import FiniteFloat, NonNegativeInt
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
-from fedsched.components.prepare.fitting import Fitting
+from fedsched.components.prepare import pooling
 
 Limit = FiniteFloat | list[FiniteFloat] | None
 
@@ -27,10 +28,11 @@ def _check(given: dict[str, Any]) -> None:
     "feature_scale",
     inputs=["data", "model"],
     outputs=["data"],
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
-    reveals={},
+    pools=True,
+    reveals={"*": [pooling.FIGURES, pooling.VALUES]},
     owner_sets=["lower", "upper"],  # Limits can turn a column into the answer to a question about one cell.
     shows=["method", "scaled_features"],
     check=_check,
@@ -48,27 +50,40 @@ def feature_scale(
     with_mean: bool = True,
     with_std: bool = True,
     clip: bool = False,
+    pooled: bool | None = None,
 ) -> None:
     """Scales features to mean 0 and deviation 1, or to the range from 0 to 1."""
     table = tables.table_input(ctx, "data")
     model = ctx.model if ctx.predicting else ctx.input("model")
+    values = None
     if model is None:
         features = tables.feature_names(table)
         chosen = tables.chosen_features(table, columns, column_indexes, skip_absent)
         lowers, uppers = (_by_column(limit, features, chosen) for limit in (lower, upper))
-        fitted, fitting = {}, Fitting(ctx, table)
+        settings = {"method": method, "lower": lower, "upper": upper, "limits": limits, "clip": clip}
+        pool = pooling.Pool(ctx, pooled, table, settings | {"with_mean": with_mean, "with_std": with_std})
         if method == "min_max" or clip:
-            fitting.admit_one_rows_value("`clip`" if clip else "`method: min_max`")
-        for name in chosen:
-            values = tables.numbers(table, name)
-            known = values[~np.isnan(values)]
-            low, high = lowers[name], uppers[name]
-            if limits == "quantiles":
-                low, high = (_quantile(known, limit) for limit in (low, high))
-            known = _clipped(known, low, high)
-            if clip and len(known):
-                low, high = float(known.min()), float(known.max())
-            fitted[name] = {"lower": low, "upper": high, **_fit(fitting, known, method, with_mean, with_std)}
+            pool.admit_one_rows_value("`clip`" if clip else "`method: min_max`")
+        values = tables.block(table, chosen)
+        lows, highs = (np.array([each[name] for name in chosen], float) for each in (lowers, uppers))
+        if limits == "quantiles":
+            quantile = pool.figures(chosen, values, ordered=True).quantile
+            lows = quantile(lower) if isinstance(lower, float) else lows
+            highs = quantile(upper) if isinstance(upper, float) else highs
+        _clip(values, lows, highs)
+        figures = pool.figures(chosen, values, ordered=clip or method == "min_max")
+        if clip:
+            # Without `rows`, a pooled range is narrower than the true one, so only the job's own limits hold.
+            exact = not pool.is_shared or pool.merged(ctx.terms.rows and ctx.terms.exact, all)
+            known = ~np.isnan(figures.least) & exact
+            lows, highs = np.where(known, figures.least, lows), np.where(known, figures.most, highs)
+        offsets, scales = _fit(figures, method, with_mean, with_std)
+        fitted = {
+            name: {"lower": _limit(low), "upper": _limit(high), "offset": offset, "scale": scale}
+            for name, low, high, offset, scale in zip(
+                chosen, *(each.tolist() for each in (lows, highs, offsets, scales)), strict=True
+            )
+        }
         model = {"version": 1, "method": method, "scales": fitted}
         model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
     elif not isinstance(model, dict) or "scales" not in model:
@@ -80,12 +95,11 @@ def feature_scale(
     model = {**model, "scales": {name: model["scales"][name] for name in needed}}
     if model.get("fitted_on_selection"):
         table = tables.before_selection(ctx, table)
-    scaled = {
-        name: tables.scaled(
-            _clipped(tables.numbers(table, name), by["lower"], by["upper"]), by["offset"], by["scale"]
-        )
-        for name, by in model["scales"].items()
-    }
+    names, each = list(model["scales"]), model["scales"].values()
+    values = tables.block(table, names) if values is None else values
+    _clip(values, *(np.array([by[key] for by in each], float) for key in ("lower", "upper")))
+    tables.rescale(values, [by["offset"] for by in each], [by["scale"] for by in each])
+    scaled = dict(zip(names, values, strict=True))
     ctx.output("data", tables.with_numbers(table, scaled))
     if not ctx.predicting:
         # The figures stay in the model: a minimum is one row's value, and partners may be shown a summary.
@@ -105,20 +119,22 @@ def _by_column(limit: Limit, features: list[str], chosen: list[str]) -> dict[str
     )
 
 
-def _quantile(known: NDArray[np.float64], share: float | None) -> float | None:
-    return None if share is None or not len(known) else tables.quantile(known, share)
+def _limit(value: float) -> float | None:
+    return None if math.isnan(value) else value
 
 
-def _clipped(values: NDArray[np.float64], low: float | None, high: float | None) -> NDArray[np.float64]:
-    return np.clip(values, -np.inf if low is None else low, np.inf if high is None else high)
+def _clip(values: NDArray[np.float64], lows: NDArray[np.float64], highs: NDArray[np.float64]) -> None:
+    """NaN stands for no limit."""
+    np.clip(values, np.fmax(lows, -np.inf)[:, None], np.fmin(highs, np.inf)[:, None], out=values)
 
 
 def _fit(
-    fitting: Fitting, known: NDArray[np.float64], method: str, with_mean: bool, with_std: bool
-) -> dict[str, float]:
-    if not len(known):
-        return {"offset": 0.0, "scale": 1.0}
+    figures: pooling.Figures, method: str, with_mean: bool, with_std: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's offset and scale."""
     if method == "min_max":
-        return {"offset": float(known.min()), "scale": float(np.ptp(known)) or 1.0}
-    mean, deviation = fitting.moments(known)
-    return {"offset": mean if with_mean else 0.0, "scale": (deviation or 1.0) if with_std else 1.0}
+        with np.errstate(over="ignore"):
+            offsets, scales = figures.least, np.nan_to_num(figures.most - figures.least)
+    else:
+        offsets, scales = figures.mean * with_mean, figures.deviation * with_std
+    return np.nan_to_num(offsets), np.where(scales > 0, scales, 1.0)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fedsched import Context
 from fedsched.components import tables
+from fedsched.components.statistics.moments import Moments, moments, unit_of
 
 
 class Fitting:
@@ -28,10 +29,16 @@ class Fitting:
             where = "since it comes after an intersection or a split"
             self._terms.require("rows", f"one chosen row's value through {parameter}, {where}")
 
-    def moments(self, known: NDArray[np.float64]) -> tuple[float, float]:
-        """The mean and the deviation of at least one value. A constant column's deviation is exactly 0."""
-        if not self._secret:
-            return float(known.mean()), float(known.std()) if np.ptp(known) else 0.0
+    def of(self, columns: NDArray[np.float64]) -> Moments:
+        """`columns` has a row for each column."""
+        found = moments(columns)
+        for index in np.flatnonzero(found.count) if self._secret else ():
+            known = columns[index][~np.isnan(columns[index])]
+            unit = unit_of(np.abs(known).max())
+            found.mean[index], found.deviation[index] = np.array(self._noisy(known / unit)) * unit
+        return found
+
+    def _noisy(self, known: NDArray[np.float64]) -> tuple[float, float]:
         terms = self._terms
         random = np.random.default_rng(int.from_bytes(sha256(self._secret + known.tobytes()).digest()))
         blur, to_mean, to_scale = random.normal(0, terms.deviation, 3)

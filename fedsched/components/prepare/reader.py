@@ -4,7 +4,7 @@ from fedsched import Context, TableName, component
 from fedsched.components import tables
 
 
-@component("reader", outputs=["data"], roles=["guest", "host", "local"], talks=(), reveals={}, shows=())
+@component("reader", outputs=["data"], default_roles=tables.DATA_ROLES, talks=(), reveals={}, shows=())
 def reader(ctx: Context, table: TableName) -> None:
     """Outputs this party's stored table NAMESPACE/NAME, or an earlier job's output @JOB/STEP[.OUTPUT]."""
     data = ctx.table(table)

@@ -12,7 +12,7 @@ from fedsched.components import tables
     "union",
     inputs=["data"],
     outputs=["data"],
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
     in_prediction=False,

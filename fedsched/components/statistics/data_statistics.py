@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt
 
 from fedsched import Context, component
 from fedsched.components import tables
+from fedsched.components.statistics.moments import moments, parts, quantiles
 from fedsched.core.errors import suggest
 
 SUMMARY = (
@@ -36,7 +37,7 @@ Statistics = Annotated[list[Annotated[str, AfterValidator(_known_name)]], Field(
     "data_statistics",
     inputs=["data"],
     outputs=["data"],
-    roles=["guest", "host", "local"],
+    default_roles=tables.DATA_ROLES,
     required_inputs=["data"],
     talks=(),
     in_prediction=False,
@@ -57,10 +58,10 @@ def data_statistics(
     """Computes statistics of each feature, as its summary and its model, and passes the table on."""
     table = tables.table_input(ctx, "data")
     wanted = [name for given in statistics for name in GROUPS.get(given, [given])]
-    found = {}
-    for column in tables.chosen_features(table, columns, column_indexes, skip_absent):
-        values = tables.numbers(table, column)
-        found[column] = describe(np.where(np.isin(values, missing_values), np.nan, values), wanted, bias)
+    names = tables.chosen_features(table, columns, column_indexes, skip_absent)
+    values = tables.block(table, names)
+    values[np.isin(values, missing_values)] = np.nan
+    found = dict(zip(names, _described(values, wanted, bias), strict=True))
     ctx.output("data", table)
     ctx.save_model({"version": 1, "statistics": found})
     ctx.summary(found)
@@ -68,32 +69,36 @@ def data_statistics(
 
 def describe(values: NDArray[np.float64], wanted: list[str], bias: bool = True) -> dict[str, float | None]:
     """Statistics of the values that are not NaN. One that is not defined for them is None."""
-    known = values[~np.isnan(values)]
-    count, missing = len(known), len(values) - len(known)
-    found: dict[str, float] = {"count": count, "missing_count": missing, "sum": float(known.sum())}
-    if len(values):
-        found["missing_ratio"] = missing / len(values)
-    if count:
-        found |= _moments(known, bias) | {"min": float(known.min()), "max": float(known.max())}
-        if "median" in wanted:
-            found["median"] = float(np.median(known))
-        found |= {name: tables.quantile(known, float(name[:-1]) / 100) for name in wanted if name[-1] == "%"}
-    return {name: found.get(name) for name in wanted}
+    return _described(values[None], wanted, bias)[0]
 
 
-def _moments(known: NDArray[np.float64], bias: bool) -> dict[str, float]:
-    n, mean = len(known), float(known.mean())
-    variance = float(known.var()) if np.ptp(known) else 0.0
-    stddev = math.sqrt(variance)
-    found = {"mean": mean, "variance": variance, "stddev": stddev}
-    found["coefficient_of_variance"] = stddev / max(abs(mean), LEAST_MEAN)
-    if not stddev:
-        return found
-    scores = (known - mean) / stddev
-    squares = scores * scores
-    skewness, kurtosis = float((squares * scores).mean()), float((squares * squares).mean()) - 3
-    if not bias and n > 2:
-        skewness *= math.sqrt(n * (n - 1)) / (n - 2)
-    if not bias and n > 3:
-        kurtosis = ((n + 1) * kurtosis + 6) * (n - 1) / ((n - 2) * (n - 3))
-    return found | {"skewness": skewness, "kurtosis": kurtosis}
+def _described(columns: NDArray[np.float64], wanted: list[str], bias: bool) -> list[dict[str, float | None]]:
+    own, rows = moments(columns), columns.shape[1]
+    n, missing = own.count, rows - own.count
+    with np.errstate(all="ignore"):
+        found = {
+            "count": n.astype(int),
+            "missing_count": missing.astype(int),
+            "missing_ratio": missing / rows,
+            "sum": np.nansum(columns, axis=1),
+            "mean": own.mean,
+            "min": own.least,
+            "max": own.most,
+            "stddev": own.deviation,
+            "variance": own.deviation**2,
+            "coefficient_of_variance": own.deviation / np.maximum(np.abs(own.mean), LEAST_MEAN),
+        }
+        skewness, kurtosis = np.empty((2, len(columns)))
+        for part in parts(columns):
+            scores = (columns[part] / 2 - own.mean[part, None] / 2) / own.deviation[part, None] * 2
+            squares = scores * scores
+            skewness[part] = np.nansum(squares * scores, axis=1) / n[part]
+            kurtosis[part] = np.nansum(squares * squares, axis=1) / n[part] - 3
+        if not bias:
+            skewness = np.where(n > 2, skewness * np.sqrt(n * (n - 1)) / (n - 2), skewness)
+            kurtosis = np.where(n > 3, ((n + 1) * kurtosis + 6) * (n - 1) / ((n - 2) * (n - 3)), kurtosis)
+    found["skewness"], found["kurtosis"] = np.where(own.deviation > 0, [skewness, kurtosis], np.nan)
+    for name in set(wanted) - found.keys():
+        found[name] = quantiles(columns, None if name == "median" else float(name[:-1]) / 100)
+    listed = [[x if math.isfinite(x) else None for x in found[name].tolist()] for name in wanted]
+    return [dict(zip(wanted, each, strict=True)) for each in zip(*listed, strict=True)]

@@ -48,6 +48,12 @@ class ComponentInfo:
     owner_sets: tuple[str, ...] = ()
     # Globs of the summary's keys and the metrics' names that `--show` gives under any terms. None: all.
     shows: tuple[str, ...] | None = None
+    # The roles that run a step which names none, if the job has any of them.
+    default_roles: tuple[str, ...] = ()
+    # It takes the parameter `pooled`, with which the guest exchanges messages with the other roles in training.
+    pools: bool = False
+    # Its parties hold different rows of the same columns, so the steps that prepare those rows are pooled.
+    same_columns: bool = False
 
 
 @dataclass(frozen=True)

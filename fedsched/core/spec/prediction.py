@@ -52,7 +52,13 @@ def final_steps(trained: Plan, fitted: Collection[str], components: Mapping[str,
     candidates = [name for name in saved if steps[name].uses not in left_out] or saved
     training = set(filter(trains, candidates))
     ends = [name for name in candidates if trained.with_downstream([name]) & training == {name}]
-    return [name for name in ends if name in learners] or ends or candidates[-1:]
+
+    # A step that restores the labels in a learner's scores belongs to the model.
+    def last_of(learner: str) -> str:
+        after = (name for name in trained.downstream[learner] if name in candidates)
+        return next((name for name in after if steps[name].uses == "label_transform"), learner)
+
+    return [last_of(name) for name in ends if name in learners] or ends or candidates[-1:]
 
 
 def replay(trained: Plan, last: str, components: Mapping[str, ComponentInfo], model: ModelRef) -> JobSpec:

@@ -8,7 +8,7 @@ from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.faults import Fault, KeyPath
 from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.plan import Plan
-from fedsched.core.spec.spec import MODEL_OUTPUT, NEED_RUN, JobSpec
+from fedsched.core.spec.spec import MODEL_OUTPUT, NEED_RUN, POOLED, JobSpec, Step
 from fedsched.core.tasks import Seat
 
 Components = Mapping[str, ComponentInfo]
@@ -17,13 +17,16 @@ Components = Mapping[str, ComponentInfo]
 def fill_roles(
     spec: JobSpec, party: str, components: Components, spell: Callable[[str], str]
 ) -> tuple[JobSpec, list[Fault]]:
-    """Gives each step without `roles` those of the job's roles that its component serves."""
+    """Gives each step without `roles` those of the job's roles that its component serves, and fills in `pooled`."""
     steps, faults = dict(spec.steps), []
     for name, step in spec.steps.items():
         if step.roles:
             continue
         info = components.get(step.uses)
         roles = [role for role in spec.parties if info is None or info.roles is None or role in info.roles]
+        if info and info.default_roles:
+            usual = [role for role in roles if role in info.default_roles]
+            roles = usual or [role for role in roles if role != "arbiter"]  # An arbiter holds no table.
         if info is None:
             faults.append(not_installed(name, step.uses, party, [spell(known) for known in components]))
         elif not roles:
@@ -31,7 +34,31 @@ def fill_roles(
             hint = f"It serves: {', '.join(info.roles or ())}."
             faults.append(Fault(message=message, hint=hint, path=("steps", name, "uses")))
         steps[name] = step.model_copy(update={"roles": roles or list(spec.parties)})
-    return spec.model_copy(update={"steps": steps}), faults
+    return spec.model_copy(update={"steps": steps | _pooled(steps, components)}), faults
+
+
+def _pooled(steps: Mapping[str, Step], components: Components) -> dict[str, Step]:
+    """The steps that prepare rows for a model which the parties share, with `pooled` on unless the job sets it."""
+    known = {name: components[step.uses] for name, step in steps.items() if step.uses in components}
+    waiting = [name for name, info in known.items() if info.same_columns]
+    before: set[str] = set()
+    while waiting:
+        for slot, references in steps[waiting.pop()].inputs.items():
+            sources = {reference.partition(".")[0] for reference in references} & steps.keys() - before
+            if slot not in ("validate_data", "test_data"):
+                before |= sources
+                waiting += sources
+    return {
+        name: step.model_copy(update={"with_": {**step.with_, POOLED: True}})
+        for name, step in steps.items()
+        if name in before and name in known and known[name].pools and step.with_.get(POOLED) is None
+    }
+
+
+def talks(plan: Plan, step: str, seat: Seat, info: ComponentInfo) -> tuple[tuple[str, str], ...] | None:
+    """The pairs of roles that exchange messages in this step. None if its component does not say."""
+    pooled = info.pools and plan.spec.model is None and plan.spec.parameters(step, *seat).get(POOLED)
+    return (*info.talks, ("guest", "*")) if pooled and info.talks is not None else info.talks
 
 
 def sound_part(spec: JobSpec, faults: Collection[Fault]) -> JobSpec | None:
@@ -166,9 +193,10 @@ def bare_sums(plan: Plan, name: str, info: ComponentInfo) -> Iterator[Fault]:
 
 def partners(plan: Plan, step: str, seat: Seat, info: ComponentInfo) -> list[str]:
     """The other parties that a task exchanges messages with, or may if its component does not say."""
+    pairs = talks(plan, step, seat, info)
 
     def talk(one: str, other: str) -> bool:
-        return any(a in ("*", one) and b in ("*", other) for a, b in info.talks or ())
+        return any(a in ("*", one) and b in ("*", other) for a, b in pairs or ())
 
     return sorted(
         {

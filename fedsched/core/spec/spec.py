@@ -75,6 +75,7 @@ MODEL_OUTPUT = "model"
 
 # A parameter of every step, read by the scheduler and never passed to the component.
 NEED_RUN = "need_run"
+POOLED = "pooled"
 
 
 class _Part(BaseModel):

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from fedsched.fate.modules import (
     binning,
     boosting,
+    encoding,
     evaluation,
     features,
     intersection,
@@ -18,6 +19,7 @@ from fedsched.fate.rules import Module
 _FAMILIES = (
     tables,
     features,
+    encoding,
     intersection,
     binning,
     selection,
@@ -36,11 +38,11 @@ MODULES: Mapping[str, str] = MappingProxyType({name: module.component for name, 
 # The rest of FATE's own. Any other name is a user's component.
 UNSUPPORTED = frozenset(
     {
-        *("CacheLoader", "ColumnExpand", "DataIO", "FTL", "FeatureImputation", "FederatedSample"),
+        *("CacheLoader", "ColumnExpand", "DataIO", "FTL", "FederatedSample"),
         *("FeldmanVerifiableSum", "HeteroFastSecureBoost", "HeteroKmeans", "HeteroNN", "HeteroPearson"),
-        *("HeteroPoisson", "HeteroSSHELR", "HeteroSSHELinR", "HomoFeatureBinning", "HomoNN"),
-        *("HomoOneHotEncoder", "HomoSecureBoost", "LabelTransform", "LocalBaseline", "ModelLoader"),
-        *("OneHotEncoder", "PSI", "PositiveUnlabeled", "SampleWeight", "Scorecard"),
+        *("HeteroPoisson", "HomoFeatureBinning", "HomoNN"),
+        *("HomoSecureBoost", "LocalBaseline", "ModelLoader"),
+        *("PSI", "PositiveUnlabeled", "SampleWeight", "Scorecard"),
         "SecureInformationRetrieval",
     }
 ).difference(SUPPORTED)

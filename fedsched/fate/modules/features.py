@@ -6,7 +6,7 @@ from typing import Any
 from fedsched.fate.rules import DATA_ROLES, Carried, Combined, Given, Module, noted
 
 
-def _columns(given: Given, indexes: str, names: str) -> dict[str, Any]:
+def chosen_columns(given: Given, indexes: str, names: str) -> dict[str, Any]:
     """FATE passes over names that a party lacks, so that one list under `common` serves all."""
     if given[indexes] != -1:
         return {"column_indexes": given[indexes] or [], "columns": given[names] or [], "skip_absent": True}
@@ -17,7 +17,7 @@ def _columns(given: Given, indexes: str, names: str) -> dict[str, Any]:
 
 
 def _scaling(given: Given) -> dict[str, Any]:
-    native = _columns(given, "scale_col_indexes", "scale_names") | {"clip": True}
+    native = chosen_columns(given, "scale_col_indexes", "scale_names") | {"clip": True}
     method, mode = (str(given[key]).lower() for key in ("method", "mode"))
     if given["method"] is None:  # FATE then leaves the table as it is.
         return {"columns": []}
@@ -53,10 +53,13 @@ FEATURE_SCALE = Module(
 
 def _statistics(given: Given) -> dict[str, Any]:
     wanted = given["statistics"]
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    if isinstance(wanted, list) and "summary" not in wanted:
+        wanted = [*wanted, "summary"]  # FATE always computes these too, and filters rely on them.
     return {
-        "statistics": [wanted] if isinstance(wanted, str) else wanted,
+        "statistics": wanted,
         "missing_values": given["abnormal_list"] or [],
-        **_columns(given, "column_indexes", "column_names"),
+        **chosen_columns(given, "column_indexes", "column_names"),
     }
 
 

@@ -18,7 +18,7 @@ ENCRYPTION: Mapping[str, Rule] = MappingProxyType(
     {
         # FATE's default of 1024 bits is too weak to inherit.
         "encrypt_param.key_length": Carried(None, "key_length"),
-        "encrypt_param.method": Fixed("Paillier", ("paillier", "PAILLIER")),
+        "encrypt_param.method": Fixed("Paillier"),
         **noted(
             "encrypted_mode_calculator_param",
             "it only tunes FATE's encryption",

@@ -1,5 +1,6 @@
 """Translates FATE's linear models."""
 
+from dataclasses import replace
 from typing import Any
 
 from fedsched.fate.modules import learning
@@ -99,4 +100,26 @@ HOMO_LR = Module(
 )
 
 
-MODULES = (HETERO_LR, HETERO_LINR, HOMO_LR)
+def _secret_shared(module: Module, name: str, reveals_always: bool) -> Module:
+    """FATE's SSHE modules fit the same models as its others, by another protocol."""
+    note = (
+        f"{name} runs as {module.component}, whose protocol differs: it uses Paillier encryption and no secret "
+        "sharing, and each party sees the weights of its own columns in every iteration."
+    )
+    rules: dict[str, Rule] = {
+        **module.rules,
+        "optimizer": Carried("sgd", "optimizer", str.lower),
+        "reveal_strategy": Fixed("respectively"),  # The other strategy keeps a host's weights secret from it.
+        **noted("", "each party always sees its own weights", reveal_every_iter=reveals_always),
+        **noted("", "it only tunes FATE's secret sharing", use_mix_rand=True),
+    }
+    return replace(module, name=name, rules=rules, note=note)
+
+
+MODULES = (
+    HETERO_LR,
+    HETERO_LINR,
+    HOMO_LR,
+    _secret_shared(HETERO_LR, "HeteroSSHELR", True),
+    _secret_shared(HETERO_LINR, "HeteroSSHELinR", False),
+)

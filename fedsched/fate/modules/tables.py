@@ -46,7 +46,7 @@ def _transforming(given: Given) -> dict[str, Any]:
     native = _layout(given)
     dense = "input_format" not in native
     if given.flag("with_label"):
-        kind = given["label_type"]
+        kind = str(given["label_type"]).lower()
         if kind in ("int64", "long", "float64"):
             kind = "float" if kind == "float64" else "int"
         native |= {"label": given["label_name"] if dense else "label", "label_type": kind}

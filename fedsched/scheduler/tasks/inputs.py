@@ -6,6 +6,7 @@ from typing import Any
 
 from fedsched.core.errors import Invalid
 from fedsched.core.spec.prediction import selected_later
+from fedsched.core.spec.preflight import talks
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
@@ -46,7 +47,7 @@ class Inputs:
         used = {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
         if agreement.columns:
             used["columns"] = agreement.columns
-        if info.talks != () and agreement.terms:
+        if talks(plan, step, seat, info) != () and agreement.terms:
             used["terms"] = {partner: asdict(terms) for partner, terms in agreement.terms_for(uses).items()}
         return used
 

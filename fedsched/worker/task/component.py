@@ -17,7 +17,7 @@ from pydantic_core import ErrorDetails, to_json
 from fedsched.core.errors import StepError, problem_text, suggest
 from fedsched.core.names import NAME_PATTERN
 from fedsched.core.spec.catalog import ComponentInfo, ParameterFault, ParameterInfo
-from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.spec.spec import MODEL_OUTPUT, POOLED
 from fedsched.core.terms import Kind, Reveal
 
 _TABLE, _KEY_LENGTH = object(), object()
@@ -155,6 +155,9 @@ def component(
     reveals: Mapping[str, Kind | Reveal | Sequence[Kind | Reveal]] | None = None,
     owner_sets: Sequence[str] = (),
     shows: Sequence[str] | None = None,
+    default_roles: Sequence[str] = (),
+    pools: bool = False,
+    same_columns: bool = False,
     check: Checks = None,
 ) -> Callable[[Callable[..., Any]], Component]:
     """Makes a function a component. It takes a Context, and its keyword arguments are its parameters.
@@ -176,7 +179,10 @@ def component(
         inputs=_names("inputs", inputs),
         outputs=_names("outputs", outputs),
         roles=None if roles is None else _names("roles", roles),
-        agree=tuple(_listed("agree", agree)),
+        default_roles=_names("default_roles", default_roles),
+        pools=pools,
+        same_columns=same_columns,
+        agree=(*_listed("agree", agree), *([POOLED] if pools else [])),
         talks=None if talks is None else tuple((one, other) for one, other in talks),
         required_inputs=_names("required_inputs", required_inputs),
         required_roles=_names("required_roles", required_roles),

@@ -89,3 +89,26 @@ def test_counting_splitting_and_the_toy_leak_nothing(net):
     assert job["status"] == "success", job["reason"]
     assert result.leaks == set()
     assert len(net[THIRD].output(job["job_id"], "split").splitlines()) == 1 + 32
+
+
+@pytest.mark.slow
+def test_sites_with_different_rows_give_one_row_the_same_score(net):
+    for party, youngest in ((GUEST, 20), (HOST, 45)):
+        rows = [
+            f"r{n},{int(n % 40 + youngest > 52)},{n % 40 + youngest if n % 9 else ''}" for n in range(200)
+        ]
+        net[party].upload("pooled/rows", "\n".join(["id,y,age", *rows]))
+        net[party].upload("pooled/new", "id,age\na,50\nb,NA\n")
+    fill = {"label": "y", "missing_fill": "mean", "standardize": True}
+    steps = {
+        "read": {"uses": "reader", "with": {"table": "pooled/rows"}},
+        "prepare": {"uses": "data_transform", "inputs": {"data": "read.data"}, "with": fill},
+        "train": {"uses": "homo_lr", "inputs": {"train_data": "prepare.data"}, "with": {"max_iter": 3}},
+    }
+    trained = net[GUEST].run({"parties": {"guest": [GUEST], "host": [HOST]}, "steps": steps})["job_id"]
+    tables = ("--table", "pooled/new", "--table", f"{HOST}=pooled/new")
+    job = net[GUEST].cli("model", "predict", trained, *tables, "-o", "json").json["job_id"]
+    assert net.agreed(job)["status"] == "success"
+    with net[GUEST].client as one, net[HOST].client as other:
+        scores = [each.job(job).output("train")["score"].to_pylist() for each in (one, other)]
+    assert scores[0] == scores[1]
