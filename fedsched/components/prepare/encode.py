@@ -6,11 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, NonNegativeInt
 
@@ -121,6 +121,7 @@ def encode(
         ctx.save_model(model)
 
 
+@lru_cache(maxsize=4096)
 def _level(text: str) -> str:
     """A cell without its case and padding. A number has one spelling, since its column's type can vary by file."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -135,6 +136,7 @@ def _number(text: str) -> Decimal | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def _hashed(level: str) -> str:
     return hashlib.sha256(level.encode()).hexdigest()
 
@@ -142,11 +144,13 @@ def _hashed(level: str) -> str:
 def _distinct(table: pa.Table, name: str) -> tuple[list[str], NDArray[np.int64]]:
     """A column's different cells as text, and each row's place among them."""
     try:
-        cells = table[name].cast(pa.large_string()).fill_null("")
+        column = table[name].combine_chunks()
+        column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        cells = column.dictionary_encode(null_encoding="encode")
+        distinct = cells.dictionary.cast(pa.large_string()).to_pylist()
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise StepError(f"Column {name!r} holds neither text nor numbers, so it cannot be encoded.") from None
-    distinct = cells.unique()
-    return distinct.to_pylist(), pc.index_in(cells, value_set=distinct).to_numpy()
+    return [cell or "" for cell in distinct], cells.indices.to_numpy()
 
 
 def _fit(ctx: Context, pool: Pool, table: pa.Table, wanted: dict[str, Category]) -> dict[str, Any]:

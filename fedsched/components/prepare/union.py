@@ -84,8 +84,10 @@ def _require_alike(first: str, model: pa.Table, source: str, table: pa.Table, al
 def _stacked(parts: list[pa.Table]) -> pa.Table:
     """A column that is numbers in one table and text in another, as uploads may have it, becomes text."""
     columns = {}
+    held = [dict(zip(part.column_names, part.columns, strict=True)) for part in parts]
+    exact = [not tables.is_selection(part) for part in parts]
     for name in dict.fromkeys(name for part in parts for name in part.column_names):
-        types = {part[name].type for part in parts if name in part.column_names}
+        types = {own[name].type for own in held if name in own}
         if len(types) == 1:
             kind = types.pop()
         elif all(pa.types.is_integer(each) for each in types):
@@ -96,10 +98,10 @@ def _stacked(parts: list[pa.Table]) -> pa.Table:
             kind = pa.string()
         try:
             chunks = [
-                part[name].cast(kind, safe=not tables.is_selection(part)).chunks
-                if name in part.column_names
+                (own[name] if own[name].type == kind else own[name].cast(kind, safe=safe)).chunks
+                if name in own
                 else [pa.nulls(len(part), kind)]
-                for part in parts
+                for part, own, safe in zip(parts, held, exact, strict=True)
             ]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             print(f"Column {name!r}: {error}")  # It may hold a value, so it stays in this log.
