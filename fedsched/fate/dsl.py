@@ -116,6 +116,10 @@ class Dsl(Reading):
         if (reference := self.text(path, value, "a reference of the form STEP.OUTPUT")) is None:
             return None
         name, _, output = reference.partition(".")
+        if name == "pipeline" and name not in self.steps:
+            message = f"The input {describe(reference)}, a deployed model's, is not supported in training."
+            self.fault(path, message, 'To predict, set "job_type": "predict" under job_parameters.common.')
+            return None
         if not output or name not in self.steps:
             return reference  # The check of the graph reports it.
         source = self.steps[name]

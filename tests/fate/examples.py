@@ -44,7 +44,7 @@ def named(faults):
 class Runner:
     def __init__(self, net, folder=FATE, timeout=900):
         self.net, self.folder, self.timeout = net, folder, timeout
-        self.uploaded = {}
+        self.uploaded, self.guests = {}, {}
         self.results = {}  # By name: the outcome, what to say of it, and the job's id.
 
     def run(self, example):
@@ -58,6 +58,7 @@ class Runner:
 
     def _run(self, example):
         conf = copy.deepcopy(example["conf"])
+        self.guests[example["name"]] = conf["role"].get("guest")
         initiator = self.net[conf["initiator"]["party_id"]]
         outcome, _, earlier = self.results.get(example["after"], (None, None, None))
         if outcome == "ran":
@@ -75,6 +76,8 @@ class Runner:
                 t["file"] for t in example["tables"] if not (self.folder / "data" / t["file"]).exists()
             ]:
                 return "no data", f"{absent[0]} is not among the data files.", None
+            if outcome == "ran" and self.guests[example["after"]] != conf["role"]["guest"]:
+                return "refused", f"Its guest is not the one that trained. {reply.json()['detail']}", None
             return "failed", f"Refused with no module or parameter named: {reply.text}", None
         return self._wait(initiator, reply.json()["job_id"])
 
