@@ -62,7 +62,7 @@ class Runner:
         initiator = self.net[conf["initiator"]["party_id"]]
         outcome, _, earlier = self.results.get(example["after"], (None, None, None))
         if outcome == "ran":
-            model = initiator.get(f"/models/{earlier}")
+            model = self.net[self.guests[example["after"]][0]].get(f"/models/{earlier}")
             conf["job_parameters"]["common"] |= {"model_id": model["model_id"], "model_version": earlier}
         for table in example["tables"]:
             self._upload(table)
