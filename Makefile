@@ -22,7 +22,6 @@ lint: $(STAMP)
 	$(BIN)/lint-imports
 
 SEEDS ?= 1000
-FIRST ?= 0
 simulate: $(STAMP)
 	$(BIN)/python -m tests.simulator $(SEEDS) $(FIRST)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import peewee
 import pymysql
+from pymysql.constants import ER
 
 from fedsched.core.errors import Unavailable
 from fedsched.db import binding
@@ -23,6 +24,30 @@ OUTAGES = (
     *(peewee.OperationalError, peewee.InterfaceError),
     *(sqlite3.OperationalError, pymysql.OperationalError, pymysql.InterfaceError),
 )
+# The drivers raise those classes for some statements that can never work, too.
+_SQLITE_BAD_STATEMENT = frozenset({sqlite3.SQLITE_ERROR, sqlite3.SQLITE_RANGE})
+_MYSQL_BAD_STATEMENT = frozenset(
+    {
+        ER.BAD_FIELD_ERROR,
+        ER.CANT_AGGREGATE_2COLLATIONS,
+        ER.NET_PACKET_TOO_LARGE,
+        ER.NO_DEFAULT_FOR_FIELD,
+        ER.PS_MANY_PARAM,
+        ER.STACK_OVERRUN_NEED_MORE,
+        ER.TOO_BIG_ROWSIZE,
+        ER.TRUNCATED_WRONG_VALUE,
+    }
+)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the same work may succeed later. Any other error would come again, so it is not waited out."""
+    if not isinstance(error, OUTAGES):
+        return isinstance(error, Unavailable)
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, pymysql.Error):
+        return not cause.args or cause.args[0] not in _MYSQL_BAD_STATEMENT
+    return getattr(cause, "sqlite_errorcode", None) not in _SQLITE_BAD_STATEMENT
 
 
 @dataclass
@@ -46,10 +71,13 @@ class Transaction:
 
     def __init__(self, writable: bool) -> None:
         self.writable = writable
+        self.savepoints = 0  # How many are open.
         self.cache: dict[object, Any] = {}
         self.before_commit: list[Callable[[], None]] = []
         # These run in the order of the commits, and must not block.
         self.after_commit: list[Callable[[], object]] = []
+        # These follow, once other writers can go on, and may take their time.
+        self.after_unlock: list[Callable[[], object]] = []
 
 
 class Database:
@@ -92,11 +120,31 @@ class Database:
                 yield transaction
                 for finish in transaction.before_commit:
                     finish()
-            for act in transaction.after_commit:
-                try:
-                    act()
-                except Exception:
-                    log.exception("An action that follows a commit failed.")
+            _run_all(transaction.after_commit)
+        _run_all(transaction.after_unlock)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Inside `write`. If the block raises, its statements and what it left for the commit are undone."""
+        transaction = self.transaction
+        hooks = transaction.before_commit, transaction.after_commit, transaction.after_unlock
+        counts = [len(each) for each in hooks]
+        # MySQL forgets a savepoint when another takes its name, so nested ones need their own.
+        transaction.savepoints += 1
+        name = f"s{transaction.savepoints}"
+        self._writer.execute_sql(f"SAVEPOINT {name}")
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, OUTAGES) or not is_outage(error):
+                self._writer.execute_sql(f"ROLLBACK TO SAVEPOINT {name}")
+            for each, count in zip(hooks, counts, strict=True):
+                del each[count:]
+            raise
+        else:
+            self._writer.execute_sql(f"RELEASE SAVEPOINT {name}")
+        finally:
+            transaction.savepoints -= 1
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -131,6 +179,8 @@ class Database:
             self._commit(connection, writable)
         except OUTAGES as error:
             _drop(connection)
+            if not is_outage(error):
+                raise
             raise Unavailable(
                 f"The database {self.target} failed: {error.args[-1] if error.args else repr(error)}.",
                 "Check that it is up and that its disk has room; the server goes on by itself once it is.",
@@ -173,6 +223,14 @@ class Database:
             while self._readers:
                 _drop(self._readers.pop())
             _drop(self._writer)
+
+
+def _run_all(acts: list[Callable[[], object]]) -> None:
+    for act in acts:
+        try:
+            act()
+        except Exception:
+            log.exception("An action that follows a commit failed.")
 
 
 def _drop(connection: peewee.Database) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from peewee import BooleanField, Value, chunked
+from peewee import BooleanField, Value
 
 from fedsched.db import binding
 from fedsched.db.models import JsonField, Row
@@ -12,6 +12,8 @@ from fedsched.db.models import JsonField, Row
 R = TypeVar("R", bound=Row)
 
 _ROWS_AT_ONCE = 64
+# In one statement, for SQLite before 3.32.
+VARIABLES_MAX = 999
 
 
 class _Slot(NamedTuple):
@@ -53,8 +55,10 @@ class Prepared:
         found = []
         for values in self.execute(*arguments).fetchall():
             row = model(__no_default__=True)
-            row.__data__.update(zip(names, values, strict=True))
-            row.__data__.update({name: read(row.__data__[name]) for name, read in readers})
+            row.__data__ = data = dict(zip(names, values, strict=True))
+            for name, read in readers:
+                if data[name] is not None:
+                    data[name] = read(data[name])
             found.append(row)
         return found
 
@@ -89,10 +93,13 @@ def _stored(model: Any, names: Sequence[str], row: Mapping[str, Any]) -> list[An
 
 def insert(model: type[Row], rows: Sequence[Mapping[str, Any]]) -> int:
     """All rows have the same keys. Returns the id of the row, if there is just one."""
-    id_ = 0
-    for chunk in chunked(rows, _ROWS_AT_ONCE):
-        names = tuple(rows[0])
-        values = [value for row in chunk for value in _stored(model, names, row)]
+    if not rows:
+        return 0
+    id_, names = 0, tuple(rows[0])
+    # peewee adds the columns that have defaults, so all are counted.
+    at_once = min(_ROWS_AT_ONCE, VARIABLES_MAX // len(_columns(model)[0]))
+    for start in range(0, len(rows), at_once):
+        values = [value for row in rows[start : start + at_once] for value in _stored(model, names, row)]
         id_ = _insert(model, names).execute(values).lastrowid
     return id_
 

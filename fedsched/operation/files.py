@@ -1,7 +1,9 @@
 """Shares, measures and checks the files that the database refers to."""
 
 import hashlib
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -41,7 +43,11 @@ def share(source: Path, target: Path, durable: bool = True) -> None:
 
 def measure(folder: Path) -> tuple[int, int]:
     """How many files a folder holds, and their bytes."""
-    sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+    sizes = []
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # It is being deleted.
+                sizes.append(Path(parent, name).stat().st_size)
     return len(sizes), sum(sizes)
 
 

@@ -3,7 +3,9 @@
 Within a transaction each row is loaded once and written once, at the end, however many commands touch it.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -73,8 +75,24 @@ class JobSaver:
         """Needed before any query that looks at rows which this transaction may have changed."""
         loaded = self._loaded
         for row in (*loaded.jobs.values(), *loaded.tasks.values()):
-            if row.is_dirty():
+            if row._dirty:
                 save(row)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """If the block raises, the database and the loaded rows are as before it. Callers keep their objects."""
+        loaded = self._loaded
+        before = {name: copy(value) for name, value in vars(loaded).items()}
+        rows: list[Any] = [*loaded.jobs.values(), *loaded.tasks.values()]
+        values = [(row.__data__.copy(), row._dirty.copy()) for row in rows]
+        try:
+            with self._store.db.savepoint():
+                yield
+        except Exception:
+            vars(loaded).update(before)
+            for row, (data, dirty) in zip(rows, values, strict=True):
+                row.__data__, row._dirty = data, dirty
+            raise
 
     def get(self, job_id: str) -> Job | None:
         """Tombstones are found too."""

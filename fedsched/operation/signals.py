@@ -52,8 +52,15 @@ class Signals:
             if peer not in self.outboxes:
                 self.outboxes[peer] = OutboxSignal()
                 self.requests.put(NewOutbox(peer))
-        self.outboxes[peer].idle.clear()
-        self.outboxes[peer].work.set()
+            self.outboxes[peer].idle.clear()
+            self.outboxes[peer].work.set()
+
+    def retire_outbox(self, peer: str) -> bool:
+        """Whether the peer's thread may end, since no work has come. The next work starts another."""
+        with self._lock:
+            if idle := not self.outboxes[peer].work.is_set():
+                del self.outboxes[peer]
+            return idle
 
     def wake_node(self, node: str, job_id: str) -> None:
         self.requests.put(WakeNode(node, job_id))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from fedsched.core.spec.catalog import Catalog
@@ -43,8 +44,23 @@ class Store:
     def after_commit(self, act: Callable[[], object]) -> None:
         self.db.transaction.after_commit.append(act)
 
-    def remove_after_commit(self, folder: Path) -> None:
-        self.after_commit(lambda: shutil.rmtree(folder, ignore_errors=True))
+    def remove_after_commit(self, path: Path) -> None:
+        """A file or folder. It is renamed in the order of the commits, and deleted once other writers can go on."""
+        later = self.db.transaction.after_unlock
+
+        def set_aside() -> None:
+            if not path.exists():
+                return
+            aside = self.data.scratch / self.node / self.new_id()
+            try:
+                aside.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(aside)
+            except OSError:
+                _remove(path)  # A full disk may have no room for a new name.
+            else:
+                later.append(partial(_remove, aside))
+
+        self.after_commit(set_aside)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -58,3 +74,10 @@ class Store:
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.data.root).as_posix()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)

@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
+from fedsched.core.protocol.encoding import Code, Reply
 from fedsched.operation import outbox
 from fedsched.operation.signals import NewOutbox, WakeNode
 from fedsched.operation.webhooks import PEER_PREFIX
@@ -22,6 +23,8 @@ SWEEP_INTERVAL_MS = 2_000
 RETENTION_INTERVAL_MS = 3_600_000
 TROUBLE_PAUSE_S = 0.5
 LAST_DELIVERIES_S = 0.5
+# A delivering thread ends after this long without work, so a peer or webhook that is removed leaves none.
+IDLE_THREAD_S = 60.0
 
 
 class Daemon:
@@ -111,8 +114,9 @@ class Daemon:
                     services.approvals.expire_grants()
                     self._deliver_all()
                 if store.settings.retention and sweep_ms >= retention_ms:
-                    done = not services.deletion.collect(store.settings.retention, most=20)
-                    retention_ms = sweep_ms + (RETENTION_INTERVAL_MS if done else 0)
+                    retention_ms = sweep_ms + RETENTION_INTERVAL_MS  # Also if it fails: timers must go on.
+                    if services.deletion.collect(store.settings.retention, most=20):
+                        retention_ms = sweep_ms
                 next_ms = services.timers.fire()
             except Exception as error:
                 _complain("Timers wait", error)
@@ -140,14 +144,17 @@ class Daemon:
             if not signal.work.is_set():
                 signal.idle.set()
             pause_ms = self._services.delivery.pause_ms(peer)
-            signal.work.wait(None if pause_ms is None else pause_ms / 1000)
+            signal.work.wait(IDLE_THREAD_S if pause_ms is None else pause_ms / 1000)
+            if pause_ms is None and self._signals.retire_outbox(peer):
+                return
 
     def _send_batch(self, peer: str) -> bool:
         """Returns whether to go on at once. Whatever is committed meanwhile wakes the thread by itself."""
-        services = self._services
-        if not (entries := services.delivery.take(peer)):
-            return False
-        sent_s = time.monotonic()
+        entries = self._services.delivery.take(peer)
+        return bool(entries) and self._send(peer, entries)
+
+    def _send(self, peer: str, entries: Sequence[outbox.OutboxEntry]) -> bool:
+        services, sent_s = self._services, time.monotonic()
         try:
             if peer.startswith(PEER_PREFIX):
                 replies = [webhooks.call(self._store, peer, entries[0].request)]
@@ -158,6 +165,16 @@ class Daemon:
         except LinkError as error:
             services.links.fail(peer, error)
             return False
+        except Unavailable:
+            raise
+        except Exception as error:
+            # Some command cannot be sent at all. They go one by one until it is found, and its job fails.
+            if len(entries) > 1:
+                services.links[peer].more = True
+                return self._send(peer, entries[:1])
+            log.exception("A command for party %s could not be sent.", peer)
+            text = f"party {self._store.party_id} could not send it ({type(error).__name__})."
+            replies = [Reply(retcode=Code.ERROR, retmsg=text)]
         services.links[peer].round_trip_s = time.monotonic() - sent_s
         services.delivery.settle(peer, entries, replies)
         return services.links[peer].more

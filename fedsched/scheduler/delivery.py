@@ -8,7 +8,7 @@ from functools import partial
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import Code, Reply, decode
-from fedsched.core.status import Reason, Status
+from fedsched.core.status import Status
 from fedsched.operation import outbox, webhooks
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.outbox import OutboxEntry
@@ -86,15 +86,10 @@ class Delivery:
 
     def _give_up(self, peer: str, answered: tuple[OutboxEntry, Reply], error: Exception) -> None:
         """A reply that cannot be acted on fails its job, and must not hold up the peer's other jobs."""
-        entry, me = answered[0], self.store.party_id
-        extra = {"job_id": entry.job_id}
-        log.error("A reply of party %s could not be acted on.", peer, exc_info=error, extra=extra)
-        with self.dispatcher.write():
+        entry = answered[0]
+        self.dispatcher.give_up(entry.job_id, f"act on a reply of party {peer}", error)
+        with self.store.db.write():
             outbox.acknowledge([entry.id])
-            if (job := self.jobs.get(entry.job_id)) and job.ended_ms is None and not job.deleted:
-                text = f"Party {me} could not act on a reply of party {peer} ({type(error).__name__})."
-                reason = Reason(text=text, remedy="Its server's log has the details.")
-                self.dispatcher.end(job, Status.FAILED, reason)
 
 
 def _merely_acknowledges(command: Command, reply: Reply) -> bool:

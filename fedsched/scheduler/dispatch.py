@@ -12,9 +12,10 @@ from fedsched.core.coordination import state as events
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.commands import Command, Sender
-from fedsched.core.protocol.encoding import Reply, done, refusal
+from fedsched.core.protocol.encoding import Code, Reply, done, refusal
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import TaskKey
+from fedsched.db.database import is_outage
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -28,7 +29,7 @@ from fedsched.scheduler.member.liveness import Liveness
 from fedsched.scheduler.member.reports import Reports
 from fedsched.scheduler.tasks.controller import TaskController
 from fedsched.scheduler.tasks.reuse import Reuse
-from fedsched.scheduler.tasks.runner import Runner
+from fedsched.scheduler.tasks.runner import Runner, not_stored
 from fedsched.transport.interface import LinkError
 from fedsched.worker.engine import Outcome
 
@@ -82,12 +83,14 @@ class Dispatcher:
                 assert_never(effect)
 
     def _run_own(self, command: Command) -> Reply:
+        """As with a partner's, a command that raises changes nothing, and its error is only its own job's."""
         try:
-            return self.on_command(self.store.party_id, command)
-        except Unavailable:
-            raise
-        except FedschedError as error:
-            return refusal(error)
+            with effects.savepoint(self.store, self.jobs):
+                return self.on_command(self.store.party_id, command)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            return reply_to_error(error, command)
 
     def on_command(self, sender: str, command: Command) -> Reply:
         """A command that changes a job which this party has opened."""
@@ -167,10 +170,43 @@ class Dispatcher:
             self.liveness.tick(job)
 
     def on_task_end(self, key: TaskKey, outcome: Outcome) -> None:
-        """Called by the runner, outside any transaction."""
+        """Called by the runner, outside any transaction. If the outcome cannot be stored, the task fails."""
+        try:
+            self._end_task(key, partial(self.tasks.finish, key, outcome))
+        except Unavailable:
+            raise
+        except Exception as error:
+            log.exception("The results of task %s could not be stored.", key, extra={"job_id": key.job_id})
+            self._end_task(key, partial(self.tasks.fail, key, not_stored(error)))
+
+    def _end_task(self, key: TaskKey, record: Callable[[], None]) -> None:
         with self.write():
-            self.tasks.finish(key, outcome)
+            record()
             self.store.after_commit(partial(self.runner.forget, key))
+
+    def give_up(self, job_id: str, what: str, error: Exception) -> None:
+        """Outside any transaction. Fails a job for an error that would come again: this party could not do `what`."""
+        text = f"Party {self.store.party_id} could not {what} ({type(error).__name__})."
+        log.error("%s", text, exc_info=error, extra={"job_id": job_id})
+        reason = Reason(text=text, remedy="Its server's log has the details.")
+        try:
+            self._fail(job_id, self.end, reason)
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("The job's parties could not be told of its end.", extra={"job_id": job_id})
+            self._fail(job_id, self._end_here, reason)
+
+    def _fail(self, job_id: str, end: Callable[[Job, Status, Reason], None], reason: Reason) -> None:
+        with self.write():
+            if (job := self.jobs.get(job_id)) and job.ended_ms is None and not job.deleted:
+                end(job, Status.FAILED, reason)
+
+    def _end_here(self, job: Job, status: Status, reason: Reason) -> None:
+        """Needs nothing of the job but its row. The other parties learn of the end when they ask."""
+        self.jobs.change(job, verdict=self.jobs.leads(job))
+        self.jobs.set_status(job, status, reason)
+        self.consents.withdraw(job, status, reason)
 
     def end(self, job: Job, status: Status, reason: Reason) -> None:
         """Ends a live job from this party's side, whether it is the initiator or not."""
@@ -178,6 +214,13 @@ class Dispatcher:
             self.coordinator.handle(job, events.EndRequested(status, reason))
         else:
             self.consents.stop(job, reason, status)
+
+
+def reply_to_error(error: Exception, command: Command | None) -> Reply:
+    if isinstance(error, FedschedError):
+        return refusal(error)
+    log.error("A command failed.", exc_info=error, extra={"job_id": command and command.job_id})
+    return Reply(retcode=Code.ERROR, retmsg=f"its server raised {type(error).__name__}.")
 
 
 def together_or_alone(

@@ -4,11 +4,14 @@ A handler only changes rows and emits effects, so it never calls a layer above i
 """
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fedsched.core.protocol.commands import Command
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.db.models import Job
+from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.worker.engine import TaskInputs
 
@@ -71,3 +74,17 @@ def pending(store: Store) -> deque[Effect]:
 
 def emit(store: Store, effect: Effect) -> None:
     pending(store).append(effect)
+
+
+@contextmanager
+def savepoint(store: Store, jobs: JobSaver) -> Iterator[None]:
+    """If the block raises, its changes and effects are undone, and the transaction can go on."""
+    effects = pending(store)
+    count = len(effects)
+    try:
+        with jobs.savepoint():
+            yield
+    except Exception:
+        while len(effects) > count:
+            effects.pop()
+        raise

@@ -1,16 +1,15 @@
 """Receives the commands that other parties send, alone or in batches."""
 
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fedsched.core.errors import FedschedError, Forbidden, Unavailable
+from fedsched.core.errors import Forbidden, Unavailable
 from fedsched.core.names import is_job_of
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.commands import Command
-from fedsched.core.protocol.encoding import Code, Reply, Request, decode, refusal
+from fedsched.core.protocol.encoding import Code, Reply, Request, decode
 from fedsched.core.protocol.reports import Findings
 from fedsched.core.spec.plan import Plan
 from fedsched.operation.access.agreements import Basis
@@ -18,14 +17,12 @@ from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.authority import plan_for
-from fedsched.scheduler.dispatch import Dispatcher, together_or_alone
+from fedsched.scheduler.dispatch import Dispatcher, reply_to_error, together_or_alone
 from fedsched.scheduler.initiator.rerun import Reruns
 from fedsched.scheduler.member.handlers import MemberHandlers
 from fedsched.scheduler.member.preflight import Preflight
 from fedsched.scheduler.sharing.traces import Traces
 from fedsched.scheduler.sharing.tracker import Tracker
-
-log = logging.getLogger(__name__)
 
 _LATER = Reply(retcode=Code.LATER, retmsg="an earlier command of this job failed")
 
@@ -139,7 +136,4 @@ class Inbox:
 def _reply_to(error: Exception, command: Command | None) -> Reply:
     if isinstance(error, Unavailable) and error.code != "partner":
         raise error
-    if isinstance(error, FedschedError):
-        return refusal(error)
-    log.error("A command failed.", exc_info=error, extra={"job_id": command and command.job_id})
-    return Reply(retcode=Code.ERROR, retmsg=f"its server raised {type(error).__name__}.")
+    return reply_to_error(error, command)

@@ -11,8 +11,9 @@ import logging
 from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
+from fedsched.db.database import OUTAGES
 from fedsched.db.models import Node
-from fedsched.db.prepared import Prepared
+from fedsched.db.prepared import Prepared, insert
 from fedsched.scheduler.services import Services
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ RENEWALS_MISSED_MAX = 6
 _LEFT = -(2**62)
 
 _BEAT = Prepared(lambda id_: Node.update(beats=Node.beats + 1).where(Node.id == id_))
+_NAMES = Prepared(lambda: Node.select(Node.id, Node.name).order_by(Node.id))
 _ALL = Prepared(lambda: Node.select(Node.id, Node.beats, Node.address).order_by(Node.id))
 
 
@@ -42,26 +44,25 @@ class Lease:
         """The lock on the home folder proves that a node of the same name is gone, so it is not waited for."""
         try:
             self._replace_predecessors()
-        except BaseException:
+        except BaseException as error:
             self._store.db.fence.node = (
                 ""  # It never joined, so its server exits and is not started over and over.
             )
+            if isinstance(error, OUTAGES):
+                text = f"The database {self._store.db.target} is damaged: {error}."
+                raise Unavailable(text, "Restore a backup.", code="database") from error
             raise
 
     def _replace_predecessors(self) -> None:
         with self._services.dispatcher.write(guarded=False):
-            gone = [
-                node.id
-                for node in Node.select().order_by(Node.id)
-                if node.name == self._name or not self.shared
-            ]
+            gone = [node for node, name in _NAMES.tuples() if name == self._name or not self.shared]
             self._enter()
             for node in gone:
                 self._services.recovery.take_over(node)
 
     def _enter(self) -> None:
         self._store.db.fence.node = self._store.new_id()
-        Node.create(id=self._store.node, name=self._name, address=self._address, beats=0)
+        insert(Node, [{"id": self._store.node, "name": self._name, "address": self._address, "beats": 0}])
 
     def renew(self) -> bool:
         """Returns whether it took any jobs over."""

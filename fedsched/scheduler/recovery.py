@@ -11,7 +11,7 @@ from fedsched.db.models import Job, Node, Outbox, Task
 from fedsched.db.prepared import Prepared
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.scheduler.dispatch import Dispatcher
+from fedsched.scheduler.dispatch import Dispatcher, together_or_alone
 from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.member.liveness import Liveness
@@ -83,6 +83,12 @@ class Recovery:
 
     def reconcile(self, job_ids: Sequence[str]) -> None:
         """Starts, updates or stops these jobs' processes, as their rows say."""
+        together_or_alone(job_ids, self._reconcile, self._give_up)
+
+    def _give_up(self, job_id: str, error: Exception) -> None:
+        self.dispatcher.give_up(job_id, "look after the job's tasks", error)
+
+    def _reconcile(self, job_ids: Sequence[str]) -> None:
         with self.dispatcher.write():
             for job in self.jobs.owned_by(self.store.node, job_ids):
                 self._lose_unknown(job, "its server could not start it")

@@ -1,6 +1,5 @@
 """Wakes this node's jobs when their deadlines come."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +9,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.dispatch import Dispatcher, together_or_alone
 
-log = logging.getLogger(__name__)
-
 TIMERS_AT_ONCE = 32
-BROKEN_TIMER_PAUSE_MS = 5000
 
 _UPCOMING = Prepared(
     lambda owner: (
@@ -40,7 +36,7 @@ class Timers:
         now_ms = self.store.now_ms()
         if not (due := [job_id for job_id, wake_ms in upcoming if wake_ms <= now_ms]):
             return upcoming[0][1] if upcoming else None
-        together_or_alone(due, self._wake, self._postpone)
+        together_or_alone(due, self._wake, self._give_up)
         return now_ms
 
     def _wake(self, job_ids: Sequence[str]) -> None:
@@ -49,7 +45,5 @@ class Timers:
                 if job.wake_ms is not None:
                     self.dispatcher.on_timer(job)
 
-    def _postpone(self, job_id: str, error: Exception) -> None:
-        log.error("A job's timer failed.", exc_info=error, extra={"job_id": job_id})
-        with self.store.db.write():
-            self.jobs.wake_at(self.jobs.find(job_id), self.store.now_ms() + BROKEN_TIMER_PAUSE_MS)
+    def _give_up(self, job_id: str, error: Exception) -> None:
+        self.dispatcher.give_up(job_id, "keep the job's deadlines", error)

@@ -33,6 +33,8 @@ class TaskInputs:
     # Input name to STEP.OUTPUT to its file; None if this role made no such output.
     inputs: dict[str, dict[str, Path | None]] = field(default_factory=dict)
     tables: dict[str, Path] = field(default_factory=dict)  # The stored tables that its parameters name.
+    # Those of their files that could not be hard-linked, with the source. They are copied before the engine starts.
+    to_copy: dict[Path, Path] = field(default_factory=dict)
     # For each of those whose columns are limited, lists of globs. A column must match one of every list.
     columns: dict[str, list[list[str]]] = field(default_factory=dict)
     terms: dict[str, Terms] = field(default_factory=dict)  # With each other party in the job.
@@ -100,7 +102,7 @@ class TaskListener(Protocol):
         """Deliver `file` and then delete it. `number` counts from 0 for each name and receiver."""
 
     def on_progress(self, key: TaskKey, fraction: float | None, metrics: Sequence[Metric]) -> None:
-        """At most a few calls a second for a task, however often it reports."""
+        """At most a few calls a second for a task, however often it reports. If it raises, call it again."""
 
     def on_exit(self, key: TaskKey, outcome: Outcome) -> None:
         """Exactly once for each `start`."""

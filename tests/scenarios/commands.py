@@ -6,6 +6,7 @@ from fedsched.core.spec.spec import JobSpec
 from fedsched.core.units import parse_duration
 from fedsched.trust.policy import Grant
 from tests.scenarios.world import ROUTES, ScriptedWorld
+from tests.simulator.engine import AT_ITS_END, WHILE_IT_RUNS
 from tests.simulator.users import Submitted
 
 
@@ -25,12 +26,15 @@ def _parse(line):
     return words, options
 
 
-def _step(takes="10s", fails=None, **keys):
+def _step(takes="10s", fails=None, spoils=None, **keys):
     step = {"uses": "work", "with": {"ms": _ms(takes)}, **keys}
     step.update({key: keys[key].split(",") for key in ("needs", "roles") if key in keys})
     if fails:
         party, versions = fails.split(":")
         step["at"] = {party: {"fail_versions": int(versions)}}
+    if spoils:
+        party, when = spoils.split(":")
+        step["at"] = {party: {"unstorable": {"end": AT_ITS_END, "start": WHILE_IT_RUNS}[when]}}
     return step
 
 
@@ -82,10 +86,13 @@ class Commands:
             self.world.say(note)
 
     def do_rerun(self, job, party, step=None, **parameters):
-        self._services(party).reruns.rerun(self._job_ids[job], step, parameters, [])
+        self.world.sites[party].rerun(self._services(party), self._job_ids[job], step, parameters)
 
     def do_approve(self, job, party):
-        self._services(party).approvals.approve(self._job_ids[job])
+        self.world.sites[party].approve(self._services(party), self._job_ids[job])
+
+    def do_upload(self, party):
+        self.world.sites[party].upload(self._services(party).store.db)
 
     def do_reject(self, job, party):
         self._services(party).approvals.reject(self._job_ids[job], None)
@@ -145,7 +152,23 @@ class Commands:
     def do_mend(self, sender, receiver):
         self.world.network.cut -= {(sender, receiver), (receiver, sender)}
 
+    def do_pause(self, party, duration):
+        self._node(party).paused_until_ms = self.world.now_ms + _ms(duration)
+        self.world.say(f"a node of {party} is paused")
+        self.world.after(_ms(duration), self.world.say, f"the node of {party} goes on")
+
+    def do_fill(self, party, duration):
+        self.world.plan_of_faults.full_disks = 1
+        self._node(party).sweep()
+        self.world.fill_disk(self.world.sites[party], _ms(duration))
+        self.world.after(_ms(duration), self.world.say, f"the disk of {party} has room again")
+
+    def do_power_cut(self, party, duration):
+        assert self.world.sites[party].disk.lose_power(), "every commit there is synced"
+        self.do_crash(party, duration)
+
     def do_crash(self, party, duration):
+        self.world.sites[party].disk.synced = None
         self.world.next_outage_ms = _ms(duration)
         self.world.say(f"{party} crashes")
         self._node(party).crash()

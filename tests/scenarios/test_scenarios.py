@@ -6,9 +6,13 @@ read the diff before you commit it.
 
     parties NAME... [SETTING=VALUE...]   Declares parties, or changes their settings, before anything else.
                                          Each has 4 cores, and grants its peers everything unless `grants=no`.
+                                         With `nodes=2` it has two nodes, and the first that is up does all.
     submit JOB PARTY... [KEY=VALUE...]   At the first party. Each party's role is its name. The keys are a
       STEP [KEY=VALUE...]                job's, and on the indented lines a step's. A step also has `takes=10s`,
                                          and `fails=PARTY:N`, which fails its first N versions there.
+                                         With `spoils=PARTY:start` or `:end`, its first version there reports a
+                                         metric that cannot be stored. With `uses=read` it reads the table.
+    upload PARTY                         Adds or replaces that party's one table.
     stop JOB PARTY                       What a user does at that party.
     rerun JOB PARTY [step=STEP] [STEP.PARAMETER=VALUE...]
     approve JOB PARTY
@@ -26,6 +30,9 @@ read the diff before you commit it.
     cut PARTY PARTY                      Loses everything between two parties,
     mend PARTY PARTY                     until this.
     crash PARTY DURATION                 Kills its server and tasks, and starts it again after that long.
+    power-cut PARTY DURATION             The same, and undoes the commits that were not synced.
+    pause PARTY DURATION                 Freezes its first node that is up, with that node's tasks.
+    fill PARTY DURATION                  Its database can write nothing for that long.
 
 The output has each start and end of a task (JOB/STEP#VERSION), and each change of a job's status or reason.
 The simulator's invariants are checked after every event, and a script must leave every job ended everywhere.
@@ -40,14 +47,16 @@ from pathlib import Path
 import pytest
 
 from tests.scenarios.commands import Commands
+from tests.simulator.engine import is_about_unstorable
 
 FOLDER = Path(__file__).parent
 BLOCK = re.compile(r"(?P<commands>.*?)^----\n(?:[^\n]+\n)*", re.DOTALL | re.MULTILINE)
 
 
-def play(script):
+def play(script, folder):
     """Returns the script with the output that it really gives, and the world that it leaves."""
     commands = Commands()
+    commands.world.folder = folder
 
     def block(match):
         text = re.sub(r"(?m)^#.*\n", "", match["commands"])
@@ -62,11 +71,15 @@ def play(script):
 @pytest.mark.parametrize(
     "file", sorted(FOLDER.glob("*/*.txt")), ids=lambda file: f"{file.parent.name}/{file.stem}"
 )
-def test_scenario(file, request, caplog):
-    played, world = play(file.read_text())
+def test_scenario(file, request, caplog, tmp_path):
+    played, world = play(file.read_text(), tmp_path)
     if request.config.getoption("regenerate"):
         file.write_text(played)
     assert played == file.read_text()
     # The scheduler survives its own bugs by logging them.
-    assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []
+    assert [
+        record
+        for record in caplog.records
+        if record.levelno >= logging.ERROR and not is_about_unstorable(record)
+    ] == []
     world.require_rest()

@@ -36,6 +36,9 @@ class _ScriptedNetwork(Network):
     def _delay_ms(self):
         return 0
 
+    def _pick(self, nodes):
+        return max(nodes, key=lambda node: node.responsive)
+
     def _serve(self, sender, peer, body):
         position = self._world.position()
         replies = super()._serve(sender, peer, body)
@@ -87,7 +90,7 @@ class ScriptedWorld(World):
         super().__init__(seed=0)
         self.chance, self.plan_of_faults = _NO_CHANCE, self.faults
         self.network, self.watchman = _ScriptedNetwork(self), _Reporter(self)
-        self.sites = {}
+        self.sites, self.has_tables = {}, False
         self.submitted = {}  # By job id.
         self.next_outage_ms = 0
         self._output = []
@@ -104,6 +107,7 @@ class ScriptedWorld(World):
         """`parties` has each party's settings, by its name."""
         for name, settings in parties.items():
             site = self.sites[name] = Site(self, name, list(parties))
+            site.nodes, site.disk.may_lose_power = [None] * settings.pop("nodes", 1), True
             if not settings.pop("grants", True):
                 site.disk.rows("DELETE FROM peer_grant")
             site.settings = Settings(party_id=name, url=site.settings.url, **{"cores": 4, **settings})

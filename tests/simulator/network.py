@@ -40,12 +40,15 @@ class Network:
     def _passes(self, source, target):
         return (source, target) not in self.cut and not self._world.happens(self._world.faults.loss)
 
+    def _pick(self, nodes):
+        return self._world.chance.choice(nodes)
+
     def _serve(self, sender, peer, body):
         """What one of the peer's nodes answers; None if none does."""
         world = self._world
         if not (nodes := [node for node in world.sites[peer].nodes if node and node.alive]):
             return None
-        node, requests = world.chance.choice(nodes), Batch.model_validate_json(body).commands
+        node, requests = self._pick(nodes), Batch.model_validate_json(body).commands
         if not node.responsive:
             # The request lies in the socket until the node goes on, long after its sender gave up.
             node.after(0, node.services.inbox.receive, sender, requests)

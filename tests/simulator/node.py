@@ -77,7 +77,7 @@ class Node:
             self.lease.join()
         except Unavailable:
             raise Crash from None
-        self._sweep()
+        self.sweep()
         if self.lease.shared:
             self._renew()
 
@@ -120,6 +120,8 @@ class Node:
             self.world.note(self, "CRASHES")
             self.alive = False
             self.engine.running.clear()
+            if self.site.disk.lose_power():
+                self.world.note(self, "loses power, and the commits that were not synced")
             self.world.after(self.world.outage_ms(), self.site.boot, self.number)
 
     def look_at(self, what, delay_ms):
@@ -179,17 +181,20 @@ class Node:
                 if peer not in self._due:
                     self.look_at(peer, 0)
 
-    def _sweep(self):
+    def sweep(self):
+        faults = self.world.plan_of_faults
         # With one node and a sound database, signals alone must do: the sweep would hide a missing one.
-        if self.lease.shared or self.world.plan_of_faults.database:
-            self.after(SWEEP_INTERVAL_MS, self._sweep)
+        if self.lease.shared or faults.database or faults.full_disks:
+            self.after(SWEEP_INTERVAL_MS, self.sweep)
         self._deliver_all()
         self.look_at(None, 0)
         self.services.recovery.sweep()
 
     def _renew(self):
         self.after(RENEW_INTERVAL_MS, self._renew)
-        if self.lease.renew():
+        took_over = self.lease.renew()
+        self.world.watchman.lease_renewed(self)
+        if took_over:
             self._deliver_all()
 
     def reconcile(self, job_id):

@@ -33,7 +33,7 @@ class Calm(World):
 
     def __init__(self, parties):
         super().__init__(seed=0)
-        self.counts = Counter()
+        self.counts, self.has_tables = Counter(), False
         self.plan_of_faults, self.network = self.faults, _CountingNetwork(self)
         # The real one reads the databases after every event.
         self.watchman = SimpleNamespace(

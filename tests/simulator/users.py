@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.spec.spec import JobSpec
+from tests.simulator.engine import AT_ITS_END, WHILE_IT_RUNS
 
 
 @dataclass
@@ -65,7 +66,7 @@ class Users:
         steps, sound = {}, True
         for name in "abcd"[: 1 if crowd else chance.choice([1, 2, 2, 3, 4])]:
             step = steps[name] = {
-                "uses": "work",
+                "uses": "read" if world.has_tables and world.happens(0.6) else "work",
                 "roles": chance.sample(sorted(parties), chance.randint(1, len(parties)))
                 if world.happens(0.2)
                 else [],
@@ -76,8 +77,10 @@ class Users:
                 "retries": chance.choice([0, 0, 2]),
                 "retry_delay": 0.2,
             }
-            if world.happens(0.15):
-                step["at"] = {chance.choice(step["roles"] or sorted(parties)): {"fail_versions": 1}}
+            if world.happens(0.35 if world.has_tables else 0.18):
+                spoilt = {"unstorable": chance.choice([AT_ITS_END, WHILE_IT_RUNS])}
+                fault = spoilt if world.happens(0.25) else {"fail_versions": 1}
+                step["at"] = {chance.choice(step["roles"] or sorted(parties)): fault}
                 sound &= step["retries"] > 0
             if world.happens(0.05):
                 step["timeout"], sound = 1, False
@@ -103,6 +106,10 @@ class Users:
         while not crowd and world.happens(0.45):
             at_ms += world.chance.choice([30, 400, 4000]) * world.chance.random()
             self._plan(at_ms, world.chance.choice([self._stop_and_rerun, self._stop, self._rerun]), job_id)
+        at_ms = 0
+        while world.has_tables and not crowd and world.happens(0.7):
+            at_ms += world.chance.choice([400, 4000]) * world.chance.random()
+            self._plan(at_ms, world.chance.choice([self._upload, self._retry, self._retry]), job_id)
         if again is None and world.happens(0.1):
             self._plan(
                 6000, self._submit, crowd, (spec.model_copy(update={"reuse": job_id}), initiator, sound)
@@ -121,20 +128,25 @@ class Users:
         self._stop(job_id)
         self._plan(self._world.chance.choice([0, 50]), self._rerun, job_id)
 
+    def _upload(self, job_id):
+        site = self._world.sites[self._member(job_id)]
+        self._at(site.id, "replaces the table", lambda services: site.upload(services.store.db))
+
     def _rerun(self, job_id):
-        step = self._world.chance.choice([None, *self.acknowledged[job_id].spec.steps])
+        self._retry(job_id, self._world.chance.choice([None, *self.acknowledged[job_id].spec.steps]))
+
+    def _retry(self, job_id, step=None):
+        site = self._world.sites[self._member(job_id)]
         self._at(
-            self._member(job_id),
+            site.id,
             f"reruns {job_id} from {step}",
-            lambda services: services.reruns.rerun(job_id, step, {}, []),
+            lambda services: site.rerun(services, job_id, step, {}),
         )
 
     def look_at_inbox(self, site):
         """The admin of a party that grants nothing approves what has come, now and then."""
         for (job_id,) in site.disk.rows("SELECT job_id FROM job WHERE consent = 'held' AND ended_ms IS NULL"):
             self._at(
-                site.id,
-                f"approves {job_id}",
-                lambda services, job_id=job_id: services.approvals.approve(job_id),
+                site.id, f"approves {job_id}", lambda services, job_id=job_id: site.approve(services, job_id)
             )
         self._world.after(1500, self.look_at_inbox, site)

@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 
-from tests.simulator.timeline import require
+from tests.simulator.consent import ConsentLedger
+from tests.simulator.timeline import Violation, require
 
 LIVE = ("waiting", "ready", "running")
 
@@ -12,6 +13,7 @@ class Watchman:
     def __init__(self, world):
         self._world = world
         self.started = set()
+        self.consent = ConsentLedger()
         self._succeeded = set()
         self._changes = {}
         self._jobs = {}
@@ -27,11 +29,13 @@ class Watchman:
                 other.key._replace(version=key.version) != key,
                 f"{key} starts while version {other.key.version} runs",
             )
-        [(text, consent)] = node.site.disk.rows(
-            "SELECT text, consent FROM job JOIN spec USING (job_id, run) WHERE job_id = ?", key.job_id
+        self._check_jobs(node.site)  # The event that starts the task may also have opened its run.
+        [(text, consent, run)] = node.site.disk.rows(
+            "SELECT text, consent, run FROM job JOIN spec USING (job_id, run) WHERE job_id = ?", key.job_id
         )
         require(consent == "accepted", f"{key} starts in a job that is {consent} there")
         spec = json.loads(text)
+        self.consent.task_starts(node.site, order, run, {p for ids in spec["parties"].values() for p in ids})
         for source in spec["steps"][key.step].get("needs", ()):
             for role in spec["steps"][source]["roles"]:
                 for party in spec["parties"][role]:
@@ -60,17 +64,24 @@ class Watchman:
             "SELECT 1 FROM node WHERE id = ?", node.store.node
         )
 
-    def _really_running(self, site):
-        """Less what is left on a node that was fenced off, which nothing can wait for."""
-        orders = [order for node in site.nodes if node for order, _ in node.engine.running.values()]
-        if len(site.nodes) == 1:
-            return orders
-        fenced = set(
-            site.disk.rows(
-                "SELECT job_id, step, version, role, party_id FROM task WHERE lost AND live_job IS NULL"
+    def lease_renewed(self, node):
+        engine = node.engine
+        for key in engine.running:
+            require(
+                engine.leases[key] == node.store.node or key in engine.stopping,
+                f"{node} is back from being fenced off, and lets {key} run on",
             )
-        )
-        return [order for order in orders if order.key not in fenced]
+
+    def _really_running(self, site):
+        """Less what is left on a node that was fenced off, which nothing can wait for. See `lease_renewed`."""
+        engines = [node.engine for node in site.nodes if node and node.engine.running]
+        leases = engines and len(site.nodes) > 1 and {id_ for (id_,) in site.disk.rows("SELECT id FROM node")}
+        return [
+            order
+            for engine in engines
+            for key, (order, _) in engine.running.items()
+            if len(site.nodes) == 1 or engine.leases[key] in leases
+        ]
 
     def user_stopped(self, site, job_id):
         going = site.disk.rows("SELECT step FROM task WHERE live_job = ? AND stopping IS NULL", job_id)
@@ -83,7 +94,11 @@ class Watchman:
         cores = site.settings.cores
         used = sum(order.cores for order in self._really_running(site) if order.key.role != "arbiter")
         require(used <= cores, f"party {site.id} runs tasks on {used} of its {cores} cores")
-        held = Counter()
+        self._check_jobs(site)
+        self._check_tasks(site)
+
+    def _check_jobs(self, site):
+        cores, held = site.settings.cores, Counter()
         query = "SELECT job_id, initiator, run, status, verdict, hold, cores, turn, wake_ms, reason, consent FROM job"
         for row in site.disk.rows(query):
             held[row[1]] += row[6] if row[5] == "held" else 0
@@ -96,13 +111,13 @@ class Watchman:
                 initiator == site.id or share <= (site.settings.peer_cores or cores),
                 f"{initiator} is over its share",
             )
+
+    def _check_tasks(self, site):
         for id_, status in site.disk.rows(
             "SELECT id, status FROM task WHERE status NOT IN ('waiting', 'ready', 'running')"
         ):
-            require(
-                self._tasks.setdefault((site.id, id_), status) == status,
-                f"an ended task at {site.id} became {status}",
-            )
+            if self._tasks.setdefault((site.id, id_), status) != status:
+                raise Violation(f"an ended task at {site.id} became {status}")
 
     def _check_job(
         self,
@@ -123,6 +138,7 @@ class Watchman:
         what = f"job {job_id} at {site.id}"
         if before is None or (before[2], before[3]) != (run, status):
             self._world.note(what, "is", status, "in run", run, reason or "")
+            self.consent.job_changed(site, job_id, initiator, run, status, bool(before) and run > before[2])
         if before is not None:
             require(run >= before[2], f"{what} went back to an older run")
             require(run > before[2] or turn >= before[7], f"{what} went back to an older turn")
@@ -188,6 +204,8 @@ class Watchman:
             require(all(view == verdict for view in views.values()), f"parties disagree on {job_id}: {views}")
             [(_, status, reason)] = verdict
             excuses = ("`peer_timeout`", "`lost_task_retries`") if self._world.plan_of_faults.any else ()
+            if any(sites[party].uploads > 1 for party in views):
+                excuses += ("a table has been replaced",)
             if status != "success" and submitted.sound:
                 stopped = status == "canceled" and submitted.stopped
                 require(

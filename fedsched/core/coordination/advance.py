@@ -192,12 +192,16 @@ def _explain(decision: Decision, reason_before: Reason | None, done_before: int)
     if (can_travel and rested) or decision.due(state.update_due_ms):
         state.update_due_ms, state.updated_ms = None, decision.now_ms
         state.updates += 1
-        for party in state.members:
+        for party, member in state.members.items():
             if party != state.initiator:
+                # By the time that a member reads that it is unreachable, it no longer is.
+                outdated = (
+                    member.down_since_ms is not None and state.reason and state.reason.party_id == party
+                )
                 decision.tell(
                     party,
                     commands.Update,
                     number=state.updates,
                     progress=decision.progress,
-                    reason=state.reason,
+                    reason=None if outdated else state.reason,
                 )

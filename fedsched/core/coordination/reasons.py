@@ -96,9 +96,10 @@ def awaits_cores(party: str, needed: int, free: int, position: int) -> Reason:
         place = _ORDINALS[position - 1]
     else:
         place = f"number {position}{' or later' if position >= POSITION_COUNTED_MAX else ''}"
+    room = f"{needed} needed, {free} free" if free < needed else "the free ones are kept for a larger job"
     return Reason(
         text=f"The job waits for {needed} core{'s' * (needed != 1)} at party {party} "
-        f"({needed} needed, {free} free), {place} in line.",
+        f"({room}), {place} in line.",
         remedy=f"It starts by itself when jobs at party {party} end. To go sooner, stop one or ask for fewer cores.",
         party_id=party,
     )

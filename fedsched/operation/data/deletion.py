@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,11 +140,11 @@ class Deletion:
         """
         store = self.store
         with store.db.read():
-            reused = [plan.spec.reuse for _, plan in self._live() if plan.spec.reuse]
+            reused = {plan.spec.reuse for _, plan in self._live()}
             old = Job.select(Job.job_id, Job.ended_ms).where(
-                Job.ended_ms < store.now_ms() - int(older_than_s * 1000), Job.job_id.not_in(reused)
+                Job.ended_ms < store.now_ms() - int(older_than_s * 1000)
             )
-            jobs = tuples(old.order_by(Job.ended_ms))
+            jobs = [row for row in tuples(old.order_by(Job.ended_ms)) if row[0] not in reused]
         expired: list[Expired] = []
         stuck = []
         for job_id, ended_ms in jobs:
@@ -173,6 +174,7 @@ class Deletion:
 def _remove(folder: Path) -> tuple[int, int]:
     """How many files went, and their bytes."""
     size = measure(folder)
-    if folder.exists():
-        shutil.rmtree(folder)
+    while folder.exists():
+        with suppress(FileNotFoundError):  # Another deletion of the same job got there first.
+            shutil.rmtree(folder)
     return size

@@ -133,4 +133,4 @@ class Tables:
 
     def _forget(self, table: StoredTable) -> None:
         table.delete_instance()
-        self._store.after_commit(lambda: self.file(table.version).unlink(missing_ok=True))
+        self._store.remove_after_commit(self.file(table.version))

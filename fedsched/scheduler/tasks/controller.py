@@ -145,6 +145,18 @@ class TaskController:
             self.quotas.charge(job, own_bytes(folder / output.file for output in outcome.outputs.values()))
             made = {"outputs": outputs, "summary": outcome.summary, "warnings": outcome.warnings or None}
             self.launcher.end(job, task, Status.SUCCESS, reason=None, **made)
+        self._after_end(job)
+
+    def fail(self, key: TaskKey, reason: str) -> None:
+        """Like `finish`, but stores nothing that came from the task, and reads none of its files."""
+        job, task = self.jobs.get(key.job_id), self.jobs.task(key)
+        if job is not None and task is not None and task.status == Status.RUNNING:
+            status = Status(task.stopping or Status.FAILED)
+            self.jobs.change_task(job, task, status=status, reason=task.reason if task.stopping else reason)
+            self.launcher.reports.send_task_end(job, task)
+            self._after_end(job)
+
+    def _after_end(self, job: Job) -> None:
         if job.hold != Reservation.HELD:
             self.cores.admit_later()
         self.launcher.launch_ready(job)

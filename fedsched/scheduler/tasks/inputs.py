@@ -15,7 +15,6 @@ from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.table_refs import TableFile, TableRefs
-from fedsched.operation.files import share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Agreement
@@ -69,9 +68,8 @@ class Inputs:
         agreement = agreement_of(job)
         assert agreement is not None, "`used` has been called"
         # An attempt that failed may have told partners something, so trying other data takes a new consent.
-        before = (
-            self.jobs.task(key._replace(version=key.version - 1)) if "terms" in used and key.version else None
-        )
+        earlier = (self.jobs.task(key._replace(version=v)) for v in reversed(range(key.version)))
+        before = next((each for each in earlier if each and each.used), None) if "terms" in used else None
         if before and before.run >= agreement.since_run and self.tables_changed(job, before):
             raise Invalid("a table has been replaced since its last attempt, so the job must be run again")
         parties: dict[str, list[str]] = {}
@@ -88,11 +86,17 @@ class Inputs:
         tables = {
             name: data.mailbox(key).with_suffix(f".table{index}") for index, name in enumerate(used["tables"])
         }
+        to_copy = {}
         for name, pinned in tables.items():
+            source = self._source(job, name, key.role).file
+            pinned.parent.mkdir(parents=True, exist_ok=True)
+            pinned.unlink(missing_ok=True)
             try:
-                share(self._source(job, name, key.role).file, pinned, durable=False)
+                pinned.hardlink_to(source)
             except FileNotFoundError:
                 raise Invalid(f"the file of table {name} is gone from the disk") from None
+            except OSError:
+                to_copy[pinned] = source
         trained = plan.spec.model
         model = self.models.share_file(trained.version, key.step, key.role) if trained else None
         return TaskInputs(
@@ -110,6 +114,7 @@ class Inputs:
             resume_at=task.resume_at,
             inputs=inputs,
             tables=tables,
+            to_copy=to_copy,
             columns={
                 name: [
                     globs for origin in self.refs.origins(name) for globs in agreement.columns.get(origin, ())

@@ -13,14 +13,16 @@ from fedsched.core.errors import Invalid
 from fedsched.core.protocol.reports import CHECKPOINTS_REPORTED_MAX, Reservation
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
+from fedsched.db.database import is_outage
 from fedsched.db.models import Job, Task
 from fedsched.operation.access import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
-from fedsched.scheduler.effects import StartProcess, UpdateProcess, emit
+from fedsched.scheduler.effects import StartProcess, UpdateProcess, emit, savepoint
 from fedsched.scheduler.member.reports import Reports
 from fedsched.scheduler.tasks import checkpoints
 from fedsched.scheduler.tasks.inputs import Inputs
+from fedsched.scheduler.tasks.runner import cause_of
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +44,17 @@ class Launcher:
                 self.jobs.wake_owner(job)
                 return
             try:
-                self._consider(job, task)
+                with savepoint(self.store, self.jobs):
+                    self._consider(job, task)
             except Invalid as error:
                 self.end(job, task, Status.FAILED, reason=error.message)
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                log.exception("Task %s could not be started.", task.key, extra={"job_id": job.job_id})
+                self.end(
+                    job, task, Status.FAILED, reason=f"its server could not start it ({cause_of(error)})"
+                )
 
     def _consider(self, job: Job, task: Task) -> None:
         if task.key.seat not in self.jobs.plan(job).working_seats[task.step]:

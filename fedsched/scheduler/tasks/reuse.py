@@ -73,7 +73,11 @@ class Reuse:
             return "terms"
 
     def tables_changed(self, job: Job) -> bool:
-        return any(self.inputs.tables_changed(job, task) for task in self.jobs.latest_tasks(job).values())
+        """Every attempt under the present consent counts, since a later one may never have started."""
+        since_run = (job.agreement or {}).get("since_run", 0)
+        tried = [task for task in self.jobs.tasks(job) if job.agreement and task.run >= since_run]
+        tasks = {*tried, *self.jobs.latest_tasks(job).values()}
+        return any(self.inputs.tables_changed(job, task) for task in tasks)
 
     def _intact(self, task: Task | None) -> bool:
         if task is None or not Status(task.status).good:

@@ -1,13 +1,15 @@
 """Starts this node's task processes, passes on what they send, and has their endings recorded."""
 
 import logging
+import os
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from fedsched.core.errors import Unavailable
 from fedsched.core.protocol.commands import Message
@@ -27,6 +29,15 @@ from fedsched.worker.mailbox import Mailbox
 log = logging.getLogger(__name__)
 
 
+def cause_of(error: Exception) -> str:
+    """What partners may know of an error of the server's. Its text could hold a value or a path."""
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__
+
+
+def not_stored(error: Exception) -> str:
+    return f"its server could not store its results ({cause_of(error)})"
+
+
 @dataclass
 class _Running:
     """A task whose process has started, and whose ending is not yet committed."""
@@ -37,7 +48,7 @@ class _Running:
     on_end: Callable[[TaskKey, Outcome], None]
     unsent: int = 0
     abandoned: bool = False  # Its messages need no longer be delivered.
-    error: str | None = None  # Why one could not be.
+    error: str | None = None  # Why the server fails the task, whatever its own outcome.
     outcome: Outcome | None = None
     recording: bool = False
 
@@ -73,10 +84,31 @@ class Runner:
         with self._lock:
             self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end)
         try:
-            self._engine.start(replace(inputs, variables=self._tokens.variables(inputs.key)), self)
+            if inputs.to_copy:
+                # Opened under the write lock, so that a table that is replaced later is still read whole.
+                sources = {pinned: source.open("rb") for pinned, source in inputs.to_copy.items()}
+                threading.Thread(target=self._copy_and_start, args=(inputs, sources), daemon=True).start()
+            else:
+                self._start(inputs)
         except BaseException:
             self.forget(inputs.key)  # The next sweep finds it lost.
             raise
+
+    def _start(self, inputs: TaskInputs) -> None:
+        self._engine.start(replace(inputs, variables=self._tokens.variables(inputs.key), to_copy={}), self)
+
+    def _copy_and_start(self, inputs: TaskInputs, sources: Mapping[Path, BinaryIO]) -> None:
+        running = self._running[inputs.key]
+        try:
+            for pinned, source in sources.items():
+                with source, pinned.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+            self._start(inputs)
+        except Exception as error:
+            log.exception("Task %s could not be started.", inputs.key, extra={"job_id": inputs.key.job_id})
+            self.on_exit(inputs.key, Outcome(error=f"its server could not start it ({cause_of(error)})"))
+        if running.abandoned:
+            self._engine.stop(inputs.key)
 
     def forget(self, key: TaskKey) -> None:
         with self._lock:
@@ -144,16 +176,28 @@ class Runner:
     def _sent(self, running: _Running, error: str | None) -> None:
         with self._lock:
             running.unsent -= 1
-        if error is not None and not running.abandoned:
+        if error is not None:
+            self._fail(running, error)
+        self._record(running)
+
+    def _fail(self, running: _Running, error: str) -> None:
+        if not running.abandoned:
             running.error, running.abandoned = error, True
             self._engine.stop(running.inputs.key)
-        self._record(running)
 
     def _note(self, key: TaskKey, trouble: str | None) -> None:
         self._change(key, [], reason=trouble)
 
     def on_progress(self, key: TaskKey, fraction: float | None, metrics: Sequence[Metric]) -> None:
-        self._change(key, metrics, **({} if fraction is None else {"progress": fraction}))
+        try:
+            self._change(key, metrics, **({} if fraction is None else {"progress": fraction}))
+        except Unavailable:
+            raise
+        except Exception as error:
+            if (running := self._running.get(key)) is None:
+                raise
+            log.exception("The metrics of task %s could not be stored.", key, extra={"job_id": key.job_id})
+            self._fail(running, not_stored(error))
 
     def _change(self, key: TaskKey, metrics: Sequence[Metric], **fields: object) -> None:
         with self._store.db.write():

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,8 @@ from fedsched.worker.task.spans import Spans
 from fedsched.worker.task.terms import TaskTerms
 
 SUMMARY_BYTES_MAX = 4 << 20
+# Replies that hold a summary are parsed to a limited depth.
+SUMMARY_DEPTH_MAX = 64
 WARNINGS_MAX = 20
 WARNING_LENGTH_MAX = 1000
 
@@ -148,7 +150,7 @@ class Context:
 
     def summary(self, values: Mapping[str, Any]) -> None:
         """Adds JSON-like facts to the task's summary. JSON has no NaN or infinity, so they become None."""
-        merged = {**(self._results.summary or {}), **_plain(dict(values))}
+        merged = {**(self._results.summary or {}), **_plain(dict(values), SUMMARY_DEPTH_MAX)}
         if len(json.dumps(merged)) > SUMMARY_BYTES_MAX:
             raise StepError(f"The summary is over {SUMMARY_BYTES_MAX >> 20} MB. Make it an output instead.")
         self._results.summary = merged
@@ -161,12 +163,13 @@ class Context:
             self._results.warnings.append(text)
 
     def metric(self, name: str, value: float, iteration: int | None = None) -> None:
-        iteration = None if iteration is None else operator.index(iteration)
-        self._link.metric(Metric(_name("metric", name), float(value), iteration))
+        if iteration is not None:
+            iteration = _whole("A metric's iteration", iteration, 1 - 2**63, 2**63 - 1)
+        self._link.metric(Metric(_name("metric", name), _number("A metric's value", value), iteration))
 
     def progress(self, fraction: float) -> None:
         """How far the task has come, from 0 to 1. Cheap enough to call for every row."""
-        fraction = round(min(1.0, max(0.0, float(fraction))), 3)
+        fraction = round(min(1.0, max(0.0, _number("Progress", fraction))), 3)
         if fraction != self._fraction:
             self._fraction = fraction
             self._link.progress(fraction)
@@ -181,9 +184,8 @@ class Context:
 
     def checkpoint(self, n: int, value: Any) -> None:
         """Saves a value that outlives retries and restarts."""
-        if operator.index(n) < 0:
-            raise StepError("A checkpoint's number must be 0 or more.")
-        with replacing(self._inputs.checkpoints / str(int(n)), mkdir=True, durable=True) as draft:
+        n = _whole("A checkpoint's number", n, 0, 2**31 - 1)
+        with replacing(self._inputs.checkpoints / str(n), mkdir=True, durable=True) as draft:
             codec.dump(value, draft)
         sync(*self._inputs.checkpoints.parents[:2])
 
@@ -342,18 +344,48 @@ def _count(name: str, value: int) -> int:
 def _name(what: str, name: str) -> str:
     if not isinstance(name, str) or not 0 < len(name) <= NAME_LENGTH_MAX:
         raise StepError(f"A {what}'s name must be text of 1 to {NAME_LENGTH_MAX} characters.")
-    return name
+    return _text(f"A {what}'s name", name)
 
 
-def _plain(value: Any) -> Any:
+def _text(what: str, text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise StepError(f"{what} is not valid Unicode: it holds a lone surrogate.") from None
+    return text
+
+
+def _whole(what: str, value: int, least: int, most: int) -> int:
+    with suppress(TypeError):
+        if least <= (number := operator.index(value)) <= most:
+            return int(number)
+    raise StepError(f"{what} must be a whole number from {least} to {most}.")
+
+
+def _number(what: str, value: float) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise StepError(f"{what} must be a number that fits a float.") from None
+
+
+def _plain(value: Any, depth: int) -> Any:
+    if depth < 0:
+        raise StepError(f"A summary can be nested at most {SUMMARY_DEPTH_MAX} deep.")
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {
+            _text("A key of the summary", str(key)): _plain(item, depth - 1) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, depth - 1) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, str):
+        return _text("A text in the summary", value)
+    if isinstance(value, int):
+        _number("A whole number in the summary", value)
+    if value is None or isinstance(value, int):
         return value
     raise StepError(f"A summary cannot hold a value of type {type(value).__name__}. Use JSON-like data.")
