@@ -127,7 +127,11 @@ class Database:
     def savepoint(self) -> Iterator[None]:
         """Inside `write`. If the block raises, its statements and what it left for the commit are undone."""
         transaction = self.transaction
-        hooks = transaction.before_commit, transaction.after_commit, transaction.after_unlock
+        hooks: list[list[Any]] = [
+            transaction.before_commit,
+            transaction.after_commit,
+            transaction.after_unlock,
+        ]
         counts = [len(each) for each in hooks]
         # MySQL forgets a savepoint when another takes its name, so nested ones need their own.
         transaction.savepoints += 1

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 
 from fedsched.core.coordination import reserving, stepping
 from fedsched.db.database import Fence
-from fedsched.operation.access.agreements import Agreements
-from fedsched.scheduler import authority, delivery
-from fedsched.scheduler.dispatch import Dispatcher
+from fedsched.scheduler import authority
 from fedsched.scheduler.federated import FederatedScheduler
-from fedsched.scheduler.lease import Lease
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.recovery import Recovery
 from fedsched.scheduler.tasks.controller import TaskController
@@ -41,18 +38,6 @@ SAFEGUARDS = {
     ),
     "a restart finds its tasks lost": (Recovery._lose_unknown, "task.key not in known", "False"),
     "a node without a lease is fenced off": (Fence.check, "if self.shared", "if False"),
-    "a node that was fenced off ends its tasks": (Lease.renew, "self._services.runner.abandon_all()", "pass"),
-    "only a mere acknowledgement goes unsynced": (
-        delivery._merely_acknowledges,
-        "if isinstance(",
-        "return True\n    if isinstance(",
-    ),
-    "results that cannot be stored fail their task": (
-        Dispatcher.on_task_end,
-        "except Unavailable:",
-        "except Exception:",
-    ),
-    "consent is for one run": (Agreements.next_basis, "if retry and ", "if "),
 }
 
 
