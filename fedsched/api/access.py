@@ -58,6 +58,8 @@ _NEEDED = MappingProxyType(
         "models.import_model": Role.SUBMITTER,
         "models.export_model": Role.SUBMITTER,
         "models.delete_model": Role.SUBMITTER,
+        "models.tag_model": Role.SUBMITTER,
+        "models.untag_model": Role.SUBMITTER,
         "models.predict": Role.SUBMITTER,
         "fate_clients.serve": Role.SUBMITTER,
     }

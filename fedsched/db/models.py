@@ -308,6 +308,14 @@ class SavedModel(Row):
     created_ms = BigIntegerField()
 
 
+class ModelTag(Row):
+    """A name that a user gave to one version of a model."""
+
+    name = CharField(64, primary_key=True)
+    version = CharField(80, index=True)
+    tagged_by = CharField(200)
+
+
 class Outbox(Row):
     """A command that is committed and not yet acknowledged."""
 

@@ -18,7 +18,13 @@ blueprint = routes("models")
 class ModelPath(BaseModel):
     """Names a model."""
 
-    model: str = Field(description="A model's version, or a job for its newest model.")
+    model: str = Field(description="A model's version or tag, or a job for its newest model.")
+
+
+class Tag(BaseModel):
+    """A name for a model."""
+
+    name: str
 
 
 @blueprint.get("/models", responses={200: list_of(ModelView)})
@@ -62,3 +68,15 @@ def export_model(path: ModelPath) -> Response:
 def predict(path: ModelPath, body: Prediction) -> Response:
     """Submit the job that replays a model's fitted steps on new tables."""
     return submit(lambda: services().drafts.prediction(path.model, body, options_of(body)))
+
+
+@blueprint.post("/models/<model>/tags", responses={200: ModelView})
+def tag_model(path: ModelPath, body: Tag) -> Response:
+    """Point a name at this version of a model, moving it from any other."""
+    return respond(services().models.tag(path.model, body.name))
+
+
+@blueprint.delete("/model-tags/<name>", responses={200: ModelView})
+def untag_model(path: Tag) -> Response:
+    """Remove a tag. Its model stays."""
+    return respond(services().models.untag(path.name))

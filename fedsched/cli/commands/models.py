@@ -9,7 +9,7 @@ from fedsched.cli.commands.jobs import assignments_argument
 from fedsched.cli.display import output
 from fedsched.cli.display.job_result import conclude, watch_options
 
-_FIELDS = "model_id model_version job_id name parties steps created_at"
+_FIELDS = "model_id model_version job_id name tags parties steps created_at"
 _model_argument = click.argument("reference", metavar="JOB")
 
 
@@ -17,7 +17,7 @@ _model_argument = click.argument("reference", metavar="JOB")
 def model() -> None:
     """Use and move the models that jobs have trained.
 
-    Each party holds its own share of a model. JOB is the job that trained it, or the model's version.
+    Each party holds its own share of a model. JOB is the job that trained it, or the model's version or tag.
     """
 
 
@@ -26,7 +26,7 @@ def list_() -> None:
     """List the models of which this party holds a share."""
     output.listing(
         connect().models(),
-        "model_version name parties steps created_at",
+        "model_version name tags parties steps created_at",
         "No models yet. A job that fits a step saves one when it succeeds.",
     )
 
@@ -93,6 +93,27 @@ def predict(
     output.say("{scored} of {rows} scored.".format(**job.count_scores()))
 
 
+@model.command(epilog="fedsched model tag last champion\nfedsched model predict champion --table demo/new")
+@_model_argument
+@click.argument("name")
+def tag(reference: str, name: str) -> None:
+    """Give a model a name, which then stands for it wherever JOB does.
+
+    The name keeps to this version, at this party, until you tag another model with it. The audit record has its
+    history.
+    """
+    found = connect().tag_model(reference, name)
+    output.result(found, f"{name} now stands for model {found['model_version']}.")
+
+
+@model.command(epilog="fedsched model untag champion")
+@click.argument("name")
+def untag(name: str) -> None:
+    """Remove a model's tag. The model stays."""
+    found = connect().untag_model(name)
+    output.result(found, f"{name} no longer stands for model {found['model_version']}.")
+
+
 @model.command(epilog="fedsched model export last credit.zip")
 @_model_argument
 @click.argument("file", type=PATH)
@@ -112,10 +133,10 @@ def import_(file: str) -> None:
 @model.command(epilog="fedsched model delete last")
 @_model_argument
 def delete(reference: str) -> None:
-    """Delete this party's share of a model."""
+    """Delete this party's share of a model. One that has a tag is deleted only by that tag."""
     client = connect()
     found = client.model(reference)
-    client.delete_model(found["model_version"])
+    client.delete_model(reference if reference in found["tags"] else found["model_version"])
     output.result(
         {**found, "deleted": True}, f"Deleted this party's share of model {found['model_version']}."
     )

@@ -10,7 +10,7 @@ from fedsched.client.job import Job, Record, id_of
 
 
 class Models(Area):
-    """Uses and moves this party's shares of models, each named by its version or by the job that trained it."""
+    """Uses and moves this party's shares of models, each named by a version, a tag or the job that trained it."""
 
     def models(self) -> list[Record]:
         return list(self._get("models"))
@@ -36,6 +36,13 @@ class Models(Area):
         body = {"tables": listed(tables), "allow": listed(allow), "min_rows": min_rows}
         changes = {"step": step, "params": params, "assignments": list(assignments)}
         return Job(self._connection, self._post(path, {**body, **changes}))
+
+    def tag_model(self, model: Job | str, name: str) -> Record:
+        """Makes `name` stand for this version of the model, until it is moved to another."""
+        return dict(self._post(route("models", id_of(model), "tags"), {"name": name}))
+
+    def untag_model(self, name: str) -> Record:
+        return dict(self._delete("model-tags", name))
 
     def export_model(self, model: str, target: File) -> None:
         """Writes this party's share of the model as a zip archive."""

@@ -9,6 +9,7 @@ from fedsched.core.protocol.reports import Consent, Reservation
 from fedsched.core.status import LIVE, Reason, Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Task
+from fedsched.operation.data import model_tags
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -74,5 +75,7 @@ def forget_missing(store: Store, missing: list[str]) -> list[str]:
         folder = f"{store.relative(store.data.model(model.version))}/"
         if any(f"{path}/".startswith(folder) for path in missing):
             model.delete_instance()
+            for name in model_tags.names(model.version):
+                model_tags.remove(store, name)
             lost.append(f"model {model.version}")
     return lost

@@ -17,6 +17,7 @@ from fedsched.db.prepared import tuples
 from fedsched.operation.access import audit
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.quotas import Quotas
+from fedsched.operation.data import model_tags
 from fedsched.operation.data.models import Models, ModelView
 from fedsched.operation.data.table_refs import job_named
 from fedsched.operation.data.tables import Tables, TableView
@@ -84,6 +85,14 @@ class Deletion:
             for job, plan in self._live():
                 if plan.spec.model is not None and plan.spec.model.version == model.version:
                     raise self._needed_by(f"Model {model.version}", job)
+            tags = model_tags.names(model.version)
+            if others := [tag for tag in tags if tag != reference]:
+                raise Conflict(
+                    f"Model {model.version} is tagged {', '.join(others)} at party {self.store.party_id}.",
+                    f"Move the tag to another model first, or run `fedsched model untag {others[0]}`.",
+                )
+            if tags:
+                model_tags.remove(self.store, reference)
             self.models.delete(model)
             return self.models.view(model)
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from pydantic import BaseModel, Field
 
-from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge
+from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge, suggest
 from fedsched.core.names import Name
 from fedsched.core.protocol.reports import Count
 from fedsched.core.spec.graph import check_graph
@@ -21,6 +21,7 @@ from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
 from fedsched.files import sync
 from fedsched.operation.access import audit
+from fedsched.operation.data import model_tags
 from fedsched.operation.files import Checksum, damage, share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
@@ -47,6 +48,7 @@ class ModelView(BaseModel):
     job_id: str
     party_id: str
     name: str
+    tags: list[str] = Field(description="The names that stand for this version at this party.")
     parties: dict[str, list[str]]
     steps: list[str]
     files: Files = Field(
@@ -95,7 +97,7 @@ def _flaws(folder: Path, files: Files) -> str:
 
 
 class Models:
-    """Saves, finds, deletes, exports and imports models."""
+    """Saves, finds, tags, deletes, exports and imports models."""
 
     def __init__(self, store: Store, jobs: JobSaver) -> None:
         self._store = store
@@ -166,12 +168,14 @@ class Models:
         return SavedModel.get_or_none(SavedModel.version == version)
 
     def find(self, reference: str, expected_id: str | None = None) -> SavedModel:
-        """A job means its newest model. JOB.0 is the model of its first run.
+        """A tag means its version, and a job its newest model. JOB.0 is the model of its first run.
 
         `last` still names a model after a prediction: the one that the prediction used.
         """
         with self._store.db.read():
-            row = self._newest(reference) or self.get(reference.removesuffix(".0"))
+            tag = model_tags.get(reference)
+            row = self.get(tag.version) if tag else self._newest(reference)
+            row = row or self.get(reference.removesuffix(".0"))
             why = ""
             if row is None:
                 try:
@@ -184,10 +188,13 @@ class Models:
             if row is not None and expected_id in (None, row.model_id):
                 return row
             known = [f"{model.model_version} ({model.model_id})" for model in self.all()[:20]]
+            tags = model_tags.names()
         asked = reference if expected_id is None else f"{reference} of {expected_id}"
         hint = (
             f"The versions here are: {', '.join(known)}." if known else "No job has saved a model here yet."
         )
+        if tags and reference not in tags:
+            hint += f" {suggest(reference[:100], tags, 'tags')}"
         raise NotFound(f"Party {self._store.party_id} has no model {asked}.{why}", hint)
 
     def _newest(self, job_id: str) -> SavedModel | None:
@@ -197,11 +204,11 @@ class Models:
     def view(self, row: SavedModel) -> ModelView:
         spec = self._jobs.parse(row.spec).spec
         with self._store.db.read():
-            newest = self._newest(row.job_id)
+            newest, tags = self._newest(row.job_id), model_tags.names(row.version)
         # The job's bare id means its newest model, so an outdated first one is shown by its full name.
         outdated = newest is not None and newest.run > row.run
         version = f"{row.job_id}.{row.run}" if outdated else row.version
-        about = {"party_id": self._store.party_id, "name": spec.name, "parties": spec.parties}
+        about = {"party_id": self._store.party_id, "name": spec.name, "parties": spec.parties, "tags": tags}
         return from_row(
             ModelView, row, model_version=version, steps=row.fitted, files=files_of(self._store, row), **about
         )
@@ -209,6 +216,18 @@ class Models:
     def all(self) -> list[ModelView]:
         with self._store.db.read():
             return [self.view(row) for row in SavedModel.select().order_by(SavedModel.created_ms.desc())]
+
+    def tag(self, reference: str, name: str) -> ModelView:
+        """Points the name at the version that `reference` means now. A later run of its job does not move it."""
+        with self._store.db.write():
+            model_tags.put(self._store, name, row := self.find(reference))
+            return self.view(row)
+
+    def untag(self, name: str) -> ModelView:
+        with self._store.db.write():
+            row = SavedModel.get(SavedModel.version == model_tags.require(self._store, name).version)
+            model_tags.remove(self._store, name)
+            return self.view(row)
 
     def delete(self, row: SavedModel) -> None:
         row.delete_instance()

@@ -92,6 +92,8 @@ ROUTES = {
     "GET /api/v1/models/<model>/archive": SUBMITTER,
     "POST /api/v1/models": SUBMITTER,
     "POST /api/v1/models/<model>/predict": SUBMITTER,
+    "POST /api/v1/models/<model>/tags": SUBMITTER,
+    "DELETE /api/v1/model-tags/<name>": SUBMITTER,
     "DELETE /api/v1/models/<model>": SUBMITTER,
     "GET /task/self": TASK,
     "GET /task/messages": TASK,
