@@ -60,6 +60,8 @@ class Calm(World):
             elif text == "COMMIT" and sql.total_changes > seen.changes:
                 seen.changes = sql.total_changes
                 self.counts.update(["commits", *["synced commits"] * seen.synced])
+            elif "SAVEPOINT" in text[:17]:
+                self.counts["savepoints"] += text.startswith("SAVEPOINT")
             elif text not in ("BEGIN", "BEGIN IMMEDIATE", "COMMIT"):
                 self.counts["queries"] += 1
 
@@ -101,6 +103,9 @@ def test_a_step_costs_each_partner_two_requests_and_a_few_commits(parties):
     assert cost["synced commits"] == 1 + 3 * partners
     assert cost["commits"] == 1 + 5 * partners
     assert cost["queries"] <= 11 + 30 * partners
+    assert (
+        cost["savepoints"] <= 4 + partners
+    )  # Around each launch, and each command of the initiator to itself.
 
 
 def test_a_job_of_one_step_costs_each_partner_five_requests():
