@@ -20,9 +20,9 @@ def replacing(
     if mkdir:
         path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".fedsched-{os.urandom(8).hex()}{DRAFT_SUFFIX}")
-    if private:
-        draft.touch(0o600, exist_ok=False)
     try:
+        if private:
+            draft.touch(0o600, exist_ok=False)
         yield draft
         if durable:
             sync(draft)

@@ -42,6 +42,11 @@ class Home:
         return self.root / "server.pid"
 
     @property
+    def database_mark(self) -> Path:
+        """Exists once the party has had a database."""
+        return self.root / ".has-database"
+
+    @property
     def components(self) -> Path:
         return self.root / "components"
 

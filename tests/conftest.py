@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,10 +16,11 @@ ROOT = Path(__file__).parent.parent
 def pytest_addoption(parser):
     parser.addoption(
         "--database",
-        choices=["sqlite", "mariadb"],
+        choices=["sqlite", "mariadb", "mysql"],
         default="sqlite",
-        help="with mariadb, run only the tests that use real parties, and keep those parties' state in MariaDB",
+        help="with mariadb or mysql, run only the tests that use real parties, and keep those parties' state there",
     )
+    parser.addoption("--mysqld", default="mysqld", help="Oracle's MySQL server, for --database mysql")
     parser.addoption(
         "--regenerate", action="store_true", help="rewrite the expected output of the scenarios that are run"
     )
@@ -35,15 +37,16 @@ def _runs_on_mariadb(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("database") == "mariadb":
+    if config.getoption("database") != "sqlite":
         config.hook.pytest_deselected(items=[item for item in items if not _runs_on_mariadb(item)])
         items[:] = filter(_runs_on_mariadb, items)
 
 
 @pytest.fixture(scope="session")
-def mariadb(tmp_path_factory):
-    """Tests share it, so one that stops it starts it again."""
-    server = MariaDB(tmp_path_factory.mktemp("mariadb")).start()
+def mariadb(tmp_path_factory, pytestconfig):
+    """Tests share it, so one that stops it starts it again. With `--database mysql` it is Oracle's server."""
+    mysqld = pytestconfig.getoption("mysqld") if pytestconfig.getoption("database") == "mysql" else None
+    server = MariaDB(tmp_path_factory.mktemp("mariadb"), mysqld=mysqld).start()
     yield server
     server.stop(signal.SIGKILL)
 
@@ -51,9 +54,20 @@ def mariadb(tmp_path_factory):
 @pytest.fixture(scope="session")
 def database(request):
     """For `Network(database=...)`, as `--database` says."""
-    if request.config.getoption("database") == "mariadb":
+    if request.config.getoption("database") != "sqlite":
         return request.getfixturevalue("mariadb").new_database
     return None
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "small", disk]
+    if subprocess.run(mount, capture_output=True, check=False).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """The Flask application: its routes, who may reach them, and how errors become replies."""
 
+import errno
 import logging
 from contextlib import suppress
 
@@ -43,6 +44,7 @@ from fedsched.core import errors
 from fedsched.core.errors import FedschedError
 from fedsched.core.versions import RELEASE
 from fedsched.db.models import Party
+from fedsched.operation import disk
 
 log = logging.getLogger(__name__)
 
@@ -119,6 +121,8 @@ def _readyz() -> Response:
         raise errors.Unavailable(f"Party {store.party_id} cannot reach its database.") from None
     if store.signals.closed:
         raise errors.Unavailable(f"Party {store.party_id} is shutting down.")
+    if store.disk.is_full():
+        raise disk.full(store.party_id)
     return _healthz()
 
 
@@ -134,6 +138,14 @@ def _discard_body() -> None:
 def _on_error(error: Exception) -> Response:
     _discard_body()
     me = node().identity.party_id
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        error = disk.full(me)
+    elif (
+        isinstance(error, errors.Unavailable)
+        and error.code == "database"
+        and node().services.store.disk.is_full()
+    ):
+        error = disk.full(me, error.code)
     if isinstance(error, FedschedError):
         known, status = error, _STATUSES.get(type(error), 422)
         if isinstance(error, errors.Unavailable):

@@ -114,6 +114,10 @@ def respond_to_error(error: FedschedError, status: int) -> Response:
             Reply(retcode=Code.BAD_SIGNATURE, retmsg=error.message, data={"code": error.code}), status
         )
     if isinstance(error, Unavailable) or status >= 500:
+        if node().services.store.disk.is_full():
+            return respond(
+                Reply(retcode=Code.ERROR, retmsg="its disk is full", data={"code": "disk_full"}), status
+            )
         # The cause names local things, and is in this party's log.
         return respond(Reply(retcode=Code.ERROR, retmsg="this party cannot serve now"), status)
     if error.code == "version":

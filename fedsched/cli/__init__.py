@@ -35,6 +35,7 @@ from fedsched.core.versions import RELEASE
     commands=[
         audit.audit,
         backups.backup,
+        backups.check,
         backups.restore,
         completion.completion,
         components.component,

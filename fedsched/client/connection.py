@@ -19,6 +19,7 @@ from fedsched.client.files import File, writing
 from fedsched.core import errors
 from fedsched.core.text import printable
 from fedsched.home import certificate_fingerprint, is_loopback
+from fedsched.https import PrivateAuthorityAdapter
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 60
@@ -99,6 +100,8 @@ class Connection:
         if certificate is not None:
             self._session.trust_env = False
             self._session.mount("https://", _Pinned(certificate))
+        elif self._verify:
+            self._session.mount("https://", PrivateAuthorityAdapter())
 
     def close(self) -> None:
         self._session.close()
@@ -219,6 +222,12 @@ class Connection:
         if reply.status_code == 413:
             return errors.TooLarge(
                 f"A proxy in front of {self.url} refused the request as too large.", "Raise its limit."
+            )
+        if reply.status_code == 504:
+            return Unreachable(
+                f"A proxy in front of {self.url} gave up waiting for the server (HTTP 504).",
+                "The request may have been carried out all the same, so look before you repeat it. "
+                "Raise the proxy's limit (nginx: proxy_read_timeout).",
             )
         if reply.is_redirect:
             return Unreachable(

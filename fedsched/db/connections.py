@@ -2,22 +2,36 @@
 
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
 
 import peewee
 
-from fedsched.core.errors import Invalid, TooLarge
+from fedsched.core.errors import Invalid, TooLarge, Unavailable
 
 # MySQL ends a writer's session once it is silent for this long, even in mid-statement. That frees the write
 # lock of a node that was paused or cut off inside a transaction.
 MYSQL_SILENCE_MAX_S = 5
 _SILENCE_VARIABLES = ("wait_timeout", "net_read_timeout", "net_write_timeout")
 _MEASURED_FROM_CHARACTERS = 100_000
-_MYSQL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+_TLS_FILES = ("ssl_ca", "ssl_cert", "ssl_key")
+_MYSQL_OPTIONS = ("unix_socket", *_TLS_FILES)
 
 
 class _MySQL(peewee.MySQLDatabase):
     """A MySQL connection that refuses oversized statements before it sends them."""
+
+    def _connect(self) -> Any:
+        try:
+            return super()._connect()  # type: ignore[misc]
+        except OSError as error:  # The driver wraps the network's errors, but not those of its TLS files.
+            files = [
+                f"{name} ({self.connect_params[name]})" for name in _TLS_FILES if name in self.connect_params
+            ]
+            raise Unavailable(
+                f"The database URL's {' or '.join(files)} cannot be used: {error.strerror}.",
+                "Name PEM files that the server can read, by their absolute paths.",
+                code="database",
+            ) from None
 
     def execute_sql(self, sql: str, params: Any = None) -> Any:
         """MySQL hangs up on a statement that is too long. That would look like an outage, and be tried for ever."""
@@ -88,7 +102,7 @@ class Target:
             host=self._parts.hostname,
             port=self._port,
             user=unquote(self._parts.username or ""),
-            password=unquote(self._parts.password or ""),
+            password=unquote_to_bytes(self._parts.password or ""),  # Text would be sent as Latin-1.
             connect_timeout=5,
             read_timeout=60,
             write_timeout=60,

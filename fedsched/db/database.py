@@ -16,10 +16,10 @@ from pymysql.constants import ER
 from fedsched.core.errors import Unavailable
 from fedsched.db import binding
 from fedsched.db.connections import Target
+from fedsched.db.pool import ReaderPool
 
 log = logging.getLogger(__name__)
 
-READERS_KEPT = 4
 OUTAGES = (
     *(peewee.OperationalError, peewee.InterfaceError),
     *(sqlite3.OperationalError, pymysql.OperationalError, pymysql.InterfaceError),
@@ -89,7 +89,7 @@ class Database:
         self._writer = target.connection(writer=True)
         self._write_lock = threading.Lock()
         self._synced = True  # As every new connection is.
-        self._readers: list[peewee.Database] = []
+        self._readers = ReaderPool(target)
         self._current: ContextVar[Transaction | None] = ContextVar("transaction", default=None)
 
     @property
@@ -156,18 +156,8 @@ class Database:
         if (current := self._current.get()) is not None:
             yield current
             return
-        try:
-            reader = self._readers.pop()
-        except IndexError:
-            reader = self.target.connection()
-        try:
-            with self._open(reader, writable=False) as transaction:
-                yield transaction
-        finally:
-            if len(self._readers) < READERS_KEPT:
-                self._readers.append(reader)
-            else:
-                _drop(reader)
+        with self._readers.lend() as reader, self._open(reader, writable=False) as transaction:
+            yield transaction
 
     @contextmanager
     def _open(
@@ -224,8 +214,7 @@ class Database:
 
     def close(self) -> None:
         with self._write_lock:
-            while self._readers:
-                _drop(self._readers.pop())
+            self._readers.close()
             _drop(self._writer)
 
 

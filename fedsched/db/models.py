@@ -150,6 +150,7 @@ class StoredTable(Row):
     columns = JsonField()
     id_column = TextField()
     size_bytes = BigIntegerField()
+    sha256 = CharField(64, null=True)  # The first release recorded none.
     created_ms = BigIntegerField()
 
 

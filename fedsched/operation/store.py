@@ -12,6 +12,7 @@ from fedsched.core.spec.catalog import Catalog
 from fedsched.db.database import Database
 from fedsched.home import DataFolder
 from fedsched.operation.capacity import Capacity
+from fedsched.operation.disk import Disk
 from fedsched.operation.signals import Signals
 from fedsched.settings import Settings
 
@@ -40,6 +41,10 @@ class Store:
     @property
     def party_id(self) -> str:
         return self.settings.party_id
+
+    @property
+    def disk(self) -> Disk:
+        return Disk(self.data, self.db.target)
 
     def after_commit(self, act: Callable[[], object]) -> None:
         self.db.transaction.after_commit.append(act)

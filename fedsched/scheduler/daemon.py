@@ -112,6 +112,7 @@ class Daemon:
                     sweep_ms = store.now_ms()
                     services.recovery.sweep()
                     services.approvals.expire_grants()
+                    store.disk.keep_reserve()
                     self._deliver_all()
                 if store.settings.retention and sweep_ms >= retention_ms:
                     retention_ms = sweep_ms + RETENTION_INTERVAL_MS  # Also if it fails: timers must go on.

@@ -1,7 +1,7 @@
-"""What is done on a party's own machine, with its home: making it, serving it, and backing it up."""
+"""What is done on a party's own machine, with its home: making it, serving it, checking it, and backing it up."""
 
 from fedsched.server.creation import init
-from fedsched.server.direct import back_up, offline, restore
+from fedsched.server.direct import back_up, check, offline, restore
 from fedsched.server.serving import serve
 
-__all__ = ["back_up", "init", "offline", "restore", "serve"]
+__all__ = ["back_up", "check", "init", "offline", "restore", "serve"]

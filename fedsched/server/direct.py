@@ -7,12 +7,13 @@ from typing import Any
 
 from fedsched.core.errors import Invalid
 from fedsched.core.protocol.encoding import parse
-from fedsched.db import schema
 from fedsched.home import Home
+from fedsched.operation import presence
 from fedsched.operation.access.grants import Grants
 from fedsched.operation.access.peers import Peers, Reach
 from fedsched.operation.backup import restoring, writing
 from fedsched.operation.store import Store
+from fedsched.server import checking
 from fedsched.server.creation import card_of
 from fedsched.server.wiring import open_store, read_token
 from fedsched.settings import check_url, load_settings
@@ -28,7 +29,7 @@ class Offline:
         self._store = store
 
     def _peers(self) -> Peers:
-        schema.prepare(self._store.db.target, self._store.party_id)
+        presence.open_database(self._home, self._store.data, self._store.db.target, self._store.party_id)
         return Peers(self._store)
 
     def card(self) -> dict[str, Any]:
@@ -60,14 +61,26 @@ def offline(home: Home) -> Iterator[Offline]:
         store.db.close()
 
 
-def back_up(home: Home, file: Path) -> dict[str, Any]:
+def back_up(home: Home, file: Path, passphrase: str | None = None) -> dict[str, Any]:
     store = open_store(home, load_settings(home))
     # Without either, the backup would not restore to a party that starts.
     load_key(home)
     read_token(home)
     with closing(store.db):
-        return writing.back_up(home, store, file).model_dump()
+        return writing.back_up(home, store, file, passphrase).model_dump()
 
 
-def restore(home: Home, file: Path, database: str | None = None) -> dict[str, Any]:
-    return restoring.restore(file, home, database, open_store).model_dump()
+def restore(
+    home: Home, file: Path, database: str | None = None, passphrase: str | None = None
+) -> dict[str, Any]:
+    return restoring.restore(file, home, database, open_store, passphrase).model_dump()
+
+
+def check(home: Home) -> dict[str, Any]:
+    store = open_store(home, load_settings(home))
+    with closing(store.db):
+        try:
+            return checking.check(home, store).model_dump()
+        except OSError as error:
+            message = f"{error.filename or home.root} cannot be read: {error.strerror}."
+            raise Invalid(message, "Run this as the party's user.") from None

@@ -23,9 +23,10 @@ from fedsched.api.app import create_app
 from fedsched.api.node import THREADS, Node
 from fedsched.api.outbound_client import OutboundClient
 from fedsched.core.errors import Conflict, FedschedError, Unavailable
-from fedsched.db import schema
 from fedsched.db.connections import Target
 from fedsched.home import Home
+from fedsched.operation import presence
+from fedsched.operation.disk import Disk, full
 from fedsched.server.http_worker import HttpWorker, in_small_writes
 from fedsched.server.wiring import node_name, read_token, wire_node
 from fedsched.settings import Settings, load_settings
@@ -44,14 +45,34 @@ _PREDECESSOR_WAIT_S = 1.0
 def serve(home: Home) -> None:
     """Everything that can go wrong at start is tried here, where it can be said plainly."""
     settings = load_settings(home)
+    try:
+        _serve(home, settings)
+    except OSError as error:
+        raise _file_trouble(settings, error) from None
+
+
+def _file_trouble(settings: Settings, error: OSError) -> Unavailable:
+    return Unavailable(
+        f"Party {settings.party_id} cannot be served: {error.strerror or error} ({error.filename or 'in its home'}).",
+        "Its home, its data folder and TMPDIR must have a little room, and be writable by this user.",
+    )
+
+
+def _serve(home: Home, settings: Settings) -> None:
     logs.configure(settings)
     load_key(home)
     read_token(home)
     if certificate := home.file(settings.tls_cert):
         tls.check_served(certificate, home.file(settings.tls_key), home.file(settings.tls_client_ca))
+    data, target = settings.data_folder(home), Target(settings.database, home.root)
+    disk = Disk(data, target)
+    disk.spend_reserve()  # Only a running server can free space.
     with _pid_file(home):
-        schema.prepare(Target(settings.database, home.root), settings.party_id, settings.database_timeout)
-        settings.data_folder(home).root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        presence.open_database(home, data, target, settings.party_id, settings.database_timeout)
+        data.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        disk.keep_reserve()
+        if disk.is_full():
+            log.warning("%s", full(settings.party_id))
         binds = {"listen": settings.bind, "users_listen": settings.users_listen}
         _Gunicorn(
             home, settings, [_listen(settings, name, bind) for name, bind in binds.items() if bind]
@@ -74,8 +95,8 @@ def _pid_file(home: Home) -> Iterator[None]:
                 ) from None
             time.sleep(0.02)
     master = os.getpid()
-    home.pid_file.write_text(f"{master}\n")
     try:
+        home.pid_file.write_text(f"{master}\n")
         yield
     finally:
         if os.getpid() == master:  # gunicorn's worker leaves through here too.
@@ -182,8 +203,9 @@ class _Gunicorn(BaseApplication):
             self.node.daemon.start()
             if self.settings.outbound_only:
                 OutboundClient(app, self.node, node_name(self._home)).start()
-        except FedschedError as error:
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+        except (FedschedError, OSError) as error:
+            said = _file_trouble(self.settings, error) if isinstance(error, OSError) else error
+            print(f"Error: {said}", file=sys.stderr, flush=True)
             sys.exit(3)  # Tells gunicorn not to try again.
         gc.freeze()  # What was imported stays, so no collection need go through it again.
         log.info("Party %s is ready on %s.", self.settings.party_id, self.settings.bind)

@@ -15,6 +15,7 @@ from fedsched.core.protocol.encoding import BATCH_PATH, Batch, Code, Reply, Requ
 from fedsched.core.protocol.pieces import Piece
 from fedsched.core.versions import PROTOCOL, RELEASE
 from fedsched.db.models import Peer
+from fedsched.operation import disk
 from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.store import Store
@@ -178,6 +179,8 @@ class HttpTransport:
                 f"party {party} gets more requests from party {me} than it allows",
                 f"They are sent again. Party {party} can raise its setting `peer_requests_per_second`.",
             )
+        if status >= 500 and reply.data == {"code": "disk_full"}:
+            raise LinkError(f"the disk of party {party} is full", disk.full(party).hint)
         if status >= 500:
             raise LinkError(
                 f"the server at {peer.address} cannot serve now (HTTP {status})",

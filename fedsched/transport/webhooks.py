@@ -12,6 +12,7 @@ import requests
 
 from fedsched.core.protocol.encoding import Reply, Request
 from fedsched.home import is_loopback
+from fedsched.https import PrivateAuthorityAdapter
 from fedsched.operation import webhooks
 from fedsched.operation.store import Store
 from fedsched.settings import NO_PROXY
@@ -43,6 +44,7 @@ def call(store: Store, peer: str, request: Request) -> Reply:
             session.proxies = {} if proxy in ("", NO_PROXY) or is_loopback(hostname or "") else {"all": proxy}
             authorities = ssl.get_default_verify_paths()  # The machine's, as for peers.
             session.verify = authorities.cafile or authorities.capath or True
+            session.mount("https://", PrivateAuthorityAdapter())
             timeout_s = store.settings.request_timeout
             with session.post(
                 webhook.url, body, headers=headers, timeout=timeout_s, allow_redirects=False, stream=True

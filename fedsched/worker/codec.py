@@ -47,12 +47,12 @@ def dump(value: Any, file: BinaryIO | Path) -> None:
     file.write(len(outline).to_bytes(8, "little"))
 
 
-def load(path: Path) -> Any:
+def load(path: Path, offset: int = 0) -> Any:
     """The value outlives the file. Its arrays can be changed, and that never changes the file."""
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size < MAPPED_BYTES_MIN:
-            return loads(file.read())
-        return _decode(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)))
+            return loads(file.read()[offset:])
+        return _decode(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))[offset:])
 
 
 def loads(data: bytes) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.terms import Terms
+from fedsched.operation.files import Checksum
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class TaskInputs:
     terms: dict[str, Terms] = field(default_factory=dict)  # With each other party in the job.
     predicting: bool = False
     model: Path | None = None
+    checksums: dict[Path, Checksum] = field(default_factory=dict)  # On record for the files above.
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # Added to its environment.
     memory_bytes: int | None = None  # The most that its processes and objects may hold together.
     # Makes an engine's own `Pool` from the task's cores and a callback for each call's span. It must pickle.
@@ -78,6 +80,8 @@ class Output:
     file: str  # Its name in the task's folder. Synced to disk, and never changed again.
     rows: int | None = None  # None for the model.
     columns: list[dict[str, str]] = field(default_factory=list)  # Each has `name` and `type`.
+    size: int = 0
+    sha256: str = ""
 
 
 @dataclass(frozen=True)

@@ -234,7 +234,7 @@ def _in_dump(old, new):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (lambda manifest, members: manifest.update(format=2), "Upgrade fedsched"),
+        (lambda manifest, members: manifest.update(format=3), "Upgrade fedsched"),
         (lambda manifest, members: manifest["settings"].update(home_format=99), "Upgrade fedsched"),
         (_in_dump(b'"migration":"', b'"migration":"9'), "newer schema"),
         (_in_dump(b'{"table":"task"', b'{"table":'), "damaged"),

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import sqlite3
-import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,6 +11,7 @@ from threading import Event
 
 import pytest
 
+from tests.support.disks import fill
 from tests.support.network import (
     THREE,
     alive,
@@ -190,17 +190,6 @@ def test_many_users_at_once(net, tmp_path):
     assert not any("locked" in party.log[log_before[party.id] :] for party in net)
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "small", disk]
-    if subprocess.run(mount, capture_output=True, check=False).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
 def test_a_full_disk_is_named_and_corrupts_nothing(small_disk, make_network, tmp_path):
     file, gate = small_disk / "fedsched.db", tmp_path / "gate"
     at = {"9999": {"database": f"sqlite:///{file}", "data_dir": str(small_disk / "data")}}
@@ -211,9 +200,7 @@ def test_a_full_disk_is_named_and_corrupts_nothing(small_disk, make_network, tmp
     eventually(lambda: len(starts(tmp_path)) == 2)
     guest.until(job_id, running("a"))
 
-    with (small_disk / "filler").open("wb", buffering=0) as filler, pytest.raises(OSError, match="No space"):
-        while True:
-            filler.write(bytes(4096))
+    fill(small_disk)
     gate.touch()
     refusals = [
         guest.request("PUT", "/tables/disk/t", params={"replace": "true"}, data=b"id,x\nb,2\n"),
@@ -222,7 +209,9 @@ def test_a_full_disk_is_named_and_corrupts_nothing(small_disk, make_network, tmp
     for refusal in refusals:
         assert refusal.status_code == 503, refusal.text
         assert "has room" in refusal.text
-    eventually(lambda: "cannot serve now" in host.log or "503" in host.log, what=lambda: host.log)
+    eventually(lambda: "the disk of party 9999 is full" in host.log, what=lambda: host.log)
+    assert "The disk of party 9999 is full" in guest.get(f"/jobs/{job_id}/why")["reason"]
+    eventually(lambda: "the disk of party 9999 is full" in host.get(f"/jobs/{job_id}/why")["reason"])
     (small_disk / "filler").unlink()
 
     job = net.agreed(job_id)

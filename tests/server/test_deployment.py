@@ -125,9 +125,13 @@ def test_the_entry_script_pairs_three_parties_and_runs_the_demo_once(services, t
         assert json.loads((tmp_path / "cards/host.json").read_text())["url"] == "http://host:9380"
 
 
-def test_systemd_accepts_the_unit(tmp_path):
+@pytest.mark.parametrize("added", [False, True], ids=["as shipped", "with the manual's lines"])
+def test_systemd_accepts_the_unit(tmp_path, added):
     unit = tmp_path / "fedsched.service"
-    unit.write_text((ROOT / "conf/fedsched.service").read_text().replace("/opt/fedsched/bin", str(PROGRAMS)))
+    text = (ROOT / "conf/fedsched.service").read_text().replace("/opt/fedsched/bin", str(PROGRAMS))
+    lines = re.findall(r"`([A-Z][a-z]\w+=[^`]+)`", (ROOT / "docs/operating.md").read_text())
+    assert {"PrivateTmp=no", "NoNewPrivileges=no"} <= set(lines)
+    unit.write_text("\n".join([text, "[Service]", *(lines if added else ())]))
     command = [program("systemd-analyze", "systemd"), "verify", unit]
     done = subprocess.run(command, capture_output=True, text=True)
     # An unknown key or value is only a warning, which names the unit.

@@ -74,6 +74,7 @@ def nginx(folder, port, certificate, locations):
                 ssl_certificate {certificate[0]}; ssl_certificate_key {certificate[1]};
                 client_max_body_size 0; proxy_http_version 1.1;
                 proxy_request_buffering off; proxy_buffering off;
+                proxy_read_timeout 1h; proxy_send_timeout 1h;
                 {locations}
             }}
         }}""")

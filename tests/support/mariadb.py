@@ -1,4 +1,4 @@
-"""A real MariaDB on loopback, started from a temporary folder."""
+"""A real MariaDB, or Oracle's MySQL, on loopback, started from a temporary folder."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ def _program(name):
 
 
 class MariaDB:
-    def __init__(self, folder, durable=False):
+    def __init__(self, folder, durable=False, mysqld=None):
         self.port = free_port()
         self.process = None
         self._log = folder / "mariadb.log"
@@ -30,7 +30,7 @@ class MariaDB:
             "--no-defaults",
             f"--datadir={folder / 'data'}",
             f"--tmpdir={folder}",
-            "--innodb-log-file-size=16M",
+            "--innodb-redo-log-capacity=16M" if mysqld else "--innodb-log-file-size=16M",
             # At 2 the log still reaches the kernel at each commit, which is enough when only the process dies.
             f"--innodb-flush-log-at-trx-commit={1 if durable else 2}",
             *(["--user=root"] if os.geteuid() == 0 else []),
@@ -38,16 +38,27 @@ class MariaDB:
         account = folder / "account.sql"
         account.write_text(
             f"CREATE USER IF NOT EXISTS fedsched@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
-            "GRANT ALL ON *.* TO fedsched@'127.0.0.1';\n"
+            "GRANT ALL ON *.* TO fedsched@'127.0.0.1' WITH GRANT OPTION;\n"
         )
+        if mysqld:
+            program = shutil.which(mysqld) or pytest.fail(f"{mysqld} is not there: name it with --mysqld")
+            version = subprocess.check_output([program, "--version"], text=True)
+            assert "MariaDB" not in version, f"{program} is MariaDB: name Oracle's server with --mysqld"
+            install = [program, *options, "--initialize-insecure"]
+            # Its X protocol would listen on every address.
+            options += ["--mysqlx=OFF", "--skip-log-bin", "--performance-schema=OFF"]
+        else:
+            program = _program("mariadbd")
+            install = [_program("mariadb-install-db"), *options, "--skip-test-db", "--skip-name-resolve"]
+        self._plain = not mysqld  # Oracle's server wants TLS for an account's first login.
         self._command = [
-            *("setpriv", "--pdeathsig", "KILL", _program("mariadbd"), *options),
+            *("setpriv", "--pdeathsig", "KILL", program, *options),
             *("--bind-address=127.0.0.1", f"--port={self.port}", "--skip-name-resolve"),
             # Relative to the data folder, since a socket's path has to be short.
             *("--socket=mariadb.sock", f"--init-file={account}"),
         ]
         installed = subprocess.run(
-            [_program("mariadb-install-db"), *options, "--skip-test-db", "--skip-name-resolve"],
+            install,
             capture_output=True,
             text=True,
             check=False,
@@ -79,7 +90,7 @@ class MariaDB:
             password=PASSWORD,
             database=url and url.rpartition("/")[2],
             autocommit=True,
-            ssl_disabled=True,
+            ssl_disabled=self._plain,
         )
 
     def query(self, sql, url=None):

@@ -9,7 +9,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from fedsched.worker import codec
+from fedsched.worker import checkpoint_file, codec
 from fedsched.worker.on_ray.files import CHUNK_BYTES
 from fedsched.worker.task.files import read_table, write_table
 from tests.support.network import Network, Party, eventually, free_port
@@ -83,7 +83,7 @@ class TestEngine:
         key = rig.start("carry", {"server_folder": str(rig.root)}, **files)
         assert rig.outcome(key).error is None, rig.log(key)[:3000]
         assert read_table(rig.data.outputs(key) / "data.arrow").equals(table)
-        assert codec.load(rig.data.checkpoints(key) / "2").equals(table)
+        assert checkpoint_file.read(rig.data.checkpoints(key) / "2").equals(table)
         assert codec.load(rig.data.outputs(key) / "model.value") == [sum(range(len(table))), "trained"]
         assert rig.log(key) == "x" * 5_000_000 + "\n"
 

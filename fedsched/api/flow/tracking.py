@@ -22,7 +22,7 @@ from fedsched.fate.deployment import module_name
 from fedsched.fate.modules import MODULES, SUPPORTED
 from fedsched.operation import flow
 from fedsched.operation.access import audit
-from fedsched.operation.data.results import MetricView, SummaryView
+from fedsched.operation.data.results import MetricView, SummaryView, checked_output
 
 
 class OneTask(OneJob):
@@ -179,7 +179,7 @@ def output_model() -> Response:
     if task is None or MODEL_OUTPUT not in (task.outputs or {}):
         return reply({}, "no data")
     audit.record(store, "model.read", found.job.job_id, step=found.step, role=found.seat.role)
-    saved = codec.load(store.data.root / task.outputs[MODEL_OUTPUT]["file"])
+    saved = codec.load(checked_output(store, found.job, found.step, MODEL_OUTPUT, task.outputs[MODEL_OUTPUT]))
     meta = {
         "module_name": module_name(found.uses),
         "meta_data": shapes.camel_cased(_native_parameters(found)),

@@ -1,7 +1,6 @@
 """Restores a party from a backup, into a new home and an empty database."""
 
 import shutil
-import zipfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -15,7 +14,6 @@ from fedsched.files import replacing, sync
 from fedsched.home import Home
 from fedsched.operation.access import audit
 from fedsched.operation.backup import archive, unfinished
-from fedsched.operation.backup.archive import Manifest
 from fedsched.operation.files import share
 from fedsched.operation.store import Store
 from fedsched.settings import Settings, check_settings, given_variables, settings_text
@@ -31,15 +29,26 @@ class Restored(BaseModel):
     ended_jobs: list[str]
     dropped_commands: int
     lost: list[str]
+    damaged: list[str]
 
 
 def restore(
-    file: Path, home: Home, database: str | None, open_store: Callable[[Home, Settings], Store]
+    file: Path,
+    home: Home,
+    database: str | None,
+    open_store: Callable[[Home, Settings], Store],
+    passphrase: str | None,
 ) -> Restored:
     """Restores the backup. If anything fails, all that was created is removed again."""
     try:
         _check_empty(home.root, "Name a new folder with --home.")
-        with archive.opened(file) as (packed, manifest), ExitStack() as undo:
+        with archive.opened(file, passphrase) as packed, ExitStack() as undo:
+            if passphrase is not None and not packed.encrypted:
+                raise Invalid(
+                    f"A passphrase was given, but {file} is not encrypted, so nothing shows who made it.",
+                    "If you trust the file, restore it without a passphrase.",
+                )
+            manifest = packed.manifest
             values = {**manifest.settings, **({"database": database} if database else {})}
             store = open_store(home, _settings(file, values, database))
             target = store.db.target
@@ -60,8 +69,9 @@ def restore(
                     ended, dropped = unfinished.end_all(store, manifest.created_at)
                     lost = unfinished.forget_missing(store, manifest.missing)
                     audit.record(store, "party.restore", backup_of=manifest.created_at, ended_jobs=len(ended))
-            _unpack(packed, manifest, {archive.HOME: home.root, archive.DATA: store.data.root})
+            _unpack(packed, {archive.HOME: home.root, archive.DATA: store.data.root})
             home.components.mkdir(exist_ok=True)
+            home.database_mark.touch()
             # Last, since this file is what makes the folder a party.
             with replacing(home.settings_file, private=True, durable=True) as draft:
                 draft.write_text(settings_text(values), encoding="utf-8")
@@ -79,6 +89,7 @@ def restore(
         ended_jobs=ended,
         dropped_commands=dropped,
         lost=lost,
+        damaged=[manifest.known_as.get(path, path) for path in manifest.damaged],
     )
 
 
@@ -120,10 +131,10 @@ def _erase(store: Store) -> None:
         dump.erase(store.db.target)
 
 
-def _unpack(packed: zipfile.ZipFile, manifest: Manifest, roots: dict[str, Path]) -> None:
+def _unpack(packed: archive.Reader, roots: dict[str, Path]) -> None:
     unpacked: dict[str, Path] = {}
     folders: set[Path] = set()
-    for name, member in manifest.files.items():
+    for name, member in packed.manifest.files.items():
         area, _, rest = name.partition("/")
         file = roots[area] / rest
         folders.update(roots[area] / parent for parent in Path(rest).parents)

@@ -1,33 +1,31 @@
 """Writes a backup of a party, whether or not its server is running."""
 
 import os
-import shutil
 import tempfile
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from pydantic import BaseModel
 
-from fedsched.core.errors import Conflict, Invalid, NotFound
+from fedsched.core.errors import Conflict, Invalid
 from fedsched.core.units import rfc3339
 from fedsched.core.versions import RELEASE
 from fedsched.db import dump, schema
-from fedsched.db.models import Job, SavedModel, StoredTable, Task
+from fedsched.db.models import AuditEntry, Job
 from fedsched.db.prepared import distinct, tuples
 from fedsched.files import DRAFT_SUFFIX, replacing
 from fedsched.home import Home
+from fedsched.operation import presence
+from fedsched.operation.backup import archive
 from fedsched.operation.backup.archive import DATA, DATABASE, FORMAT, HOME, MANIFEST, Manifest
-from fedsched.operation.data.models import files_of
-from fedsched.operation.data.tables import Tables
+from fedsched.operation.data.inventory import StoredFile, stored_files
+from fedsched.operation.files import Checksum, damage
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
 SNAPSHOTS_MAX = 5
-_CHUNK_BYTES = 2**20
 
 
 class BackedUp(BaseModel):
@@ -38,18 +36,24 @@ class BackedUp(BaseModel):
     created_at: str
     bytes: int
     files: int
+    encrypted: bool
     missing: list[str]
+    damaged: list[str]
+    known_as: dict[str, str]
 
 
 class _Packer:
-    """Adds files to the ZIP archive, storing hard links to one file only once."""
+    """Adds files to the archive, and checks and stores hard links to one file only once."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
+    def __init__(self, writer: archive.Writer) -> None:
+        self.writer = writer
+        self.damaged_members: set[str] = set()
         self._members: dict[str, str] = {}
         self._by_inode: dict[tuple[int, ...], str] = {}
 
-    def add(self, name: str, file: Path) -> str | None:
+    def add(
+        self, name: str, file: Path, checked: bool = False, checksum: Checksum | None = None
+    ) -> str | None:
         """The member with the file's content. None if the file is gone."""
         if name not in self._members:
             with suppress(FileNotFoundError), file.open("rb") as source:
@@ -57,46 +61,81 @@ class _Packer:
                 # The number of a deleted file's inode is soon used again.
                 inode = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns)
                 if inode not in self._by_inode:
-                    self.write(name, source)
-                self._members[name] = self._by_inode.setdefault(inode, name)
+                    self._by_inode[inode] = self.writer.add_file(name, source)
+                    if checked and damage(file, checksum) == "damaged":
+                        self.damaged_members.add(self._by_inode[inode])
+                self._members[name] = self._by_inode[inode]
         return self._members.get(name)
 
-    def write(self, name: str, source: IO[bytes], compressed: bool = False) -> None:
-        entry = zipfile.ZipInfo(name, time.localtime()[:6])
-        entry.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-        with self.archive.open(entry, "w", force_zip64=True) as member:
-            shutil.copyfileobj(source, member, _CHUNK_BYTES)
 
-
-def back_up(home: Home, store: Store, file: Path) -> BackedUp:
+def back_up(home: Home, store: Store, file: Path, passphrase: str | None) -> BackedUp:
     """The file appears whole or not at all, and only its owner can read it."""
-    if os.path.lexists(file) and not _is_backup(file):
-        raise Conflict(f"{file} exists, and is not a backup.", "Choose another FILE.")
+    earlier = _earlier(file, passphrase)
     if not dump.has_schema(store.db.target):
-        if store.data.root.exists():
-            raise NotFound(
-                f"Party {store.party_id} has been served, but its database {store.db.target} is empty.",
-                "Give this command the FEDSCHED_ variables that the server has.",
-            )
-        schema.prepare(store.db.target, store.party_id)
+        if presence.had_database(home, store.data):
+            raise presence.database_gone(home, store.data, store.db.target, store.party_id)
+        presence.open_database(home, store.data, store.db.target, store.party_id)
+    if flaw := schema.damage(store.db.target):
+        hint = "Restore the last backup, or repair the database."
+        raise Invalid(f"The database {store.db.target} is damaged ({flaw}), so no backup was made.", hint)
     try:
-        with replacing(file, private=True, durable=True) as draft, zipfile.ZipFile(draft, "w") as archive:
-            manifest = _fill(_Packer(archive), home, store, file.parent)
+        with replacing(file, private=True, durable=True) as draft, zipfile.ZipFile(draft, "w") as packed:
+            # The dump waits unencrypted, so it must not lie where only encrypted data is meant to go.
+            spare = file.parent if passphrase is None else home.root
+            manifest = _fill(_Packer(archive.Writer(packed, passphrase)), home, store, spare)
+            if earlier is not None and (loss := _loss(store, earlier, manifest)):
+                raise Conflict(
+                    f"{file} is kept, since {loss}.", "Keep it, and name another FILE. See `fedsched check`."
+                )
     except OSError as error:
         where = f" ({error.filename})" if error.filename and DRAFT_SUFFIX not in str(error.filename) else ""
         raise Invalid(
             f"The backup {file} of party {store.party_id} could not be made: {error.strerror}{where}.",
             "Run this as the party's user, and name a FILE in a folder that exists and has room.",
         ) from None
-    return from_row(BackedUp, manifest, file=str(file), bytes=file.stat().st_size, files=len(manifest.files))
+    facts = {"bytes": file.stat().st_size, "files": len(manifest.files), "encrypted": passphrase is not None}
+    return from_row(BackedUp, manifest, file=str(file), **facts)
+
+
+def _earlier(file: Path, passphrase: str | None) -> Manifest | None:
+    """Of the backup that would be replaced, if that can still be read."""
+    if not os.path.lexists(file):
+        return None
+    if not _is_backup(file):
+        raise Conflict(f"{file} exists, and is not a backup.", "Choose another FILE.")
+    try:
+        with archive.opened(file, passphrase, whole=False) as reader:
+            return reader.manifest
+    except Invalid as error:
+        if error.code == "damaged":
+            return None
+        raise Conflict(
+            f"{error.message} It is not replaced.", f"{error.hint} Or name another FILE."
+        ) from None
 
 
 def _is_backup(file: Path) -> bool:
     with suppress(OSError, zipfile.BadZipFile):
         if file.is_file():
-            with zipfile.ZipFile(file) as archive:
-                return MANIFEST in archive.namelist()
+            with zipfile.ZipFile(file) as packed:
+                return MANIFEST in packed.namelist()
     return False
+
+
+def _loss(store: Store, earlier: Manifest, new: Manifest) -> str | None:
+    """What would be lost if the new backup replaced the earlier one."""
+    if earlier.party_id != new.party_id:
+        return f"it is a backup of party {earlier.party_id}"
+    if earlier.audit_head is not None:
+        number, digest = earlier.audit_head
+        with schema.connected(store.db.target, "Check that it is up."):
+            if not AuditEntry.select().where(AuditEntry.number == number, AuditEntry.hash == digest).exists():
+                return "it holds a part of the party's history that the database now lacks"
+    for path in (*new.missing, *new.damaged):
+        if f"{DATA}/{path}" in earlier.files and path not in earlier.damaged:
+            flaw = "missing" if path in new.missing else "damaged"
+            return f"it holds {new.known_as[path]}, whose file {path} is now {flaw}"
+    return None
 
 
 def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
@@ -112,13 +151,16 @@ def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
             rows.truncate()
             created_at = rfc3339(store.now_ms())
             with dump.snapshot(store.db.target, rows):
-                needed = _needed_files(store)
+                needed = {store.relative(each.file): each for each in stored_files(store)}
                 job_ids = distinct(Job.select(Job.job_id).where(~Job.deleted))
-            missing_before, (files, missing) = missing, _pack_data(packer, store, needed)
+                entries = AuditEntry.select(AuditEntry.number, AuditEntry.hash)
+                audit_head = next(iter(tuples(entries.order_by(AuditEntry.number.desc()).limit(1))), None)
+            missing_before, (files, missing) = missing, _pack_data(packer, needed)
             if set(missing) <= set(missing_before):
                 break
         rows.seek(0)
-        packer.write(DATABASE, rows, compressed=True)
+        packer.writer.add(DATABASE, rows)
+    damaged = sorted(path for path in needed if files.get(f"{DATA}/{path}") in packer.damaged_members)
 
     # The logs of tasks, and the users' own files.
     others = {
@@ -140,32 +182,22 @@ def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
         settings={**settings, "party_id": store.party_id, "url": store.settings.url},
         files=files,
         missing=missing,
+        damaged=damaged,
+        known_as={path: needed[path].what for path in (*missing, *damaged)},
+        audit_head=audit_head,
     )
-    packer.archive.writestr(MANIFEST, manifest.model_dump_json(), zipfile.ZIP_DEFLATED)
+    packer.writer.finish(manifest)
     return manifest
 
 
-def _needed_files(store: Store) -> list[Path]:
-    tables = [Tables(store).file(version) for version in distinct(StoredTable.select(StoredTable.version))]
-    made = tuples(Task.select(Task.outputs).where(Task.outputs.is_null(False)))
-    outputs = [store.data.root / output["file"] for (outputs,) in made for output in outputs.values()]
-    # The database may not have been migrated yet, so only the columns that it has are asked for.
-    shares = [
-        store.data.model(row.version) / name
-        for row in SavedModel.raw("SELECT * FROM saved_model")
-        for name in files_of(store, row)
-    ]
-    return tables + outputs + shares
-
-
-def _pack_data(packer: _Packer, store: Store, needed: list[Path]) -> tuple[dict[str, str], list[str]]:
-    files, missing = {}, set()
-    for file in needed:
-        name = f"{DATA}/{store.relative(file)}"
-        if member := packer.add(name, file):
+def _pack_data(packer: _Packer, needed: dict[str, StoredFile]) -> tuple[dict[str, str], list[str]]:
+    files, missing = {}, []
+    for path, stored in needed.items():
+        name = f"{DATA}/{path}"
+        if member := packer.add(name, stored.file, checked=True, checksum=stored.checksum):
             files[name] = member
         else:
-            missing.add(store.relative(file))
+            missing.append(path)
     return files, sorted(missing)
 
 

@@ -73,6 +73,7 @@ class Deletion:
         )
 
     def delete_table(self, name: str) -> TableView:
+        self.store.disk.spend_reserve()
         with self.store.db.write():
             for job, plan in self._live():
                 if name in self.footprints.tables_named(plan):
@@ -80,6 +81,7 @@ class Deletion:
             return self.tables.delete(name)
 
     def delete_model(self, reference: str) -> ModelView:
+        self.store.disk.spend_reserve()
         with self.store.db.write():
             model = self.models.find(reference)
             for job, plan in self._live():
@@ -107,6 +109,7 @@ class Deletion:
     def delete_job(self, reference: str) -> Removed:
         """Its model stays. The records go last, so a job whose files remain can be deleted again."""
         store = self.store
+        store.disk.spend_reserve()
         with store.db.read():
             job_id = self.jobs.find(reference).job_id
         folder = store.data.job(job_id)

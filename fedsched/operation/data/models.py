@@ -5,6 +5,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -77,7 +78,7 @@ def version_of(job_id: str, run: int) -> str:
 def files_of(store: Store, row: SavedModel) -> Files:
     """The files that this party's share of a model must have."""
     if row.files is not None:
-        return {name: Checksum(**checksum) for name, checksum in row.files.items()}
+        return {name: checksum and Checksum(**checksum) for name, checksum in row.files.items()}
     present = [file.name for file in store.data.model(row.version).glob("*")]
     return dict.fromkeys(sorted({*present, *_always_saved(Plan(row.spec), row.fitted, store.party_id)}))
 
@@ -90,9 +91,9 @@ def _always_saved(plan: Plan, fitted: Sequence[str], party: str) -> list[str]:
     ]
 
 
-def _flaws(folder: Path, files: Files) -> str:
+def _flaws(folder: Path, files: Files, quick: bool = False) -> str:
     """Such as `file prepare.host is missing`, or nothing."""
-    found = {name: damage(folder / name, checksum) for name, checksum in files.items()}
+    found = {name: damage(folder / name, checksum, quick) for name, checksum in files.items()}
     return ", and ".join(f"file {name} is {what}" for name, what in found.items() if what)
 
 
@@ -108,17 +109,19 @@ class Models:
         if self.get(version) is not None:
             return False
         made = {
-            place: task.outputs[MODEL_OUTPUT]["file"]
+            place: task.outputs[MODEL_OUTPUT]
             for place, task in self._jobs.latest_tasks(job).items()
             if MODEL_OUTPUT in (task.outputs or {})
         }
-        saved = []
+        saved: Files = {}
         for step, seat in plan.work_at(self._store.party_id):
             # A step that only applied another's model needs that one in a prediction.
             sources = [step, *model_sources(plan.spec.steps[step])]
             if files := [made[source, seat] for source in sources if (source, seat) in made]:
-                saved.append(self._store.data.model(version) / f"{step}.{seat.role}")
-                share(self._store.data.root / files[0], saved[-1])
+                name = f"{step}.{seat.role}"
+                saved[name] = Checksum.recorded(files[0])
+                with suppress(FileNotFoundError):  # It stays on the list, so every use of the model names it.
+                    share(self._store.data.root / files[0]["file"], self._store.data.model(version) / name)
         row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [], saved)
         self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
         return True
@@ -130,7 +133,7 @@ class Models:
         plan: Plan,
         fitted: Sequence[str],
         origins: list[str],
-        files: Iterable[Path],
+        files: Files,
     ) -> SavedModel:
         return SavedModel.create(
             version=version_of(job_id, run),
@@ -139,30 +142,31 @@ class Models:
             run=run,
             spec=plan.text,
             origins=origins,
-            files={file.name: Checksum.of(file).model_dump() for file in files},
+            files={name: checksum and checksum.model_dump() for name, checksum in files.items()},
             fitted=[step for step in plan.order if step in fitted],
             created_ms=self._store.now_ms(),
         )
 
     def check(self, row: SavedModel) -> None:
-        """Raises `Invalid` unless every file of the share is as it was saved."""
-        if flaws := _flaws(self._store.data.model(row.version), files_of(self._store, row)):
+        """Raises `Invalid` unless every file of the share is as it was saved. Under the write lock, by sizes alone."""
+        quick = self._store.db.in_transaction and self._store.db.transaction.writable
+        if flaws := _flaws(self._store.data.model(row.version), files_of(self._store, row), quick):
             me = self._store.party_id
             raise Invalid(
                 f"Model {row.version} is not whole at party {me}: {flaws}.",
                 f"Party {me} can put the file back, or delete its share and import it again.",
             )
 
-    def share_file(self, version: str, step: str, role: str) -> Path | None:
+    def share_file(self, version: str, step: str, role: str) -> tuple[Path, Checksum | None] | None:
         """What a task saved in training, if anything. `Invalid` says why it cannot be had."""
         if (row := self.get(version)) is None:
             raise Invalid(f"model {version} has been deleted")
         folder, name, files = self._store.data.model(version), f"{step}.{role}", files_of(self._store, row)
         if name not in files:
             return None
-        if flaw := _flaws(folder, {name: files[name]}):
+        if flaw := _flaws(folder, {name: files[name]}, quick=True):
             raise Invalid(f"in model {version}, {flaw}")
-        return folder / name
+        return folder / name, files[name]
 
     def get(self, version: str) -> SavedModel | None:
         return SavedModel.get_or_none(SavedModel.version == version)
@@ -283,13 +287,14 @@ class Models:
                     "This is not a model archive, or it is damaged.", "Make one with `fedsched model export`."
                 ) from None
             version = version_of(manifest.job_id, manifest.run)
+            files: Files = {file.name: Checksum.of(file) for file in sorted((scratch / "shares").iterdir())}
             with store.db.write():
                 if self.get(version) is not None:
                     hint = "To replace it, run `fedsched model delete` first."
                     raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
                 audit.record(store, "model.import", version=version)
-                for file in (files := sorted((scratch / "shares").iterdir())):
-                    share(file, store.data.model(version) / file.name)
+                for name in files:
+                    share(scratch / "shares" / name, store.data.model(version) / name)
                 return self.view(
                     self._insert(
                         manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins, files

@@ -14,6 +14,7 @@ from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Metric, Task
 from fedsched.db.prepared import insert, tuples
 from fedsched.operation.data.tables import Column
+from fedsched.operation.files import Checksum, damage
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -90,6 +91,16 @@ def summary_view(task: Task) -> SummaryView:
     return from_row(SummaryView, task, outputs=tables_of(task))
 
 
+def checked_output(store: Store, job: Job, step: str, name: str, output: dict[str, Any]) -> Path:
+    """The output's file, once all of it has been compared with its record."""
+    file: Path = store.data.root / output["file"]
+    if flaw := damage(file, Checksum.recorded(output)):
+        message = f"The file of output {step}.{name} of job {job.job_id} is {flaw} at party {store.party_id}."
+        hint = f"`fedsched job rerun {job.job_id} --from {step}` makes it again."
+        raise NotFound(message, hint) if flaw == "missing" else Invalid(message, hint, code="damaged")
+    return file
+
+
 class Results:
     """Finds a job's tasks, logs and output files at this party. Call it inside a transaction."""
 
@@ -153,11 +164,7 @@ class Results:
         outputs = [(found, output) for task in tasks for found, output in tables_of(task).items()]
         for found, output in outputs:
             if name in (None, found):
-                file: Path = self._store.data.root / output["file"]
-                if not file.exists():
-                    hint = f"`fedsched job rerun {job.job_id}` makes it again."
-                    raise NotFound(f"The output of step {step} is gone from the disk of party {me}.", hint)
-                return file
+                return checked_output(self._store, job, step, found, output)
         hint = suggest(name or "", {found for found, _ in outputs}, "outputs")
         raise NotFound(f"Step {step} made no table{f' {name!r}' if name else ''} at party {me}.", hint)
 

@@ -8,7 +8,8 @@ from fedsched.core.names import NAME_PATTERN
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.operation.data.results import tables_of
-from fedsched.operation.data.tables import Tables
+from fedsched.operation.data.tables import Tables, checksum_of
+from fedsched.operation.files import Checksum
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 
@@ -21,6 +22,7 @@ class TableFile:
 
     version: str
     file: Path
+    checksum: Checksum | None
 
 
 def job_named(table: str) -> str | None:
@@ -39,7 +41,11 @@ class TableRefs:
         """An earlier job's output is found only if `initiator` took part in that job."""
         if (match := _OUTPUT.fullmatch(name)) is None:
             table = self._tables.get(name)
-            return TableFile(table.version, self._tables.file(table.version)) if table else None
+            return (
+                TableFile(table.version, self._tables.file(table.version), checksum_of(table))
+                if table
+                else None
+            )
         job = self._jobs.get(match[1])
         if job is None or job.deleted or not any(initiator in parties for parties in job.parties.values()):
             return None
@@ -48,7 +54,11 @@ class TableRefs:
             return None
         for found, output in tables_of(task).items():
             if match[3] in (None, found):
-                return TableFile(f"attempt {task.version}", self._store.data.root / output["file"])
+                return TableFile(
+                    f"attempt {task.version}",
+                    self._store.data.root / output["file"],
+                    Checksum.recorded(output),
+                )
         return None
 
     def origins(self, name: str) -> list[str]:

@@ -12,6 +12,7 @@ from fedsched.db.models import StoredTable
 from fedsched.db.prepared import distinct
 from fedsched.files import sync
 from fedsched.operation.access import audit
+from fedsched.operation.files import Checksum, damage
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 from fedsched.table_files.options import ReadOptions
@@ -46,6 +47,10 @@ class UploadView(TableView):
     separator: str | None
     encoding: str | None
     notes: list[str]
+
+
+def checksum_of(table: StoredTable) -> Checksum:
+    return Checksum(size=table.size_bytes, sha256=table.sha256 or "")
 
 
 class Tables:
@@ -94,6 +99,7 @@ class Tables:
             with (scratch / "upload").open("wb") as received:
                 received.writelines(chunks)
             result = store_file(scratch / "upload", scratch / "table", options, scratch)
+            checksum = Checksum.of(scratch / "table")
             store.data.tables.mkdir(exist_ok=True)
             file = (scratch / "table").rename(self.file(version))
         sync(file.parent)
@@ -107,10 +113,8 @@ class Tables:
             if (old := self.get(name)) is not None:
                 self._forget(old)
             audit.record(store, "table.upload", table=name, version=version, rows=result.rows)
-            size_bytes = file.stat().st_size
-            table = StoredTable.create(
-                name=name, version=version, size_bytes=size_bytes, created_ms=store.now_ms(), **facts
-            )
+            facts |= {"size_bytes": checksum.size, "sha256": checksum.sha256}
+            table = StoredTable.create(name=name, version=version, created_ms=store.now_ms(), **facts)
         return UploadView(**{**asdict(result), **self.view(table).model_dump()})
 
     def _check_free(self, name: str, replace: bool) -> None:
@@ -120,9 +124,17 @@ class Tables:
 
     def read(self, name: str) -> Path:
         """The file, for a user who is about to see its rows."""
-        version = self.require(name).version
-        audit.record(self._store, "table.read", table=name, version=version)
-        return self.file(version)
+        table = self.require(name)
+        if flaw := damage(self.file(table.version), checksum_of(table)):
+            if self.require(name).version != table.version:
+                return self.read(name)  # It has just been replaced.
+            raise Invalid(
+                f"The file of table {name} is {flaw} at party {self._store.party_id}.",
+                "Upload it again with --replace. `fedsched check` looks for more damage.",
+                code="damaged",
+            )
+        audit.record(self._store, "table.read", table=name, version=table.version)
+        return self.file(table.version)
 
     def delete(self, name: str) -> TableView:
         with self._store.db.write():

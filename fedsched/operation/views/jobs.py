@@ -17,7 +17,7 @@ from fedsched.core.tasks import Seat
 from fedsched.core.units import clock_time
 from fedsched.db.models import Job, Task
 from fedsched.db.prepared import Prepared
-from fedsched.operation import outbox
+from fedsched.operation import disk, outbox
 from fedsched.operation.access.agreements import Agreements
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
@@ -237,6 +237,11 @@ class JobViews:
                 reason = approvals.explain(
                     job, self._store.party_id, approvals.describe(self._agreements, job)
                 )
+        if job.ended_ms is None and self._store.disk.is_full():
+            full = disk.full(me := self._store.party_id)
+            reason = Reason(
+                text=f"{full.message} Last on record: {reason.text}", remedy=full.hint, party_id=me
+            )
         return from_row(Why, reason, status=job.status, reason=reason.text)
 
     def wait(

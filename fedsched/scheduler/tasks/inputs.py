@@ -15,6 +15,7 @@ from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.table_refs import TableFile, TableRefs
+from fedsched.operation.files import Checksum, damage
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.trust.policy import Agreement
@@ -75,11 +76,18 @@ class Inputs:
         parties: dict[str, list[str]] = {}
         for seat in plan.working_seats[key.step]:
             parties.setdefault(seat.role, []).append(seat.party_id)
-        inputs: dict[str, dict[str, Path | None]] = {
-            slot: {
-                reference: data.root / output["file"] if output else None
-                for reference, output in found.items()
-            }
+        # Sizes are compared here. The task's own process compares digests, when it reads a file.
+        checksums: dict[Path, Checksum | None] = {}
+
+        def wire(reference: str, output: dict[str, Any]) -> Path:
+            file: Path = data.root / output["file"]
+            checksums[file] = Checksum.recorded(output)
+            if flaw := damage(file, checksums[file], quick=True):
+                raise Invalid(f"the file of its input {reference} is {flaw}")
+            return file
+
+        inputs = {
+            slot: {ref: wire(ref, output) if output else None for ref, output in found.items()}
             for slot, found in self._inputs(job, task).items()
         }
         # Hard-link each table, so that replacing it does not affect the task.
@@ -88,17 +96,22 @@ class Inputs:
         }
         to_copy = {}
         for name, pinned in tables.items():
-            source = self._source(job, name, key.role).file
             pinned.parent.mkdir(parents=True, exist_ok=True)
             pinned.unlink(missing_ok=True)
+            table = self._source(job, name, key.role)
+            checksums[pinned] = table.checksum
+            if flaw := damage(table.file, table.checksum, quick=True):
+                raise Invalid(f"the file of table {name} is {flaw}")
             try:
-                pinned.hardlink_to(source)
+                pinned.hardlink_to(table.file)
             except FileNotFoundError:
                 raise Invalid(f"the file of table {name} is gone from the disk") from None
             except OSError:
-                to_copy[pinned] = source
+                to_copy[pinned] = table.file
         trained = plan.spec.model
-        model = self.models.share_file(trained.version, key.step, key.role) if trained else None
+        model = None
+        if trained and (saved := self.models.share_file(trained.version, key.step, key.role)):
+            model, checksums[saved[0]] = saved
         return TaskInputs(
             key=key,
             component=used["component"],
@@ -124,6 +137,7 @@ class Inputs:
             terms=agreement.terms_for(used["component"]),
             predicting=plan.spec.model is not None,
             model=model,
+            checksums={file: known for file, known in checksums.items() if known},
             selected_later=plan.spec.model is not None and selected_later(plan, key.step, key.seat),
         )
 

@@ -1,5 +1,6 @@
 """Decides which finished tasks a later job or run can build on."""
 
+import logging
 from dataclasses import dataclass
 
 from fedsched.core.errors import Invalid
@@ -9,12 +10,14 @@ from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
-from fedsched.operation.files import share
+from fedsched.operation.files import Checksum, damage, share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.tasks import checkpoints
 from fedsched.scheduler.tasks.inputs import Inputs, Outputs
 from fedsched.trust.policy import Agreement
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,12 @@ class Reuse:
     def _intact(self, task: Task | None) -> bool:
         if task is None or not Status(task.status).good:
             return False
-        return all(
-            (self.store.data.root / output["file"]).exists() for output in (task.outputs or {}).values()
-        )
+        for name, output in (task.outputs or {}).items():
+            if flaw := damage(self.store.data.root / output["file"], Checksum.recorded(output), quick=True):
+                facts = task.step, name, task.job_id, flaw
+                log.warning("The file of output %s.%s of job %s is %s, so it is not built on.", *facts)
+                return False
+        return True
 
     def _reusable(self, job: Job, step: str, seat: Seat) -> Task | None:
         """The earlier job's task that did just what this one would, given the same inputs."""

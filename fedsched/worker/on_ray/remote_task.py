@@ -15,6 +15,7 @@ import ray
 from fedsched.core.spec.plan import FREE_ROLE
 from fedsched.core.tasks import Seat
 from fedsched.files import DRAFT_SUFFIX, link_or_copy, replacing, sync
+from fedsched.worker import checkpoint_file
 from fedsched.worker.engine import Outcome, TaskInputs
 from fedsched.worker.mailbox import outgoing_file
 from fedsched.worker.on_ray import files
@@ -178,9 +179,13 @@ class RemoteTask:
             model=inputs.model and copy(inputs.model),
         )
         if inputs.resume_at is not None:
-            name = str(inputs.resume_at)
-            node.upload(inputs.checkpoints / name, there.checkpoints / name, self._check)
-        return there
+            saved = inputs.checkpoints / str(inputs.resume_at)
+            if checkpoint_file.damage(saved):
+                saved.unlink(missing_ok=True)  # The task says so, and its next attempt does without it.
+            else:
+                node.upload(saved, there.checkpoints / saved.name, self._check)
+        checksums = {copies[file]: known for file, known in inputs.checksums.items() if file in copies}
+        return replace(there, checksums=checksums)
 
     def _follow(self, node: Node, there: TaskInputs) -> Outcome:
         def check() -> None:

@@ -23,7 +23,8 @@ from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.core.spec.spec import MODEL_OUTPUT
 from fedsched.core.tasks import Seat
 from fedsched.files import link_or_copy, replacing, sync
-from fedsched.worker import codec
+from fedsched.operation.files import Checksum, damage
+from fedsched.worker import checkpoint_file, codec
 from fedsched.worker.engine import Metric, Output, TaskInputs
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
 from fedsched.worker.pool.interface import Pool, Reference
@@ -98,7 +99,8 @@ class Context:
     @cached_property
     def model(self) -> Any:
         """In a prediction, what this step saved in training. Otherwise None."""
-        return codec.load(self._inputs.model) if self._inputs.model else None
+        model = self._inputs.model
+        return codec.load(self._checked(model, "its model", "Import the model again")) if model else None
 
     def input(self, name: str) -> Any:
         """The input's first table or saved model. None if it is not wired, or this role made none."""
@@ -115,7 +117,7 @@ class Context:
             raise StepError(
                 f"The step may not read table {name!r}. Name it in a parameter of type TableName."
             )
-        table = self._table(self._inputs.tables[name])
+        table = self._table(self._inputs.tables[name], f"table {name}", "Upload or make it again")
         if not (limits := self._inputs.columns.get(name)):
             return table
         id_column = (table.schema.metadata or {}).get(b"fedsched.id", b"").decode() or table.column_names[0]
@@ -139,14 +141,19 @@ class Context:
                 link_or_copy(source, draft)
             else:
                 write_table(table, draft)
+            checksum = self._inputs.checksums.get(source) if source else None
+            if checksum is None or not checksum.sha256:
+                checksum = Checksum.of(draft)
         columns = [{"name": column.name, "type": str(column.type)} for column in table.schema]
-        self._results.outputs[name] = Output(file, table.num_rows, columns)
+        self._results.outputs[name] = Output(file, table.num_rows, columns, **checksum.model_dump())
 
     def save_model(self, value: Any) -> None:
         file = f"{MODEL_OUTPUT}.value"
         with replacing(self._inputs.folder / file, mkdir=True) as draft:
             codec.dump(value, draft)
-        self._results.outputs[MODEL_OUTPUT] = Output(file)
+        self._results.outputs[MODEL_OUTPUT] = Output(
+            file, **Checksum.of(self._inputs.folder / file).model_dump()
+        )
 
     def summary(self, values: Mapping[str, Any]) -> None:
         """Adds JSON-like facts to the task's summary. JSON has no NaN or infinity, so they become None."""
@@ -186,13 +193,17 @@ class Context:
         """Saves a value that outlives retries and restarts."""
         n = _whole("A checkpoint's number", n, 0, 2**31 - 1)
         with replacing(self._inputs.checkpoints / str(n), mkdir=True, durable=True) as draft:
-            codec.dump(value, draft)
+            checkpoint_file.write(value, draft)
         sync(*self._inputs.checkpoints.parents[:2])
 
     def resume(self) -> tuple[int, Any] | None:
         """The highest checkpoint that all the step's tasks saved, as (n, value)."""
-        n = self._inputs.resume_at
-        return None if n is None else (n, codec.load(self._inputs.checkpoints / str(n)))
+        if (n := self._inputs.resume_at) is None:
+            return None
+        if flaw := checkpoint_file.damage(file := self._inputs.checkpoints / str(n)):
+            file.unlink(missing_ok=True)
+            raise StepError(f"The file of checkpoint {n} is {flaw}. The next attempt does without it.")
+        return n, checkpoint_file.read(file)
 
     def put(self, value: Any) -> Reference:
         """Stores an immutable copy of the value, for this task's calls to share."""
@@ -317,11 +328,19 @@ class Context:
         return self._inputs.inputs.get(name, {})
 
     def _read(self, source: str, path: Path) -> Any:
-        return codec.load(path) if source.endswith(f".{MODEL_OUTPUT}") else self._table(path)
+        what, remedy = f"input {source}", f"Rerun the job with --from {source.partition('.')[0]}"
+        if source.endswith(f".{MODEL_OUTPUT}"):
+            return codec.load(self._checked(path, what, remedy))
+        return self._table(path, what, remedy)
 
-    def _table(self, path: Path) -> pa.Table:
+    def _checked(self, path: Path, what: str, remedy: str) -> Path:
+        if flaw := damage(path, self._inputs.checksums.get(path)):
+            raise StepError(f"The file of {what} is {flaw}. {remedy}.")
+        return path
+
+    def _table(self, path: Path, what: str, remedy: str) -> pa.Table:
         if path not in self._tables:
-            self._tables[path] = read_table(path)
+            self._tables[path] = read_table(self._checked(path, what, remedy))
         return self._tables[path]
 
 

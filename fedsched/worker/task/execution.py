@@ -1,5 +1,6 @@
 """Running one task in this process, whichever engine started it."""
 
+import errno
 import sys
 import threading
 from collections.abc import Callable
@@ -84,4 +85,6 @@ def safe_reason(error: BaseException) -> str:
     if isinstance(error, StepError) and (text := str(error).strip()):
         text = text.encode(errors="replace").decode()
         return text if len(text) <= REASON_LENGTH_MAX else f"{text[: REASON_LENGTH_MAX - 1]}…"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "its disk is full"
     return f"it raised {type(error).__name__[:100]}"
