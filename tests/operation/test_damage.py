@@ -165,7 +165,7 @@ import os, signal, sys
 from fedsched.cli import main
 
 def hook(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("fit.guest") and not sent:
+    if event == "open" and str(arguments[0]).endswith("fit.guest.0/data.arrow") and not sent:
         sent.append(os.kill(os.getpid(), int(os.environ["SIGNAL"])))
 
 sent = []

@@ -54,7 +54,7 @@ def test_space_can_be_freed_on_a_full_disk(small_disk):
         # With the reserve spent too, nothing can be done but to say why.
         party.stop()
         fill(small_disk)
-        assert "No space left on device" in party.cli("serve", status=75).stderr
+        assert "No space left on device" in party.cli("serve", status=1).stderr
         assert "Traceback" not in party.log
 
 
