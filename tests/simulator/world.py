@@ -97,7 +97,7 @@ class Site:
         version, folder = f"v{self.uploads}", DataFolder(self._world.folder / self.id).tables
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{version}.arrow").write_text(version)
-        facts = {"rows": 1000, "columns": [], "id_column": "id", "size_bytes": 0, "created_ms": 0}
+        facts = {"rows": 1000, "columns": [], "id_column": "id", "size_bytes": len(version), "created_ms": 0}
         with database.write():
             StoredTable.delete().execute()
             insert(StoredTable, [{"name": TABLE, "version": version, **facts}])
