@@ -63,6 +63,7 @@ def test_a_database_that_fails_during_recovery_causes_no_crash_loop(party):
 
 
 def test_a_late_database_is_waited_for(party, mariadb):
+    party.home.database_mark.unlink()  # It was paired on SQLite, and now begins anew.
     with Relay(mariadb.port) as way:
         way.cut()
         url = mariadb.new_database().replace(f"127.0.0.1:{mariadb.port}", way.url.removeprefix("http://"))
