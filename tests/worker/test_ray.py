@@ -49,3 +49,13 @@ def test_a_server_without_ray_says_how_to_get_it(tmp_path):
     assert done.returncode != 0
     assert "pip install '.[ray]'" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.slow
+def test_the_manuals_ray_start_works():
+    if importlib.util.find_spec("ray") is None:
+        pytest.skip("Ray is not installed (pip install '.[ray]')")
+    with Namespace():  # It skips the test without root.
+        pass
+    case = Path(__file__).with_name("ray_start_case.py")
+    assert ray_cluster.isolated("pytest", "-q", "-p", "no:cacheprovider", str(case)).returncode == 0
