@@ -35,7 +35,7 @@ class Checked(BaseModel):
 
 
 def check(home: Home, store: Store) -> Checked:
-    """Changes nothing, and blocks no server."""
+    """Changes nothing. The server may be running."""
     found, target = Checked(party_id=store.party_id), store.db.target
     for what, file, read in (("key", home.key_file, load_key), ("token", home.token_file, read_token)):
         try:

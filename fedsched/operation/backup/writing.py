@@ -75,7 +75,8 @@ def back_up(home: Home, store: Store, file: Path, passphrase: str | None) -> Bac
         if presence.had_database(home, store.data):
             raise presence.database_gone(home, store.data, store.db.target, store.party_id)
         presence.open_database(home, store.data, store.db.target, store.party_id)
-    if flaw := schema.damage(store.db.target):
+    # MySQL's own check can hold writers up, and it refuses to read a damaged page anyway.
+    if not store.db.target.is_mysql and (flaw := schema.damage(store.db.target)):
         hint = "Restore the last backup, or repair the database."
         raise Invalid(f"The database {store.db.target} is damaged ({flaw}), so no backup was made.", hint)
     try:
