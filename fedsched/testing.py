@@ -17,7 +17,8 @@ from fedsched.core.protocol.task_requests import (
     SERVER,
     TASK_REQUEST,
     Answer,
-    SeedRequest,
+    BoundaryRequest,
+    MatchRecord,
     over_budget,
     receipt_for,
 )
@@ -172,10 +173,15 @@ class _Servers:
         return dict(self.results.items())
 
     def answer(self, party: str, text: bytes) -> Answer:
-        if not isinstance(request := TASK_REQUEST.validate_json(text), SeedRequest):
+        if isinstance(request := TASK_REQUEST.validate_json(text), MatchRecord):
             return Answer()
-        seed = hashlib.sha256(f"{party} {request.digest}".encode()).hexdigest()
         accounts = [self.spent.setdefault((party, partner), {}) for partner in request.partners]
+        if isinstance(request, BoundaryRequest):
+            answer, receipts = request.settle(accounts)
+            for charges in accounts:
+                charges.update(dict.fromkeys(receipts, 0.0))
+            return answer
+        seed = hashlib.sha256(f"{party} {request.digest}".encode()).hexdigest()
         receipt, earlier = receipt_for(seed, request.series, accounts)
         for partner, charges in zip(request.partners, accounts, strict=True):
             if receipt not in charges:
@@ -236,17 +242,19 @@ class _ThreadLink:
     def metric(self, metric: Metric) -> None:
         self.servers.results[self.seat].metrics.append(metric)
 
-    def wait(self) -> Collection[Seat]:
+    def wait(self, timeout_s: float | None = None) -> Collection[Seat]:
         servers = self.servers
         with servers.changed:
-            servers.waiting.add(self.seat)
+            if timeout_s is None:  # A task that will stop waiting is in no deadlock.
+                servers.waiting.add(self.seat)
             try:
                 while self.seat not in servers.woken:
                     if servers.failures:
                         raise StepError("Another task has failed.")
                     if servers.is_deadlocked():
                         raise StepError("Deadlock: every task that has not ended waits in recv.")
-                    servers.changed.wait()
+                    if not servers.changed.wait(timeout_s):
+                        break
             finally:
                 servers.waiting.discard(self.seat)
             servers.woken.discard(self.seat)

@@ -31,6 +31,8 @@ class TaskInputs:
     checkpoints: Path  # Checkpoint n is the file named n. The one to resume at is there already.
     resume_at: int | None = None
     selected_later: bool = False  # In a prediction: a later step checks for the columns that the model needs.
+    # The component and this seat's parameters of each step that its inputs came through.
+    upstream: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     # Input name to STEP.OUTPUT to its file; None if this role made no such output.
     inputs: dict[str, dict[str, Path | None]] = field(default_factory=dict)
     tables: dict[str, Path] = field(default_factory=dict)  # The stored tables that its parameters name.

@@ -81,7 +81,7 @@ def test_federated_averaging_leaks_nothing(net):
     job = training({"guest": [GUEST], "host": [HOST, THIRD], "arbiter": [HOST]}, {"uses": "homo_lr"})
     steps = job["steps"]
     del steps["align"]
-    steps["prepare"] |= {"with": {"standardize": True, "label": "y"}, "at": {}}
+    steps["prepare"] |= {"with": {"standardize": True, "label": "y", "pooled": False}, "at": {}}
     steps["train"] |= {"inputs": {"train_data": "prepare.data"}, "with": {"max_iter": 3, "tol": 0}}
     result = audit(net, job, by_rows=True)
     assert result.recording.job["status"] == "success", result.recording.job["reason"]
@@ -91,13 +91,9 @@ def test_federated_averaging_leaks_nothing(net):
     sent = [each.value for each in result.recording.traffic if each.sender == THIRD and not is_json(each)]
     noisy, label_values, key, moments, no_rate, *updates = sent
     assert (noisy, no_rate, label_values, len(key), len(updates)) == (False, True, [0, 1], 32, 4)
-    values = [
-        int.from_bytes(u[at : at + 16], "little")
-        for u in (moments[:3744], *updates)
-        for at in range(0, len(u), 16)
-    ]
-    assert len(values) == 234 + 3 * 7 + 4
-    assert all(2**90 < value < 2**128 - 2**90 for value in values)
+    numbers = [limbs for masked in (moments, *updates) for limbs in masked.reshape(len(masked), -1).T]
+    assert len(numbers) == 7 + 3 * 7 + 4
+    assert all(len(set(limbs)) >= len(limbs) - 1 for limbs in numbers)  # A bare one repeats 0 or 2³² - 1.
 
 
 def is_json(sent):

@@ -41,15 +41,38 @@ class MatchRecord(BaseModel):
     matched: int | None = Field(ge=0)
 
 
+class BoundaryRequest(BaseModel):
+    """Asks where partners have had exact counts cut along a column, and records `new` places. A place is a rank."""
+
+    kind: Literal["boundaries"] = "boundaries"
+    digest: str = Field(pattern="^[0-9a-f]{32}$")  # Of the column's name.
+    partners: list[Id]
+    known: list[int] = []  # The earlier places that `new` were checked against.
+    new: list[int] = []
+
+    def settle(self, accounts: Sequence[Collection[str]]) -> tuple["Answer", set[str]]:
+        """The answer, given each account's receipts, and the receipts that all of them must then have."""
+        prefix = f"boundary {self.digest} "
+        ranks = {
+            int(each.removeprefix(prefix)) for own in accounts for each in own if each.startswith(prefix)
+        }
+        if self.new and not ranks <= {*self.known, *self.new}:
+            return Answer(
+                refusal="Another step has just counted along the same column. Run this one again."
+            ), set()
+        return Answer(boundaries=sorted(ranks)), {f"{prefix}{rank}" for rank in self.new}
+
+
 class Answer(BaseModel):
     """The server's answer. With a `refusal`, the task fails for that reason."""
 
     seed: str = ""
     earlier: int = 0
+    boundaries: list[int] = []
     refusal: str | None = None
 
 
-TaskRequest = SeedRequest | MatchRecord
+TaskRequest = SeedRequest | MatchRecord | BoundaryRequest
 TASK_REQUEST: TypeAdapter[TaskRequest] = TypeAdapter(Annotated[TaskRequest, Field(discriminator="kind")])
 
 

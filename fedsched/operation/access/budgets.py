@@ -7,6 +7,7 @@ from peewee import fn
 
 from fedsched.core.protocol.task_requests import (
     Answer,
+    BoundaryRequest,
     MatchRecord,
     SeedRequest,
     TaskRequest,
@@ -55,6 +56,8 @@ class Budgets:
                 details |= request.model_dump(exclude={"kind"})
                 audit.record(self.store, "ids.match", job.job_id, f"party:{request.partner}", **details)
                 return Answer()
+            if isinstance(request, BoundaryRequest):
+                return _record_boundaries(versions, request)
             seed = self.tokens.derive(json.dumps([versions, self._lineage(job, key.step), request.digest]))
             return self._charge(key, versions, seed, request)
 
@@ -76,13 +79,7 @@ class Budgets:
 
     def _charge(self, key: TaskKey, versions: dict[str, str], seed: str, request: SeedRequest) -> Answer:
         """Charges every account, or none and says why."""
-        accounts = [
-            {"table_name": name, "table_version": version, "partner": partner}
-            for partner in request.partners
-            for name, version in versions.items()
-        ]
-        charges = BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share)
-        paid = [dict(tuples(charges.filter(**account))) for account in accounts]
+        accounts, paid = _accounts(versions, request.partners)
         (receipt, earlier), due = receipt_for(seed, request.series, paid), []
         for account, shares in zip(accounts, paid, strict=True):
             if receipt not in shares:
@@ -98,3 +95,26 @@ class Budgets:
                 self.store, "budget.spend", key.job_id, actor, table=account["table_name"], **details
             )
         return Answer(seed=seed, earlier=earlier)
+
+
+def _accounts(
+    versions: dict[str, str], partners: list[str]
+) -> tuple[list[dict[str, str]], list[dict[str, float]]]:
+    """The key of each partner's account for each table, and its shares by receipt."""
+    accounts = [
+        {"table_name": name, "table_version": version, "partner": partner}
+        for partner in partners
+        for name, version in versions.items()
+    ]
+    charges = BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share)
+    return accounts, [dict(tuples(charges.filter(**account))) for account in accounts]
+
+
+def _record_boundaries(versions: dict[str, str], request: BoundaryRequest) -> Answer:
+    """They are kept as charges that cost nothing, so they last as long as the budget does."""
+    accounts, paid = _accounts(versions, request.partners)
+    answer, receipts = request.settle(paid)
+    for account, shares in zip(accounts, paid, strict=True):
+        for receipt in receipts - shares.keys():
+            BudgetCharge.create(**account, receipt=receipt, share=0)
+    return answer

@@ -7,7 +7,7 @@ from typing import Any
 from fedsched.core.errors import Invalid
 from fedsched.core.spec.prediction import selected_later
 from fedsched.core.spec.preflight import talks
-from fedsched.core.spec.spec import MODEL_OUTPUT
+from fedsched.core.spec.spec import MODEL_OUTPUT, JobSpec
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
@@ -125,6 +125,7 @@ class Inputs:
             mailbox=data.mailbox(key),
             checkpoints=data.checkpoints(key),
             resume_at=task.resume_at,
+            upstream=_upstream(plan.spec, key.step, key.seat),
             inputs=inputs,
             tables=tables,
             to_copy=to_copy,
@@ -170,3 +171,12 @@ class Inputs:
             names = [MODEL_OUTPUT] if output["rows"] is None else info.outputs if info else ["data"]
             outputs.update(dict.fromkeys(names, output))
         return outputs
+
+
+def _upstream(spec: JobSpec, step: str, seat: Seat) -> list[tuple[str, dict[str, Any]]]:
+    """The component and parameters of each step that this one's inputs come through, the nearest first."""
+    names = [step]
+    for name in names:
+        sources = {each.partition(".")[0] for wired in spec.steps[name].inputs.values() for each in wired}
+        names += sorted(sources - {*names})
+    return [(spec.steps[name].uses, spec.parameters(name, *seat)) for name in names[1:]]

@@ -49,11 +49,11 @@ class _SocketLink:
     def metric(self, metric: Metric) -> None:
         self._wire.send_event("metric", metric.name, metric.value, metric.iteration)
 
-    def wait(self) -> Collection[Seat]:
+    def wait(self, timeout_s: float | None = None) -> Collection[Seat]:
         if not self._asked:
             self._wire.send_event("wait")
             self._asked = True
-        if self._wire.readable(RECHECK_S):
+        if self._wire.readable(min(RECHECK_S, timeout_s or RECHECK_S)):
             self._ended = self._wire.read_request()
             self._asked = False
         return self._ended

@@ -6,8 +6,9 @@ import math
 import operator
 import sys
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
 from fedsched.core.errors import StepError, suggest
 from fedsched.core.protocol.task_requests import SERVER, Answer, TaskRequest
@@ -29,6 +31,7 @@ from fedsched.worker.engine import Metric, Output, TaskInputs
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
 from fedsched.worker.pool.interface import Pool, Reference
 from fedsched.worker.task.files import read_table, write_table
+from fedsched.worker.task.secure_sum import SecureSum
 from fedsched.worker.task.server_link import Link
 from fedsched.worker.task.spans import Spans
 from fedsched.worker.task.terms import TaskTerms
@@ -40,6 +43,10 @@ WARNINGS_MAX = 20
 WARNING_LENGTH_MAX = 1000
 
 Address = str | tuple[str, str]
+
+
+class MessageTimeout(StepError, TimeoutError):
+    """A message did not come in time. A component catches it as TimeoutError."""
 
 
 class Results:
@@ -80,6 +87,7 @@ class Context:
         self.user = inputs.user
         self.predicting = inputs.predicting
         self.selected_later = inputs.selected_later
+        self.upstream = inputs.upstream
         self.terms = TaskTerms(self.party_id, inputs.terms, self.parties, self._ask_server)
         self._inputs = inputs
         self._declared = declared
@@ -95,6 +103,7 @@ class Context:
         self._ended: Collection[Seat] = ()
         self._mail = threading.Condition()
         self._listening = False
+        self._sums: dict[tuple[str, ...], SecureSum] = {}
 
     @cached_property
     def model(self) -> Any:
@@ -260,9 +269,15 @@ class Context:
                 self._link.send(seat, name, self._sent[seat, name], serial)
                 self._sent[seat, name] += 1
 
-    def recv(self, name: str, source: Address) -> dict[str, Any]:
-        """The next message from every party in a role, or from one (role, party_id), by party id."""
+    def recv(self, name: str, source: Address, timeout: float | None = None) -> dict[str, Any]:
+        """The next message from every party in a role, or from one (role, party_id), by party id.
+
+        After `timeout` seconds it raises TimeoutError and takes no message, so it can be called again.
+        """
         _name("message", name)
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise StepError("`timeout` must be a number of seconds, 0 or more.")
+        deadline_s = time.monotonic() + (math.inf if timeout is None else timeout)
         seats = self._seats(source)
         messages = [(*seat, self._received[seat, name], name) for seat in seats]
         blocks = not all(self._next(seat, name).exists() for seat in seats)
@@ -272,10 +287,36 @@ class Context:
                     raise StepError(
                         f"The {gone.role} at party {gone.party_id} ended without sending {name!r}."
                     )
-                self._await_mail()
+                if (left_s := deadline_s - time.monotonic()) <= 0:
+                    late = ", ".join(f"the {seat.role} at party {seat.party_id}" for seat in missing)
+                    raise MessageTimeout(f"Message {name!r} did not come within {timeout:g} s from {late}.")
+                self._await_mail(left_s if left_s < threading.TIMEOUT_MAX else None)
             files = {seat: self._next(seat, name) for seat in seats}
             self._received.update((seat, name) for seat in seats)
         return {seat.party_id: _open_message(seat, name, file) for seat, file in files.items()}
+
+    def secure_sum(
+        self,
+        name: str,
+        array: ArrayLike | None,
+        *,
+        over: str | Sequence[str],
+        to: str,
+        bits: int | None = None,
+    ) -> NDArray[Any] | None:
+        """The sum of the arrays of all parties in the role or roles `over`: in the role `to`, and None in any other.
+
+        All those tasks must call it. `array` is ignored outside `over`. The others together can work out a party's
+        array, so it must meet that party's terms by itself. With `bits`, it adds whole numbers of that size exactly.
+        """
+        _name("message", name)
+        roles = sorted({over} if isinstance(over, str) else {*over})
+        if (to, *roles) not in self._sums:
+            present = [role for role in roles if self.parties.get(role)] or roles[:1] or [""]
+            senders = [seat for role in present for seat in self._seats(role)]
+            me = Seat(self.role, self.party_id)
+            self._sums[to, *roles] = SecureSum(me, senders, self._seats(to), self.send, self.recv)
+        return self._sums[to, *roles].add(name, array, None if bits is None else _count("bits", bits))
 
     def _ask_server(self, request: TaskRequest) -> Answer:
         serial = next(self._serials)
@@ -291,15 +332,15 @@ class Context:
     def _next(self, sender: Seat, name: str) -> Path:
         return self._mailbox.path(sender, name, self._received[sender, name])
 
-    def _await_mail(self) -> None:
+    def _await_mail(self, timeout_s: float | None = None) -> None:
         """One of the component's threads listens to the server, and wakes the others."""
         if self._listening:
-            self._mail.wait()
+            self._mail.wait(timeout_s)
             return
         self._listening = True
         self._mail.release()
         try:
-            ended = self._link.wait()
+            ended = self._link.wait(timeout_s)
         finally:
             self._mail.acquire()
             self._listening = False

@@ -17,6 +17,6 @@ class Link(Protocol):
 
     def metric(self, metric: Metric) -> None: ...
 
-    def wait(self) -> Collection[Seat]:
-        """Blocks until the mailbox may have changed since the last call, and gives the partners that have
-        ended. All that they sent is in the mailbox by then. One thread calls it at a time."""
+    def wait(self, timeout_s: float | None = None) -> Collection[Seat]:
+        """Blocks until the mailbox may have changed since the last call, or for `timeout_s`, and gives the
+        partners that have ended. All that they sent is in the mailbox by then. One thread calls it at a time."""

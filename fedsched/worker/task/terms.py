@@ -10,7 +10,13 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from fedsched.core.errors import StepError
-from fedsched.core.protocol.task_requests import Answer, MatchRecord, SeedRequest, TaskRequest
+from fedsched.core.protocol.task_requests import (
+    Answer,
+    BoundaryRequest,
+    MatchRecord,
+    SeedRequest,
+    TaskRequest,
+)
 from fedsched.core.terms import CLIP, NOISE, Allowance, Terms, grown_deviation, how_to_agree, strictest
 
 
@@ -116,6 +122,15 @@ class TaskTerms:
         # The same draw at two sizes could be solved for the exact sums.
         random = np.random.default_rng([answer.earlier, int(answer.seed, 16)])
         return random, 0.0 if self.exact else grown_deviation(answer.earlier, columns, repeats)
+
+    def boundaries(self, column: str, *, known: Sequence[int] = (), new: Sequence[int] = ()) -> list[int]:
+        """The ranks along a column at which partners without `exact` have had counts cut, in any job on its table.
+
+        It then records `new` ones, but fails the step if others than `known` have come since those were read.
+        """
+        partners = [party for party, terms in self._by_partner.items() if not terms.exact]
+        request = BoundaryRequest(digest=_digest(column)[:32], partners=partners, known=[*known], new=[*new])
+        return self._answer(request).boundaries
 
     def record_match(self, partner: str, tested: int, matched: int | None) -> None:
         """Puts in the audit record how many ids a partner tested here, and how many matched."""

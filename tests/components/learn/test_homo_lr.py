@@ -1,13 +1,14 @@
+import copy
+
 import numpy as np
 import pyarrow as pa
 import pytest
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from fedsched import StepError
-from fedsched.components.crypto import masking
+from fedsched import Context, StepError
 from fedsched.components.learn.homo_lr import homo_lr
+from fedsched.components.learn.linear import descent
 from tests.components.learn.linear_data import GUEST, KINDS, POOLED, ROWS, X, Y, learn, models_of, series
 
 PARTS = np.split(np.arange(ROWS), [12, 40])
@@ -137,26 +138,17 @@ def test_mistakes_are_explained(tables, parameters, reason):
         train(tables, **parameters)
 
 
-def members(count):
-    keys = [X25519PrivateKey.generate() for _ in range(count)]
-    public = {rank: key.public_key().public_bytes_raw() for rank, key in enumerate(keys)}
-    return [
-        masking.Masks(key, me, {m: p for m, p in public.items() if m != me}) for me, key in enumerate(keys)
-    ]
-
-
-def test_masks_cancel_only_in_the_whole_sum_and_never_repeat():
-    masks, values = members(4), np.array([[0.0, -1.5, 2.0**60, 2.0**-40]] * 4) * [[1], [2], [3], [-9]]
-    rounds = [[own.hide(row) for own, row in zip(masks, values, strict=True)] for _ in range(2)]
-    for masked in rounds:
-        assert list(masking.add_up(masked)) == list(values.sum(axis=0))
-        for some in (masked[:1], masked[1:], masked[:2]):
-            assert (np.abs(masking.add_up(some) - values[: len(some)].sum(axis=0)) > 2.0**40).all()
-    blocks = [part[at : at + 16] for masked in rounds for part in masked for at in range(0, 64, 16)]
-    assert len(set(blocks)) == len(blocks)
-
-
-def test_one_rounds_mask_is_no_part_of_anothers():
-    first, _ = members(2)
-    streams = [first.hide(np.zeros(40)) for _ in range(3)]
-    assert len({stream[at : at + 16] for stream in streams for at in range(0, 640, 16)}) == 120
+def test_training_goes_on_from_its_checkpoint_without_a_host_that_was_lost(monkeypatch):
+    saved, tables = {}, by_rows()
+    tables[2] = tables[2].set_column(2, "x6", pa.array(X[PARTS[2], 6] * 9 + 5))  # It moves the pooled scale.
+    solver = {"standardize": True, "optimizer": None, "learning_rate": None, "alpha": 0.1, "tol": 0}
+    monkeypatch.setattr(descent, "CHECKPOINT_INTERVAL_S", 0)
+    monkeypatch.setattr(
+        Context, "checkpoint", lambda ctx, *given: saved.update({ctx.party_id: copy.deepcopy(given)})
+    )
+    expected = weights_of(train(tables[:2], max_iter=60, **solver))
+    before = weights_of(train(tables, max_iter=5, **solver))
+    monkeypatch.setattr(descent, "CHECKPOINT_INTERVAL_S", np.inf)
+    monkeypatch.setattr(Context, "resume", lambda ctx: saved[ctx.party_id])
+    assert weights_of(train(tables[:2], max_iter=5, **solver)) == pytest.approx(before)
+    assert weights_of(train(tables[:2], max_iter=60, **solver)) == pytest.approx(expected, abs=1e-5)

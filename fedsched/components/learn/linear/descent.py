@@ -14,6 +14,7 @@ from fedsched.components.communicator import Communicator
 from fedsched.components.learn import baseline
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vector
+from fedsched.components.learn.linear.scaling import Scaling
 from fedsched.components.learn.linear.settings import ALPHA, LEARNING_RATE, Settings
 from fedsched.components.learn.linear.stopping import Stopping
 from fedsched.components.learn.validation import Validator
@@ -49,6 +50,7 @@ class Problem(NamedTuple):
     model: Callable[[Vector], Model]  # In the columns' own units, and calibrated.
     # From the last weights and each round's loss. Only the guest's result counts.
     losses: Callable[[Vector, list[float]], baseline.Losses]
+    units: Scaling | None = None  # Of a training that can go on with fewer parties, whose rows decide them.
 
 
 class Federation(Protocol):
@@ -78,6 +80,12 @@ class _State:
     losses: dict[int, float] = field(default_factory=dict)
     best: tuple[int, Vector] | None = None
 
+    def carry_over(self, before: Scaling, now: Scaling) -> None:
+        """Keeps the model after a party is lost, and forgets what was measured with its rows."""
+        self.weights = now.standardized(before.restored(self.weights))
+        self.best = self.best and (self.best[0], now.standardized(before.restored(self.best[1])))
+        self.active, self.loss = np.full(len(self.active), True), np.full(len(self.loss), np.inf)
+
 
 class Descent:
     """Runs gradient descent once. Cross-validation makes one of these for each fold."""
@@ -100,7 +108,7 @@ class Descent:
             print(f"The given model has had {model.iterations} iterations, so `max_iter` leaves it no more.")
             return model, {"converged": False}
         problem = self._federation.prepare(data["train"], model, warm)
-        optimizer, state = self._begin(replace(model, weights=problem.weights))
+        optimizer, state = self._begin(replace(model, weights=problem.weights), problem.units)
         stalled = False
         saved_s = time.monotonic()
         while state.iteration < settings.max_iter and state.active.any():
@@ -118,7 +126,7 @@ class Descent:
             if stalled:
                 break
             if save:
-                self._save(state, optimizer)
+                self._save(state, optimizer, model, problem.units)
                 saved_s = time.monotonic()
             folds = settings.cv.folds if settings.cv else 1
             self._ctx.progress(((self._fold or 0) + state.iteration / settings.max_iter) / folds)
@@ -134,7 +142,7 @@ class Descent:
             self._ctx.warn(f"Training did not converge in {settings.max_iter} iterations. Raise `max_iter`.")
         return replace(problem.model(state.weights), iterations=state.iteration), history
 
-    def _begin(self, model: Model) -> tuple[Optimizer, _State]:
+    def _begin(self, model: Model, units: Scaling | None) -> tuple[Optimizer, _State]:
         settings, count = self._settings, len(model.weights)
         alpha = ALPHA if settings.alpha is None else settings.alpha
         alphas = np.array([alpha] * len(model.names) + [0.0] * model.has_intercept)
@@ -146,12 +154,17 @@ class Descent:
             settings.penalty,
             alphas,
         )
-        if (checkpoint := self._ctx.resume()) is None:
+        _, saved = self._ctx.resume() or (None, None)
+        # If a party was lost, it may have been alone in having a class.
+        if saved is None or saved.get("classes", model.classes) != model.classes:
             return optimizer, _State(
                 model.iterations, model.weights, np.full(count, True), np.full(count, np.inf)
             )
-        _, saved = checkpoint
-        optimizer.memory, state = saved["optimizer"], _State(**saved["state"])
+        state = _State(**saved["state"])
+        if units and saved.get("parties", self._ctx.parties) != self._ctx.parties:
+            state.carry_over(Scaling(*saved["units"]), units)
+        else:
+            optimizer.memory = saved["optimizer"]
         if self._validator:
             self._validator.memory = saved["validator"]
         for iteration, loss in state.losses.items():
@@ -159,11 +172,13 @@ class Descent:
         print(f"Going on from the checkpoint after {state.iteration} iterations.")
         return optimizer, state
 
-    def _save(self, state: _State, optimizer: Optimizer) -> None:
+    def _save(self, state: _State, optimizer: Optimizer, model: Model, units: Scaling | None) -> None:
         if self._comm.is_guest:
             self._stopping.checkpoint_arbiter(state.iteration)
         memory = {"optimizer": optimizer.memory, "validator": self._validator and self._validator.memory}
-        self._ctx.checkpoint(state.iteration, {"state": vars(state), **memory})
+        basis = {"classes": model.classes, "parties": self._ctx.parties}
+        scales = units and [units.centres, units.scales]
+        self._ctx.checkpoint(state.iteration, {"state": vars(state), "units": scales, **memory, **basis})
 
     def _still_active(self, state: _State, outcome: Outcome) -> Flags:
         previous, state.loss = state.loss, np.where(state.active, outcome.loss, state.loss)

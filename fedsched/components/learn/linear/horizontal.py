@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedsched import Context, StepError
 from fedsched.components import tables
 from fedsched.components.communicator import Communicator
-from fedsched.components.crypto import masking
 from fedsched.components.learn import baseline, labels, scores
 from fedsched.components.learn.labels import Label
 from fedsched.components.learn.linear import bounding, scaling, solvers
@@ -28,8 +26,10 @@ from fedsched.components.learn.linear.settings import ALPHA, Settings
 # One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
 BATCH_ROWS_MIN = 5
 DEFAULT_CLASSES = (0, 1)
-# Any float is a whole number of these, and a sum of the squares of such numbers fits in so many bytes.
-LEAST_FLOAT, MOMENT_BYTES = Fraction(1, 2**1074), 536
+# Any float is a whole number of these, and a sum of the squares of such numbers fits in so many bits.
+LEAST_FLOAT, MOMENT_BITS = Fraction(1, 2**1074), 4288
+DIVERGED = 2.0**64
+CONTRIBUTORS = ("guest", "host")
 
 
 def anyone_adds_noise(ctx: Context) -> bool:
@@ -135,36 +135,32 @@ class Horizontal:
                 "others. Without `classes` they are 0 and 1, unless the party allows `rows`."
             )
         self._require_class_floors(table)
-        key = X25519PrivateKey.generate()
-        others = self.comm.all_gather("public_key", key.public_key().public_bytes_raw())
-        masks = masking.Masks(key, self.comm.rank, others)
         width, targets = len(model.names), labels.targets(table, model.classes)
         units, deviation = Scaling.none(width), 0.0
         if self._noisy:  # That of the noise on one iteration's mean over all parties' rows.
             own_variance = noise.deviation**2 * self._batch_count(len(features)) if noise else 0
-            rows, variance = self._sum(masks, np.array([len(features), own_variance], float))
+            rows, variance = self._sum(np.array([len(features), own_variance], float))
             deviation = math.sqrt(variance) / rows
         if settings.standardize:
-            pooled = self._pooled_moments(masks, table, features[:, :width])
+            pooled = self._pooled_moments(table, features[:, :width])
             units = Scaling(*scaling.about(*pooled, model.has_intercept))
             with np.errstate(over="ignore"):  # One row's value must not fail the step.
                 features = np.clip(units.features(features), -tables.SCALED_MAX, tables.SCALED_MAX)
         first = units.standardized(model.weights) if warm else model.weights
         # Each party may have its own `batch_size`.
         if self.comm.broadcast("no_rate", all(self.comm.gather("no_rate", settings.needs_no_rate))):
-            run = partial(self._solver_round, masks, noise, deviation, width, features, targets)
+            run = partial(self._solver_round, noise, deviation, width, features, targets)
         else:
-            run = partial(self._round, masks, noise, seed, features, targets)
+            run = partial(self._round, noise, seed, features, targets)
         return Problem(
             first,
             run,
             lambda weights: replace(model, weights=units.restored(weights)),
-            partial(self._losses, masks, deviation, features, targets, first, model.has_intercept),
+            partial(self._losses, deviation, features, targets, first, model.has_intercept),
+            units,
         )
 
-    def _pooled_moments(
-        self, masks: masking.Masks, table: pa.Table, columns: Vector
-    ) -> tuple[Vector, Vector]:
+    def _pooled_moments(self, table: pa.Table, columns: Vector) -> tuple[Vector, Vector]:
         """The means and deviations over all parties' rows. The sums are of integers, so no size or offset rounds them."""
         terms, rows = self._terms, len(columns)
         if terms.exact:
@@ -174,10 +170,12 @@ class Horizontal:
             own = bounding.noisy_moments(columns, terms, random)
         means, deviations = (np.array([int(Fraction(v) / LEAST_FLOAT) for v in each], object) for each in own)
         sums = np.array([rows, *(rows * means), *(rows * (means**2 + deviations**2))], object)
-        parts = self.comm.gather("masked_moments", masks.hide_integers(sums, MOMENT_BYTES))
+        at_guest = self._ctx.secure_sum(
+            "masked_moments", sums, over=CONTRIBUTORS, to="guest", bits=MOMENT_BITS
+        )
         pooled = None
-        if parts:
-            count, *totals = masking.add_up_integers(parts, MOMENT_BYTES).tolist()
+        if at_guest is not None:
+            count, *totals = at_guest.tolist()
             pairs = zip(totals[: len(means)], totals[len(means) :], strict=True)
             whole = [(total, math.isqrt(count * squares - total**2)) for total, squares in pairs]
             pooled = np.array([[float(v * LEAST_FLOAT / count) for v in pair] for pair in whole]).reshape(
@@ -188,7 +186,6 @@ class Horizontal:
 
     def _losses(
         self,
-        masks: masking.Masks,
         deviation: float,
         features: Vector,
         targets: Vector,
@@ -206,14 +203,13 @@ class Horizontal:
                 else baseline.Losses(0, 0, 0)
             )
         losses = [_log_losses(features @ each.T, targets).mean(axis=1).sum() for each in (last, first)]
-        rows, *sums = self._sum(masks, np.array([len(features), *losses, *targets.sum(axis=0)]))
+        rows, *sums = self._sum(np.array([len(features), *losses, *targets.sum(axis=0)]))
         rates = np.clip(np.array(sums[2:]) / rows if has_intercept else 0.5, 0.5 / rows, 1 - 0.5 / rows)
         constant = -np.mean(rates * np.log(rates) + (1 - rates) * np.log1p(-rates))
         return baseline.Losses(sums[0] / rows, sums[1] / rows, float(constant))
 
     def _solver_round(
         self,
-        masks: masking.Masks,
         noise: GradientNoise | None,
         deviation: float,
         width: int,
@@ -234,7 +230,7 @@ class Horizontal:
             gradient, sums = noise.solver_sums(own, errors, losses, curvatures, point, iteration)
         else:
             gradient, sums = errors.T @ own, np.sum([errors, losses, curvatures], axis=1)
-        total = self._sum(masks, np.column_stack([gradient, *sums, np.full(len(point), len(own))]))
+        total = self._sum(np.column_stack([gradient, *sums, np.full(len(point), len(own))]))
         rows = total[0, -1]
         error, loss, curvature = total[:, -4:-1].T / rows
         strength = 1.0
@@ -267,7 +263,6 @@ class Horizontal:
 
     def _round(
         self,
-        masks: masking.Masks,
         noise: GradientNoise | None,
         seed: int | None,
         features: Vector,
@@ -291,7 +286,7 @@ class Horizontal:
                 loss += summed_loss + len(x) * optimizer.penalty_loss(weights)
                 weights = optimizer.step(weights, gradient / len(x), iteration)
         own = np.column_stack([rows * weights, loss, np.full(len(weights), rows)])
-        total = self._sum(masks, own * active[:, None])[active]
+        total = self._sum(own * active[:, None])[active]
         weights, loss = before.copy(), np.zeros(len(weights))
         weights[active], loss[active] = total[:, :-2] / total[:, -1:], total[:, -2] / total[:, -1]
         return Outcome(weights, loss, np.linalg.norm(weights - before, axis=1))
@@ -305,17 +300,15 @@ class Horizontal:
         random = np.random.default_rng(None if seed is None else [seed, self.comm.rank, iteration])
         return list(np.array_split(random.permutation(rows), count))
 
-    def _sum(self, masks: masking.Masks, values: Vector) -> Vector:
-        """The sum over all seats. The guest adds up their masked values, and the masks cancel."""
-        try:
-            masked = masks.hide(values.ravel())
-        except OverflowError:
+    def _sum(self, values: Vector) -> Vector:
+        """The sum over all seats, at each of them."""
+        if not (np.abs(values) < DIVERGED).all():
             raise StepError(
                 "Training diverged. Lower `learning_rate`, or leave it, `optimizer` and `standardize` unset."
-            ) from None
-        parts = self.comm.gather("masked_update", masked)
-        total: Vector = self.comm.broadcast("sum", masking.add_up(parts) if parts else None)
-        return total.reshape(values.shape)
+            )
+        at_guest = self._ctx.secure_sum("masked_update", values, over=CONTRIBUTORS, to="guest")
+        total: Vector = self.comm.broadcast("sum", at_guest)
+        return total
 
 
 def _log_losses(margins: Vector, targets: Vector) -> Vector:

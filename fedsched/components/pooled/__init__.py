@@ -1,0 +1,1 @@
+"""Statistics over the rows of several sites, computed from secure sums."""
