@@ -43,3 +43,22 @@ def test_a_site_gives_exact_figures_but_none_that_could_be_subtracted(wary):
             list(result(job("kaplan_meier", {"time": "months", "event": "died", "times": times})).time)
             == kept
         )
+
+
+IMPATIENT = """
+from fedsched import component
+
+@component("impatient")
+def impatient(ctx):
+    if ctx.role == "site":
+        ctx.recv("never", source="lead")
+    ctx.recv("never", source="site", timeout=0.2)
+"""
+
+
+def test_a_lead_stops_waiting_for_a_silent_site(wary):
+    wary.install("impatient", IMPATIENT)
+    grant(wary[10000], components=["impatient"])
+    spec = {"parties": {"lead": ["9999"], "site": ["10000"]}, "steps": {"wait": {"uses": "impatient"}}}
+    reason = wary[9999].ended(wary[9999].submit(spec))["reason"]
+    assert "did not come within 0.2 s from the site at party 10000" in reason
