@@ -122,6 +122,10 @@ class DataFolder:
     def scratch(self) -> Path:
         return self.root / "scratch"
 
+    @property
+    def packages(self) -> Path:
+        return self.root / "packages"
+
     def model(self, version: str) -> Path:
         return self.root / "models" / version
 

@@ -10,6 +10,8 @@ _NEEDED = MappingProxyType(
         "catalog.peer_catalog": Role.VIEWER,
         "party.status": Role.VIEWER,
         "party.list_components": Role.VIEWER,
+        "packages.list_packages": Role.VIEWER,
+        "packages.list_offers": Role.VIEWER,
         "party.list_grants": Role.VIEWER,
         "peers.card": Role.VIEWER,
         "peers.list_peers": Role.VIEWER,

@@ -32,6 +32,7 @@ from fedsched.api.v1 import (
     flow,
     jobs,
     models,
+    packages,
     peers,
     pipelines,
     results,
@@ -49,14 +50,6 @@ from fedsched.operation import disk
 log = logging.getLogger(__name__)
 
 _OPEN = (openapi.blueprint.name, dashboard.public.name)
-_STATUSES = {
-    errors.Unauthenticated: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.TooLarge: 413,
-    errors.Unavailable: 503,
-}
 
 
 def create_app(served: Node) -> Flask:
@@ -80,6 +73,8 @@ def create_app(served: Node) -> Flask:
         app.register_api(user_routes.blueprint)
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)
+    app.register_blueprint(packages.for_peers)
+    app.register_api(packages.blueprint)
     app.register_api(traces.blueprint)
     app.register_api(flow.blueprint)
     app.register_blueprint(flow_routes.blueprint)
@@ -147,7 +142,7 @@ def _on_error(error: Exception) -> Response:
     ):
         error = disk.full(me, error.code)
     if isinstance(error, FedschedError):
-        known, status = error, _STATUSES.get(type(error), 422)
+        known, status = error, user_auth.status_of(error)
         if isinstance(error, errors.Unavailable):
             log.warning("%s", error)
     elif isinstance(error, HTTPException):

@@ -11,6 +11,8 @@ from flask import current_app, request
 from fedsched.core.errors import Invalid
 from fedsched.operation.access.sign_ins import SignIns
 from fedsched.scheduler.daemon import Daemon
+from fedsched.scheduler.packages.installation import Installation
+from fedsched.scheduler.packages.offers import Offers
 from fedsched.scheduler.services import Services
 from fedsched.transport.http import HttpTransport
 from fedsched.transport.peer_check import PeerChecker
@@ -38,6 +40,8 @@ class Node:
     checker: PeerChecker
     home_token: str
     exports: Path
+    packages: Installation
+    offers: Offers
     rates: RateLimit = field(default_factory=RateLimit)
     _waiters: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(WAITERS_MAX))
     page_requests: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(PAGE_REQUESTS_MAX))

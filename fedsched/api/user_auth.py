@@ -15,6 +15,7 @@ from pydantic_core import to_json
 from fedsched.api import sessions
 from fedsched.api.access import role_needed
 from fedsched.api.node import node
+from fedsched.core import errors
 from fedsched.core.errors import FedschedError, Forbidden, Invalid, TooLarge, Unauthenticated
 from fedsched.core.protocol.encoding import check_value_count, first_problem
 from fedsched.core.spec.faults import Fault
@@ -25,6 +26,14 @@ from fedsched.trust.roles import HOME_USER, Role, User
 
 PREFIX = "/api/v1"
 BODY_BYTES_MAX = 16 * 2**20
+_STATUSES = {
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Unavailable: 503,
+}
 
 
 class Problem(BaseModel):
@@ -58,6 +67,10 @@ def routes(name: str) -> APIBlueprint:
 def list_of(item: Any, name: str = "") -> type[BaseModel]:
     """The model of a reply that is a list. OpenAPI calls it `ItemList`, in place of pydantic's generic name."""
     return create_model(f"{name or item.__name__}List", __base__=RootModel[list[item]])
+
+
+def status_of(error: errors.FedschedError) -> int:
+    return _STATUSES.get(type(error), 422)
 
 
 def bearer_token() -> str:

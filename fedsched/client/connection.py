@@ -141,6 +141,28 @@ class Connection:
                 _repeating(ask) if safe or method == "GET" or (body or {}).get("idempotency_key") else ask()
             )
 
+    def follow(self, path: str, body: Mapping[str, Any], on_progress: Callable[[str], object] | None) -> Any:
+        """Posts a slow request, whose reply is lines of progress and then the result or the refusal."""
+        query, content = {"progress": True}, _encode(body)
+        with (
+            self._reaching(),
+            self._send("POST", path, query, TRANSFER_SECONDS, content, "application/json") as reply,
+        ):
+            if not reply.headers.get("Content-Type", "").startswith("application/x-ndjson"):
+                raise self._not_fedsched(reply)
+            for line in filter(None, reply.iter_lines(None)):
+                match json.loads(line):
+                    case {"progress": text} if on_progress:
+                        on_progress(printable(text))
+                    case {"result": result}:
+                        return result
+                    case {"problem": problem}:
+                        kind = _ERRORS.get(problem["status"], errors.FedschedError)
+                        raise kind(
+                            printable(problem["detail"]), printable(problem["hint"]), code=problem["code"]
+                        )
+        raise Unreachable(f"The server at {self.url} broke off its reply.", "See its log.")
+
     def chunks(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
         with self._reaching(), _repeating(lambda: self._send("GET", path, query, TRANSFER_SECONDS)) as reply:
             if reply.headers.get("Content-Type", "").startswith("text/html"):

@@ -3,6 +3,8 @@
 import secrets
 import socket
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 from fedsched.api.node import Node
 from fedsched.core.errors import Invalid
@@ -15,6 +17,8 @@ from fedsched.operation.capacity import Capacity
 from fedsched.operation.store import Store
 from fedsched.scheduler.daemon import Daemon
 from fedsched.scheduler.lease import Lease
+from fedsched.scheduler.packages.installation import Installation
+from fedsched.scheduler.packages.offers import Offers
 from fedsched.scheduler.services import Services
 from fedsched.settings import Settings
 from fedsched.transport.http import HttpTransport
@@ -24,6 +28,7 @@ from fedsched.trust.task_tokens import TaskTokens
 from fedsched.worker.engine import Engine
 from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray.engine import RayEngine
+from fedsched.worker.packages.launcher import Places
 
 _ID_LETTERS = "abcdefghjkmnpqrstvwxyz"
 
@@ -60,16 +65,35 @@ def node_name(home: Home) -> str:
     return f"{socket.gethostname()}:{home.root}"[-255:]
 
 
-def _engine(home: Home, settings: Settings) -> Engine:
+def _private(home: Home, settings: Settings) -> list[Path]:
+    """What no package may see."""
+    target = Target(settings.database, home.root)
+    paths = [
+        home.key_file,
+        home.token_file,
+        home.settings_file,
+        home.exports,
+        settings.data_folder(home).root,
+    ]
+    paths += filter(
+        None, [home.file(settings.tls_key or settings.tls_cert), None if target.is_mysql else target.file]
+    )
+    return [home.root, *paths]
+
+
+def _engine(home: Home, settings: Settings, scratch: Callable[[], Path]) -> LocalEngine | RayEngine:
+    places = Places(settings.data_folder(home).packages, scratch, _private(home, settings))
     variables = settings.task_environment.replace(",", " ").split()
     if settings.ray_address:
-        return RayEngine(settings.ray_address, home.components, settings.stop_grace, variables=variables)
-    return LocalEngine(home.components, settings.stop_grace, variables=variables)
+        return RayEngine(
+            settings.ray_address, home.components, settings.stop_grace, variables=variables, places=places
+        )
+    return LocalEngine(home.components, settings.stop_grace, variables=variables, places=places)
 
 
 def wire_node(home: Home, settings: Settings) -> Node:
-    token, engine = read_token(home), _engine(home, settings)
-    store = open_store(home, settings, engine)
+    token, engine = read_token(home), _engine(home, settings, lambda: store.data.scratch / store.node)
+    store: Store = open_store(home, settings, engine)
     keyring, peers = Keyring(store, home), Peers(store)
     transport = HttpTransport(store, keyring, peers)
     tokens = TaskTokens(settings.party_id, token, home.server_url())
@@ -77,4 +101,6 @@ def wire_node(home: Home, settings: Settings) -> Node:
     wakeup = NodeWakeup(settings.bind, settings.node_host) if store.db.fence.shared else None
     daemon = Daemon(services, Lease(services, node_name(home), wakeup.address if wakeup else ""), wakeup)
     checker = PeerChecker(settings.party_id, peers, transport)
-    return Node(services, daemon, keyring.identity, transport, checker, token, home.exports)
+    packages = Installation(store, services.jobs, services.preflight, services.approvals, engine.packages)
+    offers = Offers(store, peers, transport, packages)
+    return Node(services, daemon, keyring.identity, transport, checker, token, home.exports, packages, offers)

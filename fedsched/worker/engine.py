@@ -48,6 +48,10 @@ class TaskInputs:
     memory_bytes: int | None = None  # The most that its processes and objects may hold together.
     # Makes an engine's own `Pool` from the task's cores and a callback for each call's span. It must pickle.
     make_pool: Callable[..., Any] | None = None
+    package: str | None = None  # The digest of the package that its component comes from.
+    on_checkpoint: Callable[[int], None] | None = (
+        None  # Set by a process whose checkpoints another one stores.
+    )
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ class Engine(Protocol):
         """The components installed now. Cheap unless a component file has changed."""
 
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
-        """For each component name, role and parameters, what is wrong with them."""
+        """For each component's `reference`, role and parameters, what is wrong with them."""
 
     def start(self, inputs: TaskInputs, listener: TaskListener) -> None: ...
 

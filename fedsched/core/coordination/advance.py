@@ -91,6 +91,8 @@ def _hear_member(decision: Decision, party: str, reported: MemberState) -> None:
         member.notes = reported.notes if state.started_ms is None else []
         if member.consent is Consent.ACCEPTED and state.reused is None:
             decision.tell(party, commands.CheckInheritance)
+    elif reported.consent is member.consent is Consent.HELD and state.started_ms is None:
+        member.notes = reported.notes  # It may have waited for an offer, and wait for approval now.
     if reported.turn == member.turn and reported.hold.rank >= max(member.hold.rank, Reservation.QUEUED.rank):
         enough = reported.hold is not Reservation.HELD or reported.cores >= decision.plan.need[party]
         member.hold, member.growing = reported.hold if enough else Reservation.NONE, False

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.state import Attempt
 from fedsched.core.protocol.reports import Consent, Reservation, TaskFact
+from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.packages import AWAITS_OFFER
 from fedsched.core.status import Reason, Status
 from fedsched.core.units import clock_time, format_duration
 
@@ -82,7 +84,10 @@ def unreachable(party: str, problem: str, since_ms: int, outcome: str) -> Reason
     )
 
 
-def awaits_approval(job_id: str, party: str) -> Reason:
+def awaits_approval(job_id: str, party: str, notes: Iterable[Fault] = ()) -> Reason:
+    """`notes` are the party's. One may say that it holds the job for an offer instead."""
+    if offer := next((note for note in notes if note.code == AWAITS_OFFER), None):
+        return Reason(text=offer.message, remedy=offer.hint, party_id=party)
     return Reason(
         text=f"The job waits for approval at party {party}, since no grant there covers it.",
         remedy=f"An admin of party {party} can see what it would reveal with `fedsched job get {job_id}`, "
@@ -114,7 +119,7 @@ def waiting(decision: Decision) -> Reason | None:
             return unreachable(party, member.problem, member.down_since_ms, f"the job gives up at {deadline}")
     for party, member in state.members.items():
         if member.consent is Consent.HELD:
-            return awaits_approval(decision.job_id, party)
+            return awaits_approval(decision.job_id, party, member.notes)
     for party, member in state.members.items():
         if member.hold is Reservation.QUEUED:
             return awaits_cores(party, decision.plan.need[party], member.free, member.position)

@@ -56,7 +56,7 @@ class Answers:
         for party, (reply,) in self.replies.items():
             findings = parse(Findings, reply.data or {}) if reply.ok else Findings(faults=[failures[party]])
             findings.faults = [fault.model_copy(update={"party_id": party}) for fault in findings.faults]
-            if findings.needs_approval:
+            if findings.needs_approval and not findings.notes:
                 message = f"Party {party} would hold the job for approval; until then it checks little."
                 findings.notes.append(Fault(message=message))
             found[party] = findings

@@ -1,5 +1,6 @@
 """Describes a party's components, so that the server need not import them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,6 +55,12 @@ class ComponentInfo:
     pools: bool = False
     # Its parties hold different rows of the same columns, so the steps that prepare those rows are pooled.
     same_columns: bool = False
+    package: str = ""  # The package that it comes from, if any. `digest` is then the package's.
+
+    @property
+    def reference(self) -> str:
+        """What an engine finds it by. Versions of a package stand side by side."""
+        return f"{self.name}@{self.digest}" if self.package else self.name
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,17 @@ class Catalog:
     components: dict[str, ComponentInfo] = field(default_factory=dict)
     # File or entry point to why it could not be loaded. For this party's users only.
     broken: dict[str, str] = field(default_factory=dict)
+    # The components of every installed version of a package, by `reference`.
+    versions: dict[str, ComponentInfo] = field(default_factory=dict)
+    # By digest, the names of packages that are offered and not yet accepted.
+    offered: dict[str, str] = field(default_factory=dict)
+
+    def pinned(self, packages: Mapping[str, str]) -> Mapping[str, ComponentInfo]:
+        """The components, in the versions that a job's `packages` name if those are installed."""
+        found = {
+            name: info for name, digest in packages.items() if (info := self.versions.get(f"{name}@{digest}"))
+        }
+        return self.components | found if found else self.components
 
 
 @dataclass(frozen=True)

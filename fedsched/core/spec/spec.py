@@ -164,6 +164,8 @@ class JobSpec(_Part):
     model: Annotated[ModelRef | None, _NOT_IN_FILE] = None
     # The params that were filled in outside `with` and `at`, at submit. No later run can change them.
     fixed_params: Annotated[list[str], _NOT_IN_FILE] = []
+    # For each component that comes from a package, the package's digest. Every member must run that version.
+    packages: Annotated[dict[Name, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]], _NOT_IN_FILE] = {}
 
     def members(self) -> list[str]:
         """Every party once, in the order that all parties agree on."""

@@ -31,14 +31,16 @@ class Footprints:
 
     def arguments(self, plan: Plan, step: str, seat: Seat) -> tuple[dict[str, Any], dict[str, str]]:
         """A task's parameters, and by parameter the tables that they name. Its component must be installed."""
-        info = self.store.catalog.components[plan.spec.steps[step].uses]
+        info = self.store.catalog.pinned(plan.spec.packages)[plan.spec.steps[step].uses]
         values = preflight.arguments(plan, step, seat, info, self.store.settings.min_key_length)
         return values, preflight.tables_named(values, info)
 
     def installed_work(self, plan: Plan) -> list[tuple[str, Seat]]:
         work = plan.work_at(self.store.party_id)
         return [
-            (step, seat) for step, seat in work if plan.spec.steps[step].uses in self.store.catalog.components
+            (step, seat)
+            for step, seat in work
+            if plan.spec.steps[step].uses in self.store.catalog.pinned(plan.spec.packages)
         ]
 
     def tables_named(self, plan: Plan) -> list[str]:
@@ -68,7 +70,9 @@ class Footprints:
             components=sorted({plan.spec.steps[step].uses for step in steps}),
             parties=[party for party in plan.members if party != me],
             steps=steps,
-            disclosures=list(disclosures(plan, me, author, self.store.catalog.components, pipelines)),
+            disclosures=list(
+                disclosures(plan, me, author, self.store.catalog.pinned(plan.spec.packages), pipelines)
+            ),
             pipelines=list(pipelines),
             predicting=plan.spec.model is not None,
             own=author == me,
@@ -79,7 +83,7 @@ class Footprints:
         with suppress(FedschedError):
             draft = self.pipelines.draft(label, plan.spec.params, [])
             spec, _ = preflight.fill_roles(
-                draft.spec, self.store.party_id, self.store.catalog.components, str
+                draft.spec, self.store.party_id, self.store.catalog.pinned(plan.spec.packages), str
             )
             same = (spec.parties, spec.steps) == (plan.spec.parties, plan.spec.steps)
             if same and not draft.faults and plan.spec.model is None:

@@ -169,6 +169,9 @@ def _fill(packer: _Packer, home: Home, store: Store, spare: Path) -> Manifest:
         for job_id in job_ids
         for file in _files_in(store.data.job(job_id))
     }
+    # The index comes before the archives that it names. Environments are made anew from those.
+    for folder in (store.data.packages, store.data.packages / "archives"):
+        others |= {f"{DATA}/{store.relative(file)}": file for file in _files_in(folder)}
     others |= {f"{HOME}/{file.relative_to(home.root)}": file for file in _home_files(home)}
     files |= {name: member for name, file in others.items() if (member := packer.add(name, file))}
     # A restored party must never open the old one's database or data folder, and needs no password to them.

@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 
 from fedsched.core.coordination import reasons
 from fedsched.core.spec.disclosures import effective
+from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.packages import AWAITS_OFFER
 from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Reason
 from fedsched.core.tasks import Seat
@@ -95,13 +97,20 @@ def explain(job: Job, me: str, view: ApprovalView) -> Reason:
         remedy += (
             f" To cover such jobs from now on: {'; '.join(f'`{each}`' for each in view.missing_grants)}."
         )
+    if any(note.code == AWAITS_OFFER for note in notes_of(job)):
+        return reasons.awaits_approval(job.job_id, me, notes_of(job))
     text = " ".join([reasons.awaits_approval(job.job_id, me).text, *sentences])
     return Reason(text=text, remedy=remedy, party_id=me)
 
 
+def notes_of(job: Job) -> list[Fault]:
+    """What this party remarked when it examined the job."""
+    return [Fault(**note) for note in (job.findings or {}).get("notes", ())]
+
+
 def _planned(agreements: Agreements, plan: Plan, step: str, seat: Seat) -> PlannedTask:
     definition = plan.spec.steps[step]
-    info = agreements.store.catalog.components.get(definition.uses)
+    info = agreements.store.catalog.pinned(plan.spec.packages).get(definition.uses)
     own = effective(plan.spec, step, seat, info)
     if info is not None:
         own |= agreements.footprints.arguments(plan, step, seat)[0]

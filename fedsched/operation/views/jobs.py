@@ -23,7 +23,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 from fedsched.operation.views import approvals
-from fedsched.operation.views.approvals import ApprovalView
+from fedsched.operation.views.approvals import ApprovalView, notes_of
 
 # A watcher looks again this often, in case the change was made by another node.
 POLL_INTERVAL_S = 0.5
@@ -282,7 +282,7 @@ class JobViews:
             outcome = f"tasks here run until {deadline} at most, and the job goes on when that party is back"
             return reasons.unreachable(job.initiator, job.cut_off, job.heard_ms, outcome)
         if job.consent == Consent.HELD:
-            return reasons.awaits_approval(job.job_id, self._store.party_id)
+            return reasons.awaits_approval(job.job_id, self._store.party_id, notes_of(job))
         return stored
 
     def _all_is_well(self, job: Job) -> Reason:

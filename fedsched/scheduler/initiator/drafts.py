@@ -91,7 +91,9 @@ class Drafts:
         spec = self._with_timeouts(change_submitted(draft.spec, wanted.params, wanted.assignments), wanted)
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
-        spec = prediction.with_tables(spec, self.store.catalog.components, self.store.party_id, wanted.tables)
+        spec = prediction.with_tables(
+            spec, self.store.catalog.pinned(spec.packages), self.store.party_id, wanted.tables
+        )
         return replace(draft, spec=spec, options=options)
 
     def _with_timeouts(self, spec: JobSpec, given: JobSource | Prediction) -> JobSpec:
@@ -100,7 +102,8 @@ class Drafts:
         )
 
     def _replay(self, model: SavedModel, step: str | None = None) -> Draft:
-        trained, components = self.jobs.parse(model.spec), self.preflight.refresh().components
+        trained = self.jobs.parse(model.spec)
+        components = self.preflight.refresh().pinned(trained.spec.packages)
         if step is not None and step not in model.fitted:
             raise Invalid(
                 f"Model {model.version} holds nothing from a step {step!r}.",

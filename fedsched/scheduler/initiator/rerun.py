@@ -14,6 +14,7 @@ from fedsched.core.protocol.reports import Findings, Redone
 from fedsched.core.spec.faults import refusal
 from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.overrides import change_submitted, move_timeouts
+from fedsched.core.spec.packages import pin
 from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
 from fedsched.core.terms import Options
@@ -152,6 +153,7 @@ class Reruns:
         changes = command.params, command.assignments
         spec = change_submitted(before.spec, *changes)
         spec = move_timeouts(spec, *changes, lambda: self.preflight.refresh().components)
+        spec = pin(spec, self.preflight.refresh())
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
         return self.jobs.parse(spec.text())

@@ -9,6 +9,7 @@ from fedsched.core.protocol import commands
 from fedsched.core.protocol.reports import Findings
 from fedsched.core.spec.faults import Fault, refusal
 from fedsched.core.spec.graph import check_graph
+from fedsched.core.spec.packages import pin
 from fedsched.core.spec.plan import Plan
 from fedsched.core.spec.preflight import differing_sources, fill_roles, sound_part
 from fedsched.core.spec.spec import JobSpec
@@ -48,7 +49,8 @@ class Validation:
     def _examine_here(self, draft: Draft) -> tuple[Plan, Findings]:
         me = self.store.party_id
         catalog = self.preflight.refresh()
-        spec, faults = fill_roles(draft.spec, me, catalog.components, draft.component_name)
+        spec = pin(draft.spec, catalog)
+        spec, faults = fill_roles(spec, me, catalog.pinned(spec.packages), draft.component_name)
         if catalog.broken and any(fault.code == "component" for fault in faults):
             faults += [
                 Fault(message=f"Party {me} could not load {file}: {why}")

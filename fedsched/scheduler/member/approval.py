@@ -1,10 +1,12 @@
 """Approves and rejects held jobs, and applies a change of grants to the jobs that are live."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 from fedsched.core.errors import Conflict
 from fedsched.core.protocol.reports import Consent
+from fedsched.core.spec import packages
 from fedsched.core.spec.faults import Fault
 from fedsched.core.status import Reason, Status
 from fedsched.core.terms import Options
@@ -54,6 +56,18 @@ class Approvals:
             self._decide(job, basis)
         return made
 
+    def reconsider(self, digests: Collection[str]) -> None:
+        """Decides anew on the held jobs that name one of these packages, whose offer has been answered."""
+        with self.store.db.read():
+            held = self.jobs.select(Job.wake_ms >= 0, Job.consent == Consent.HELD)
+            bases = [
+                (job, self.agreements.basis(job))
+                for job in held
+                if any(digest in digests for digest in self.jobs.plan(job).spec.packages.values())
+            ]
+        for job, basis in bases:
+            self._decide(job, basis)
+
     def revoke(self, grant_id: str) -> GrantView:
         with self.dispatcher.write():
             removed = self.grants.remove(grant_id)
@@ -90,6 +104,8 @@ class Approvals:
             )
             footprint = self.agreements.footprints.of(plan, basis.author)
             faults = self.agreements.faults(plan, basis)
+        if offer := packages.awaited(plan, self.store.party_id, self.preflight.refresh()):
+            raise Conflict(offer.message, offer.hint, code=offer.code)
         if faults:
             sentences = " ".join(dict.fromkeys(fault.message for fault in faults[:5]))
             hint = f"To agree to that, run `fedsched job approve {job.job_id} --allow rows`."

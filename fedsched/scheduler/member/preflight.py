@@ -7,7 +7,7 @@ from fedsched.core.errors import Invalid, suggest
 from fedsched.core.protocol.commands import Validate
 from fedsched.core.protocol.encoding import Reply, done
 from fedsched.core.protocol.reports import DIGEST_LENGTH, Findings
-from fedsched.core.spec import preflight
+from fedsched.core.spec import packages, preflight
 from fedsched.core.spec.catalog import Catalog
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
@@ -70,25 +70,31 @@ class Preflight:
 
         A run that a user `asked_here` for is never held: what its options do not allow is a fault.
         """
-        self.refresh()
+        catalog = self.refresh()
+        components = catalog.pinned(plan.spec.packages)
+        if not asked_here and (offer := packages.awaited(plan, self.store.party_id, catalog)):
+            return Findings(notes=[offer], needs_approval=True)
         with self.store.db.read():
             if not asked_here and not isinstance(self.agreements.weigh(plan, basis), Agreement):
                 faults = list(self._capacity(plan, initiator))
                 return Findings(faults=self._mine(faults), needs_approval=not faults)
             faults = [*self._missing(plan, initiator), *self._capacity(plan, initiator)]
+            faults += packages.mismatches(plan, self.store.party_id, catalog, self._trained_with(plan))
             faults += self.agreements.faults(plan, basis) if asked_here else []
             notes: list[Fault] = []
             work = self.footprints.installed_work(plan)
             for step in dict.fromkeys(step for step, _ in work):
-                faults += preflight.check_step(plan, step, self.store.catalog.components)
-                notes += preflight.bare_sums(
-                    plan, step, self.store.catalog.components[plan.spec.steps[step].uses]
-                )
+                faults += preflight.check_step(plan, step, components)
+                notes += preflight.bare_sums(plan, step, components[plan.spec.steps[step].uses])
             for step, seat in work:
                 self._check_links(plan, step, seat, faults, notes)
                 notes += self._raised_keys(plan, step, seat)
         uses = [
-            (plan.spec.steps[step].uses, seat.role, self.footprints.arguments(plan, step, seat)[0])
+            (
+                components[plan.spec.steps[step].uses].reference,
+                seat.role,
+                self.footprints.arguments(plan, step, seat)[0],
+            )
             for step, seat in work
         ]
         for (step, seat), problems in zip(work, self.engine.check(uses), strict=True):
@@ -102,8 +108,14 @@ class Preflight:
                 )
                 for problem in problems
             ]
-        digests = {name: self.store.catalog.components[name].digest[:DIGEST_LENGTH] for name, _, _ in uses}
+        used = (components[plan.spec.steps[step].uses] for step, _ in work)
+        digests = {info.name: info.digest[:DIGEST_LENGTH] for info in used}
         return Findings(faults=self._mine(faults), notes=self._mine(notes), digests=digests)
+
+    def _trained_with(self, plan: Plan) -> dict[str, str]:
+        """The packages of the model that a prediction uses, as this party stored them."""
+        model = plan.spec.model and self.models.get(plan.spec.model.version)
+        return self.jobs.parse(model.spec).spec.packages if model else {}
 
     def _mine(self, faults: list[Fault]) -> list[Fault]:
         return [
@@ -113,7 +125,7 @@ class Preflight:
 
     def _missing(self, plan: Plan, initiator: str) -> Iterator[Fault]:
         """The components, tables and model that the job needs here, and this party does not have."""
-        me, components = self.store.party_id, self.store.catalog.components
+        me, components = self.store.party_id, self.store.catalog.pinned(plan.spec.packages)
         for step, seat in plan.work_at(me):
             if (uses := plan.spec.steps[step].uses) not in components:
                 yield preflight.not_installed(step, uses, me, components if initiator == me else None)
@@ -174,7 +186,7 @@ class Preflight:
     def _check_links(
         self, plan: Plan, step: str, seat: Seat, faults: list[Fault], notes: list[Fault]
     ) -> None:
-        me, info = seat.party_id, self.store.catalog.components[plan.spec.steps[step].uses]
+        me, info = seat.party_id, self.store.catalog.pinned(plan.spec.packages)[plan.spec.steps[step].uses]
         for party in preflight.partners(plan, step, seat, info):
             certain = info.talks is not None
             exchanges = f"step {step} {'exchanges' if certain else 'may exchange'} messages"

@@ -40,11 +40,14 @@ class Inputs:
             raise Invalid("the job was accepted by an earlier release, under no terms. Run it again")
         plan = self.jobs.plan(job)
         uses = plan.spec.steps[step].uses
-        if (info := self.store.catalog.components.get(uses)) is None:
+        info = self.store.catalog.pinned(plan.spec.packages).get(uses)
+        if info is None or plan.spec.packages.get(uses, info.digest) != info.digest:
             raise Invalid(f"the component {uses} is no longer installed")
         parameters, tables = self.footprints.arguments(plan, step, seat)
         versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
         used = {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
+        if info.package:
+            used["package"] = info.package
         if agreement.columns:
             used["columns"] = agreement.columns
         if talks(plan, step, seat, info) != () and agreement.terms:
@@ -115,6 +118,7 @@ class Inputs:
         return TaskInputs(
             key=key,
             component=used["component"],
+            package=used["digest"] if "package" in used else None,
             parameters=used["parameters"],
             parties=parties,
             cores=plan.spec.steps[key.step].cores,
@@ -165,7 +169,8 @@ class Inputs:
     def passed_through(self, job: Job, task: Task) -> Outputs:
         """A skipped task hands on its first table and its first model unchanged."""
         given = [output for found in self._inputs(job, task).values() for output in found.values() if output]
-        info = self.store.catalog.components.get(self.jobs.plan(job).spec.steps[task.step].uses)
+        spec = self.jobs.plan(job).spec
+        info = self.store.catalog.pinned(spec.packages).get(spec.steps[task.step].uses)
         outputs: Outputs = {}
         for output in reversed(given):
             names = [MODEL_OUTPUT] if output["rows"] is None else info.outputs if info else ["data"]

@@ -91,7 +91,7 @@ def _load_entry_point(value: str) -> Found:
     found = Found(files=_files(m for name, m in list(sys.modules.items()) if name.split(".")[0] == package))
     for folder in vars(sys.modules[package]).get("__path__", ()):
         found.files += sorted(Path(folder).rglob("*.py"))
-    found.add(_not_built_in(vars(target).values()) if isinstance(target, ModuleType) else [target])
+    found.add(not_built_in(vars(target).values()) if isinstance(target, ModuleType) else [target])
     if not found.components:
         raise TypeError("it names neither a component nor a module that has one")
     return found
@@ -128,12 +128,12 @@ def _load_file(file: Path) -> Found:
     found = Found(files=[file, *(path for path in _files(newest) if folder in path.parents)])
     # A component imported from a neighbouring file belongs to that file.
     neighbours = {p.stem for p in found.files if p.parent == folder and p != file and p.name[0] != "_"}
-    found.add(one for one in _not_built_in(vars(module).values()) if one.__module__ not in neighbours)
+    found.add(one for one in not_built_in(vars(module).values()) if one.__module__ not in neighbours)
     found.files = with_imports(found.files, folder)
     return found
 
 
-def _not_built_in(values: Iterable[object]) -> list[Component]:
+def not_built_in(values: Iterable[object]) -> list[Component]:
     return [v for v in values if isinstance(v, Component) and not v.__module__.startswith(f"{PACKAGE}.")]
 
 

@@ -1,6 +1,7 @@
 """Lists and checks components in forked children, so that the server never imports them."""
 
 import hashlib
+import logging
 import os
 import threading
 from collections import OrderedDict, defaultdict
@@ -13,10 +14,14 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from fedsched.core.errors import Unavailable, suggest
+from fedsched.core.errors import Invalid, Unavailable, suggest
 from fedsched.core.spec.catalog import Catalog, ComponentInfo, ParameterFault
 from fedsched.worker.local.fork_client import Exit, ForkClient
 from fedsched.worker.local.wire import CheckParameters, Describe, Source
+from fedsched.worker.packages.launcher import Launcher, NoAnswer
+from fedsched.worker.packages.registry import Index
+
+log = logging.getLogger(__name__)
 
 CHECKS_CACHED_MAX = 2048
 LOADS_AT_ONCE_MAX = 8
@@ -31,6 +36,7 @@ class _Listing:
     catalog: Catalog = field(default_factory=Catalog)
     sources: dict[str, Source | None] = field(default_factory=dict)
     stamps: _Stamps | None = None
+    index: Index | None = None
 
 
 class _NoAnswer(Exception):
@@ -44,9 +50,10 @@ class _NoAnswer(Exception):
 class Inventory:
     """Caches the catalog and parameter checks until a component file changes."""
 
-    def __init__(self, folder: Path, forks: ForkClient, limit_s: float) -> None:
+    def __init__(self, folder: Path, forks: ForkClient, packages: Launcher, limit_s: float) -> None:
         self._folder = folder
         self._forks = forks
+        self._packages = packages
         self._limit_s = limit_s
         self._infos = TypeAdapter(list[ComponentInfo])
         self._faults = TypeAdapter(list[list[ParameterFault]])
@@ -67,7 +74,7 @@ class Inventory:
 
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         listing = self._list_for([name for name, _, _ in uses])
-        installed = listing.catalog.components
+        installed = listing.catalog.components | listing.catalog.versions
         keys, answers = [], {}
         unchecked: dict[Source | None, dict[bytes, tuple[str, str, dict[str, Any]]]] = defaultdict(dict)
         for name, role, parameters in uses:
@@ -81,13 +88,13 @@ class Inventory:
             keys.append(key)
             with self._caching:
                 if info is None:
-                    hint = suggest(name, installed, "components")
+                    hint = suggest(name, listing.catalog.components, "components")
                     answers[key] = [ParameterFault((), f"Component {name!r} is not installed.", hint)]
                 elif key in self._checked:
                     self._checked.move_to_end(key)
                     answers[key] = self._checked[key]
                 else:
-                    unchecked[listing.sources[name]][key] = (name, role, dict(parameters))
+                    unchecked[listing.sources[name]][key] = (info.name, role, dict(parameters))
         for source, batch in unchecked.items():
             answers.update(self._check_batch(source, batch))
         return [list(answers[key]) for key in keys]
@@ -96,8 +103,12 @@ class Inventory:
         self, source: Source | None, batch: dict[bytes, tuple[str, str, dict[str, Any]]]
     ) -> dict[bytes, list[ParameterFault]]:
         try:
-            faults = self._faults.validate_python(self._ask(CheckParameters(source, list(batch.values()))))
-        except _NoAnswer as why:
+            request = CheckParameters(source, list(batch.values()))
+            if source and source.package:
+                faults = self._check_in_package(source.package, request)
+            else:
+                faults = self._faults.validate_python(self._ask(request))
+        except (_NoAnswer, NoAnswer) as why:
             hint = "Ask the party's admin to correct the component."
             return {
                 key: [ParameterFault((), f"Component {name!r} could not check its parameters: {why}.", hint)]
@@ -109,6 +120,18 @@ class Inventory:
             while len(self._checked) > CHECKS_CACHED_MAX:
                 self._checked.popitem(last=False)
         return answers
+
+    def _check_in_package(self, digest: str, request: CheckParameters) -> list[list[ParameterFault]]:
+        try:
+            version = self._packages.registry.index().versions[digest]
+            faults = self._faults.validate_python(self._packages.check(version, request))
+            if len(faults) != len(request.uses):
+                raise NoAnswer("its answer does not fit the question")
+        except (NoAnswer, Invalid, KeyError, ValueError, OSError) as why:
+            log.warning("Package %s could not check parameters: %s", digest[:12], why)
+            # The initiator reads this.
+            raise NoAnswer("its package does not run, and the server's log says why") from None
+        return faults
 
     def _list_for(self, names: Sequence[str]) -> _Listing:
         """Built-in components never wait for users' files to load."""
@@ -131,8 +154,8 @@ class Inventory:
     def _list_all(self) -> _Listing:
         built_in, entry_points = self._list_built_in()
         with self._scanning:
-            stamps = _stamps(self._folder)
-            if stamps != self._listing.stamps:
+            stamps, index = _stamps(self._folder), self._packages.registry.index()
+            if stamps != self._listing.stamps or index is not self._listing.index:
                 files = [
                     file
                     for file in stamps
@@ -140,13 +163,24 @@ class Inventory:
                 ]
                 sources = [*entry_points, *(Source(file.name, file) for file in files)]
                 catalog = Catalog(dict(built_in.catalog.components), dict(built_in.catalog.broken))
-                listing = _Listing(catalog, dict(built_in.sources), stamps)
+                listing = _Listing(catalog, dict(built_in.sources), stamps, index)
                 with ThreadPoolExecutor(LOADS_AT_ONCE_MAX) as pool:
                     answers = list(pool.map(lambda source: self._describe(source, stamps), sources))
                 for source, answer in zip(sources, answers, strict=True):
                     self._enter(listing, source, answer)
+                self._enter_packages(listing, index)
                 self._listing = listing
             return self._listing
+
+    def _enter_packages(self, listing: _Listing, index: Index) -> None:
+        for digest, version in index.versions.items():
+            source = Source(f"package {version.name}", package=digest)
+            if index.current.get(version.name) == digest:
+                self._enter(listing, source, {"components": version.components, "broken": {}})
+            for info in version.components:
+                listing.catalog.versions[info.reference] = info
+                listing.sources[info.reference] = source
+        listing.catalog.offered.update({offer.digest: offer.name for offer in index.offers})
 
     def _describe(self, source: Source, stamps: _Stamps) -> dict[str, Any]:
         stamp = source.file and stamps[source.file]

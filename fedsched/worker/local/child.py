@@ -5,7 +5,7 @@ import pickle
 import socket
 import sys
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -21,14 +21,21 @@ from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker.catalog import discovery
 from fedsched.worker.engine import Metric, TaskInputs
 from fedsched.worker.local import memory, processes
-from fedsched.worker.local.wire import CheckParameters, Describe, RunTask, Source, Wire
+from fedsched.worker.local.wire import (
+    RECHECK_S,
+    CheckParameters,
+    Describe,
+    RunTask,
+    Source,
+    StartPackage,
+    Wire,
+)
+from fedsched.worker.packages.broker import Broker
 from fedsched.worker.task import threads
 from fedsched.worker.task.component import BadParameters, Component
 from fedsched.worker.task.context import Results
 from fedsched.worker.task.execution import execute, safe_reason
 
-# Only matters if the server stored a message and then failed to say so.
-RECHECK_S = 5.0
 WARM_UP_RUNS = 20
 
 
@@ -64,7 +71,7 @@ class Child:
 
     def __init__(self) -> None:
         self._built_in = discovery.built_in()
-        self._description = _describe(self._built_in, "built in")
+        self._description = describe(self._built_in, "built in")
         if noop := self._built_in.components.get("noop"):
             _warm_up(noop)
 
@@ -73,7 +80,9 @@ class Child:
         answer: Any
         match wire.read_request():
             case RunTask(source, inputs):
-                answer = self._run(source, inputs, wire)
+                answer = run_task(lambda: self._load(source), inputs, wire)
+            case StartPackage() as start:
+                Broker(start, wire).serve()
             case Describe(None):
                 points = [[source.label, source.entry_point] for source in discovery.entry_points()]
                 answer = {**self._description, "entry_points": points}
@@ -82,7 +91,7 @@ class Child:
             case CheckParameters(source, uses):
                 found = self._load(source)
                 answer = [
-                    [asdict(f) for f in _check(found.components[name], role, given)]
+                    [asdict(f) for f in check(found.components[name], role, given)]
                     for name, role, given in uses
                 ]
         processes.flush_output()
@@ -97,37 +106,38 @@ class Child:
         numpy.random.seed()  # The `random` module reseeds itself. Built-in components use no shared generator.
         return discovery.load(source)
 
-    def _run(self, source: Source | None, inputs: TaskInputs, wire: Wire) -> dict[str, Any]:
-        def load() -> Component:
-            if found := self._load(source).components.get(inputs.component):
-                return found
-            raise StepError(f"Component {inputs.component!r} is not installed.")
 
-        os.environ.update(inputs.variables)
-        results, reason = Results(inputs), None
-        try:
-            inputs.log.parent.mkdir(parents=True, exist_ok=True)
-            log = os.open(inputs.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-            os.dup2(log, 1)
-            os.dup2(log, 2)
-            os.close(log)
-            threads.widen(inputs.cores)
-            if inputs.memory_bytes:
-                memory.prefer_for_oom_kill()
-                wire.send_event("watch", os.getpid())
-            execute(inputs, load, _SocketLink(wire), results)
-        except BaseException as error:
-            reason = safe_reason(error)
-            with suppress(Exception):
-                sys.stdout.flush()
-                traceback.print_exc()
-        return {
-            "error": reason,
-            "outputs": {} if reason else {name: vars(output) for name, output in results.outputs.items()},
-            "summary": results.summary,
-            "warnings": results.warnings,
-            "spans": [vars(span) for span in results.spans.ended],
-        }
+def run_task(find: Callable[[], discovery.Found], inputs: TaskInputs, wire: Wire) -> dict[str, Any]:
+    def load() -> Component:
+        if found := find().components.get(inputs.component):
+            return found
+        raise StepError(f"Component {inputs.component!r} is not installed.")
+
+    os.environ.update(inputs.variables)
+    results, reason = Results(inputs), None
+    try:
+        inputs.log.parent.mkdir(parents=True, exist_ok=True)
+        log = os.open(inputs.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.close(log)
+        threads.widen(inputs.cores)
+        if inputs.memory_bytes:
+            memory.prefer_for_oom_kill()
+            wire.send_event("watch", os.getpid())
+        execute(inputs, load, _SocketLink(wire), results)
+    except BaseException as error:
+        reason = safe_reason(error)
+        with suppress(Exception):
+            sys.stdout.flush()
+            traceback.print_exc()
+    return {
+        "error": reason,
+        "outputs": {} if reason else {name: vars(output) for name, output in results.outputs.items()},
+        "summary": results.summary,
+        "warnings": results.warnings,
+        "spans": [vars(span) for span in results.spans.ended],
+    }
 
 
 def _warm_up(noop: Component) -> None:
@@ -162,10 +172,10 @@ def _describe_source(source: Source) -> dict[str, Any]:
         found = discovery.Found(
             broken={source.label: discovery.explain(error, source.file and source.file.parent)}
         )
-    return _describe(found, source.label)
+    return describe(found, source.label)
 
 
-def _describe(found: discovery.Found, label: str) -> dict[str, Any]:
+def describe(found: discovery.Found, label: str) -> dict[str, Any]:
     digest, described, broken = found.digest(), [], dict(found.broken)
     for name, component in found.components.items():
         try:
@@ -175,7 +185,7 @@ def _describe(found: discovery.Found, label: str) -> dict[str, Any]:
     return {"components": described, "broken": broken}
 
 
-def _check(component: Component, role: str, parameters: dict[str, Any]) -> list[ParameterFault]:
+def check(component: Component, role: str, parameters: dict[str, Any]) -> list[ParameterFault]:
     try:
         component.bind(parameters, role)
     except BadParameters as error:

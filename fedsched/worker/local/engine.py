@@ -4,12 +4,13 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fedsched.core.errors import Unavailable
+from fedsched.core.errors import Invalid, Unavailable
 from fedsched.core.spec.catalog import Catalog, ParameterFault
 from fedsched.core.tasks import Seat, TaskKey
 from fedsched.worker import environment
@@ -17,8 +18,9 @@ from fedsched.worker.catalog.inventory import Inventory
 from fedsched.worker.engine import Metric, Outcome, Output, Span, TaskInputs, TaskListener, TaskThreads
 from fedsched.worker.local.fork_client import Exit, Fork, ForkClient
 from fedsched.worker.local.memory import MemoryWatch
-from fedsched.worker.local.wire import RunTask
+from fedsched.worker.local.wire import RunTask, Source
 from fedsched.worker.mailbox import outgoing_file
+from fedsched.worker.packages.launcher import Launcher, Places
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +31,24 @@ class LocalEngine:
     """Runs each task in a process from the fork server.
 
     `components` is the folder of users' files. Importing one, or checking parameters, may take `limit_s`.
-    `variables` names those of this process that tasks get, beyond the usual ones.
+    `variables` names those of this process that tasks get, beyond the usual ones. Packages are kept in `places`,
+    by default beside `components`.
     """
 
     def __init__(
-        self, components: Path, grace_s: float, limit_s: float = 20.0, variables: Sequence[str] = ()
+        self,
+        components: Path,
+        grace_s: float,
+        limit_s: float = 20.0,
+        variables: Sequence[str] = (),
+        places: Places | None = None,
     ) -> None:
         self._forks = ForkClient(grace_s, environment.for_tasks(os.environ, variables))
-        self._inventory = Inventory(components.absolute(), self._forks, limit_s)
+        beside = components.absolute().parent
+        self.packages = Launcher(
+            places or Places(beside / "packages", lambda: beside / "scratch"), self._forks
+        )
+        self._inventory = Inventory(components.absolute(), self._forks, self.packages, limit_s)
         self._lock = threading.Lock()
         self._tasks: dict[TaskKey, _Task] = {}
         self._threads = TaskThreads()
@@ -66,6 +78,7 @@ class LocalEngine:
             task.wake(seats)
 
     def close(self) -> None:
+        self.packages.close()
         self._forks.close()
         self._threads.join()
 
@@ -73,10 +86,21 @@ class LocalEngine:
         with self._lock:
             return self._tasks.get(key)
 
+    def _process_for(self, inputs: TaskInputs) -> tuple[Callable[[], Fork], Source | None]:
+        if inputs.package is None:
+            return self._forks.fork, self._inventory.source(inputs.component)
+        if (version := self.packages.registry.index().versions.get(inputs.package)) is None:
+            raise Invalid("It has been removed.")
+        self.packages.prepare(version)
+        return partial(self.packages.take, version), None
+
     def _run(self, task: "_Task") -> Outcome:
         key = task.inputs.key
         try:
-            outcome = task.run(self._forks, self._inventory)
+            outcome = task.run(*self._process_for(task.inputs))
+        except Invalid as error:
+            log.warning("The package of %s cannot be used: %s", key, error)
+            outcome = Outcome("its package cannot be used; its server's log says why")
         except Exception as error:
             log.warning(
                 "The engine lost %s: %s", key, error, exc_info=not isinstance(error, OSError | Unavailable)
@@ -124,12 +148,11 @@ class _Task:
             self._waiting = self._woken = False
             self._fork.wire.send_request(self._ended)
 
-    def run(self, forks: ForkClient, inventory: Inventory) -> Outcome:
-        source = inventory.source(self.inputs.component)
+    def run(self, start: Callable[[], Fork], source: Source | None) -> Outcome:
         with self._lock:
             if self._stopped:
                 return Outcome("it was stopped before it began")
-            fork = self._fork = forks.fork()
+            fork = self._fork = start()
         with closing(fork.wire):
             try:
                 fork.wire.send_request(RunTask(source, self.inputs))

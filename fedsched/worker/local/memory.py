@@ -22,10 +22,10 @@ INTERVAL_S = 0.05
 SEARCH_INTERVAL_S = 0.25
 
 
-def prefer_for_oom_kill() -> None:
+def prefer_for_oom_kill(pid: int | str = "self") -> None:
     """Should the machine run out between two measurements, the kernel kills this process's tree first."""
     with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 
 class MemoryWatch:

@@ -16,14 +16,18 @@ from typing import Any
 
 from fedsched.worker.engine import TaskInputs
 
+# Only matters if the server stored a message and then failed to say so.
+RECHECK_S = 5.0
+
 
 @dataclass(frozen=True)
 class Source:
-    """Where a user's components are: a file, or else the name and target of an entry point. None means built in."""
+    """Where a user's components are: a file, an entry point's target, or a package's digest. None means built in."""
 
     label: str
     file: Path | None = None
     entry_point: str = ""
+    package: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,20 @@ class CheckParameters:
 
     source: Source | None
     uses: list[tuple[str, str, dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class StartPackage:
+    """Asks a child to start a package's process, and to relay to it the request that comes next."""
+
+    folder: Path  # For it alone. The child makes it.
+    code: Path
+    environment: Path
+    lent: list[tuple[str, Path]]  # What it imports from the server's environment, by name.
+    sandboxed: bool
+    read: list[Path]
+    private: list[Path]
+    outputs: list[tuple[str, tuple[str, ...]]]  # By component, those that it declares.
 
 
 def send_pickled(connection: socket.socket, value: object) -> None:
@@ -104,6 +122,9 @@ class Wire:
             return []
         *lines, self._unread = self._unread.split(b"\n")
         return [json.loads(line) for line in lines]
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     def readable(self, timeout_s: float) -> bool:
         return bool(self._poll.poll(max(0.0, timeout_s) * 1000))

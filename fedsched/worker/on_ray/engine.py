@@ -25,6 +25,7 @@ from fedsched.worker.engine import Metric, Outcome, TaskInputs, TaskListener, Ta
 from fedsched.worker.local import processes
 from fedsched.worker.local.engine import LocalEngine
 from fedsched.worker.on_ray.joining import ray_variables
+from fedsched.worker.packages.launcher import Places
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class RayEngine:
         grace_s: float,
         limit_s: float = 20.0,
         variables: Sequence[str] = (),
+        places: Places | None = None,
     ) -> None:
         if importlib.util.find_spec("ray") is None:
             raise Invalid(
@@ -64,7 +66,8 @@ class RayEngine:
             for name, value in environment.for_tasks(os.environ, variables).items()
             if any(fnmatchcase(name, glob) for glob in variables)
         }
-        self._local = LocalEngine(components, grace_s, limit_s, variables)
+        self._local = LocalEngine(components, grace_s, limit_s, variables, places)
+        self.packages = self._local.packages
         self._cpus = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -89,7 +92,14 @@ class RayEngine:
         return self._local.catalog()
 
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
-        return self._local.check(uses)
+        packaged = self.catalog().versions
+        refusal = ParameterFault(
+            (),
+            "Its component comes from a package, and this party runs its tasks on Ray, where there is no sandbox.",
+            "The party's admin can put the component in `components/`, or remove the setting `ray_address`.",
+        )
+        others = iter(self._local.check([use for use in uses if use[0] not in packaged]))
+        return [[refusal] if reference in packaged else next(others) for reference, _, _ in uses]
 
     def start(self, inputs: TaskInputs, listener: TaskListener) -> None:
         task = _Task(replace(inputs, variables=self._variables | inputs.variables), listener)

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ from fedsched.worker import checkpoint_file, codec
 from fedsched.worker.engine import Metric, Output, TaskInputs
 from fedsched.worker.mailbox import NAME_LENGTH_MAX, Mailbox, outgoing_file
 from fedsched.worker.pool.interface import Pool, Reference
-from fedsched.worker.task.files import read_table, write_table
+from fedsched.worker.task.files import granted_columns, read_table, write_table
 from fedsched.worker.task.secure_sum import SecureSum
 from fedsched.worker.task.server_link import Link
 from fedsched.worker.task.spans import Spans
@@ -127,16 +126,8 @@ class Context:
                 f"The step may not read table {name!r}. Name it in a parameter of type TableName."
             )
         table = self._table(self._inputs.tables[name], f"table {name}", "Upload or make it again")
-        if not (limits := self._inputs.columns.get(name)):
-            return table
-        id_column = (table.schema.metadata or {}).get(b"fedsched.id", b"").decode() or table.column_names[0]
-        return table.select(
-            [
-                column
-                for column in table.column_names
-                if column == id_column or all(any(fnmatchcase(column, g) for g in globs) for globs in limits)
-            ]
-        )
+        limits = self._inputs.columns.get(name)
+        return granted_columns(table, limits) if limits else table
 
     def output(self, name: str, table: pa.Table) -> None:
         if name not in self._declared.outputs:
@@ -166,10 +157,7 @@ class Context:
 
     def summary(self, values: Mapping[str, Any]) -> None:
         """Adds JSON-like facts to the task's summary. JSON has no NaN or infinity, so they become None."""
-        merged = {**(self._results.summary or {}), **_plain(dict(values), SUMMARY_DEPTH_MAX)}
-        if len(json.dumps(merged)) > SUMMARY_BYTES_MAX:
-            raise StepError(f"The summary is over {SUMMARY_BYTES_MAX >> 20} MB. Make it an output instead.")
-        self._results.summary = merged
+        self._results.summary = merged_summary(self._results.summary or {}, values)
 
     def warn(self, text: str) -> None:
         """Tells this party's users of a doubt about the result, wherever the job is shown. Partners never see it."""
@@ -204,6 +192,8 @@ class Context:
         with replacing(self._inputs.checkpoints / str(n), mkdir=True, durable=True) as draft:
             checkpoint_file.write(value, draft)
         sync(*self._inputs.checkpoints.parents[:2])
+        if self._inputs.on_checkpoint:
+            self._inputs.on_checkpoint(n)
 
     def resume(self) -> tuple[int, Any] | None:
         """The highest checkpoint that all the step's tasks saved, as (n, value)."""
@@ -383,6 +373,13 @@ class Context:
         if path not in self._tables:
             self._tables[path] = read_table(self._checked(path, what, remedy))
         return self._tables[path]
+
+
+def merged_summary(summary: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**summary, **_plain(dict(values), SUMMARY_DEPTH_MAX)}
+    if len(json.dumps(merged)) > SUMMARY_BYTES_MAX:
+        raise StepError(f"The summary is over {SUMMARY_BYTES_MAX >> 20} MB. Make it an output instead.")
+    return merged
 
 
 def _open_message(sender: Seat, name: str, file: Path) -> Any:

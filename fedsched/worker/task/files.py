@@ -1,5 +1,6 @@
 """Reads and writes a task's tables as Arrow files, which are memory-mapped when read."""
 
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,6 +22,18 @@ def read_table(path: Path) -> pa.Table:
             column = pa.chunked_array(map(as_plain, parts), kind)
             table = table.set_column(position, field.with_type(kind), column)
     return table
+
+
+def granted_columns(table: pa.Table, limits: list[list[str]]) -> pa.Table:
+    """The id, and the columns that match one glob of every list."""
+    id_column = (table.schema.metadata or {}).get(b"fedsched.id", b"").decode() or table.column_names[0]
+    return table.select(
+        [
+            column
+            for column in table.column_names
+            if column == id_column or all(any(fnmatchcase(column, g) for g in globs) for globs in limits)
+        ]
+    )
 
 
 def write_table(table: pa.Table, path: Path) -> None:

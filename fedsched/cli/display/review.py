@@ -1,0 +1,59 @@
+"""Lays out an offer for the admin who must decide on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedsched.cli.display import output
+from fedsched.cli.display.job_result import command_line
+
+Record = Mapping[str, Any]
+
+
+def _reveals(component: Record) -> str:
+    if component["reveals"] is None:
+        return "not declared, so it may reveal rows"
+    learnt = [
+        f"{'any role' if role == '*' else role} learns {', '.join(map(_one, reveals)) or 'nothing'}"
+        for role, reveals in component["reveals"].items()
+    ]
+    return "; ".join(learnt) or "nothing"
+
+
+def _one(reveal: Record) -> str:
+    usual: Record = {
+        "kind": reveal["kind"],
+        "text": "",
+        "of": None,
+        "when": {},
+        "predicting": None,
+        "if_allowed": False,
+    }
+    details = ", ".join(f"{key}: {value}" for key, value in reveal.items() if value != usual.get(key))
+    return f"{reveal['kind']} ({details})" if details else str(reveal["kind"])
+
+
+def _components(components: list[Record]) -> str:
+    return "\n".join(
+        f"  {each['name']}, for {', '.join(each['roles'] or ['any role'])}. Reveals: {_reveals(each)}."
+        for each in components
+    )
+
+
+def blocks(review: Record) -> list[str]:
+    shown = [
+        output.fields(
+            {**review, "dependencies": review["dependencies"] or "none"},
+            "name version from digest dependencies",
+        ),
+        output.columns(review["files"], "path bytes"),
+        f"Its components declare:\n{_components(review['components'])}\n"
+        "Only reading the code shows whether that is true: --save writes the files to an archive.",
+    ]
+    if changes := review["changes"]:
+        keys = "added removed changed dependencies_added dependencies_removed"
+        shown.append(f"Since the installed version, {changes['since'][:12]}:\n{output.fields(changes, keys)}")
+        if (before := _components(changes["components_before"])) != _components(review["components"]):
+            shown.append(f"The declarations have changed. They were:\n{before}")
+        shown.append(changes["diff"])
+    accept = command_line(f"component accept {review['name']} --digest {review['digest']}")
+    return [*shown, f"Accept it:  {accept}"]

@@ -1,0 +1,1 @@
+"""Adds and removes packages, and offers them to peers."""

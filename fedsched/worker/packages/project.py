@@ -1,0 +1,77 @@
+"""Reads what a package's `pyproject.toml` declares, without running any of its code."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from fedsched.core.errors import Invalid
+from fedsched.core.protocol.encoding import first_problem
+
+FILE = "pyproject.toml"
+GROUP = "fedsched.components"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+
+class _Table(BaseModel):
+    """The keys of `[project]` that are read."""
+
+    name: str = Field(pattern=NAME_PATTERN)
+    version: str = Field(default="", max_length=64)
+    dependencies: list[str] = Field(default=[], max_length=500)
+    dynamic: list[str] = []
+    entry_points: dict[str, dict[str, str]] = Field(default={}, alias="entry-points")
+
+
+@dataclass(frozen=True)
+class Project:
+    """A package's name and needs, and the adapter that makes its components.
+
+    An adapter is a module of ours with `load(folder: Path, project: Project) -> list[Component]`. It is imported only
+    inside the package's environment, with the package's code on the import path.
+    """
+
+    name: str
+    version: str
+    dependencies: list[str]
+    entry_points: dict[str, str]
+    document: dict[str, Any]  # The whole file.
+    adapter: str
+    constraints: tuple[str, ...]  # On the versions of its dependencies, for the adapter's sake.
+
+
+def read(content: bytes) -> Project:
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        table = _Table.model_validate(document.get("project", {}))
+    except (ValueError, RecursionError) as error:
+        problem = f"in [project], {first_problem(error)}" if isinstance(error, ValidationError) else error
+        raise Invalid(f"The package's {FILE} cannot be read: {problem}.", "Correct the file.") from None
+    if "dependencies" in table.dynamic:
+        raise Invalid(
+            f"Package {table.name} has dynamic dependencies, and no package is built.",
+            f"List them under `dependencies` in {FILE}.",
+        )
+    for dependency in table.dependencies:
+        # A name, extras, versions and a marker. A URL, a path or an option would reach past the party's index.
+        if not re.fullmatch(
+            r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])? *([(<>=!~][\w.*+,()<>=!~ ]*)?(;[ -~]*)?", dependency
+        ):
+            raise Invalid(
+                f"Package {table.name} depends on {dependency[:200]!r}, which is not a name with versions.",
+                "Dependencies come only from the party's package index, as in `scikit-learn>=1.6`.",
+            )
+    points = table.entry_points.get(GROUP, {})
+    return Project(table.name, table.version, table.dependencies, points, document, *_kind(table, document))
+
+
+def _kind(table: _Table, document: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+    """The adapter for this kind of package, and its constraints."""
+    if table.entry_points.get(GROUP):
+        return "fedsched.worker.packages.entry_points", ()
+    raise Invalid(
+        f"Package {table.name} names no component.",
+        f'List them in {FILE} under [project.entry-points."{GROUP}"], as NAME = "MODULE:FUNCTION".',
+    )
