@@ -6,7 +6,7 @@ import shutil
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -15,10 +15,16 @@ import requests
 import urllib3
 
 from fedsched.client.connection import TRANSFER_SECONDS, Connection, Unreachable
+from fedsched.core.protocol.encoding import Request
+from fedsched.core.units import rfc3339
 from fedsched.https import PrivateAuthorityAdapter
+from fedsched.operation import webhooks
+from fedsched.server.wiring import open_store
+from fedsched.settings import load_settings
+from fedsched.transport.webhooks import call
 from fedsched.trust.tls import client_context
 from tests.support.gateways import Authority, nginx
-from tests.support.network import free_port
+from tests.support.network import Network, free_port
 
 
 @contextmanager
@@ -30,6 +36,10 @@ def answering(certificate=None, hold=None):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps("fine").encode())
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if certificate:
@@ -56,6 +66,14 @@ def strict(monkeypatch):
         monkeypatch.setattr(module, name, make)
 
 
+def call_webhook(home, url):
+    store = open_store(home, load_settings(home))
+    with closing(store.db):
+        peer = webhooks.PEER_PREFIX + webhooks.add(store, url, ["job.ended"], False).id
+        request = Request(path="msg_1", body={"timestamp": rfc3339(store.now_ms())})
+        assert call(store, peer, request).ok  # A failed call raises.
+
+
 def test_an_authority_from_plain_openssl_is_trusted(strict, tmp_path, monkeypatch):
     openssl = shutil.which("openssl") or pytest.skip("openssl is not installed")
     new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
@@ -69,10 +87,13 @@ def test_an_authority_from_plain_openssl_is_trusted(strict, tmp_path, monkeypatc
         session.trust_env, session.verify = False, str(authority)
         with pytest.raises(requests.exceptions.SSLError, match="key usage"):
             session.get(url)
-        session.mount("https://", PrivateAuthorityAdapter())  # As webhooks are called.
+        session.mount("https://", PrivateAuthorityAdapter())
         assert session.get(url).ok
         with pytest.raises(requests.exceptions.SSLError, match="mismatch"):
             session.get(url.replace("127.0.0.1", "localhost"))
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+        call_webhook(Network(tmp_path, ["9999"])[9999].home, url)
 
         peers = urllib3.PoolManager(ssl_context=client_context(authority.read_text(), None, None))
         assert peers.request("GET", url).status == 200
