@@ -32,6 +32,8 @@ _NEEDED = MappingProxyType(
         "pipelines.list_experiments": Role.VIEWER,
         "pipelines.compare_jobs": Role.VIEWER,
         "pipelines.compare_many_jobs": Role.VIEWER,
+        "schedules.list_schedules": Role.VIEWER,
+        "schedules.show_schedule": Role.VIEWER,
         "events.stream_events": Role.VIEWER,
         "tokens.create_sign_in_link": Role.VIEWER,
         "dashboard.sign_out": Role.VIEWER,
@@ -63,6 +65,11 @@ _NEEDED = MappingProxyType(
         "models.tag_model": Role.SUBMITTER,
         "models.untag_model": Role.SUBMITTER,
         "models.predict": Role.SUBMITTER,
+        "schedules.add_schedule": Role.SUBMITTER,
+        "schedules.pause_schedule": Role.SUBMITTER,
+        "schedules.resume_schedule": Role.SUBMITTER,
+        "schedules.run_schedule": Role.SUBMITTER,
+        "schedules.remove_schedule": Role.SUBMITTER,
         "fate_clients.serve": Role.SUBMITTER,
     }
 )

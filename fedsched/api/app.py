@@ -36,6 +36,7 @@ from fedsched.api.v1 import (
     peers,
     pipelines,
     results,
+    schedules,
     setup,
     tables,
     tokens,
@@ -69,7 +70,19 @@ def create_app(served: Node) -> Flask:
     for peer_routes in (party, initiator, tracker, outbound_routes):
         app.register_blueprint(peer_routes.blueprint)
     app.register_blueprint(task.blueprint)
-    for user_routes in (setup, peers, tables, jobs, results, models, audit, tokens, pipelines, events):
+    for user_routes in (
+        setup,
+        peers,
+        tables,
+        jobs,
+        results,
+        models,
+        audit,
+        tokens,
+        pipelines,
+        schedules,
+        events,
+    ):
         app.register_api(user_routes.blueprint)
     app.register_blueprint(catalog.for_peers)
     app.register_api(catalog.for_users)

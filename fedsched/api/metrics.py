@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from fedsched.api.node import services
 from fedsched.core.versions import RELEASE
+from fedsched.operation import schedules
 from fedsched.operation.views import workload
 from fedsched.scheduler.services import Services
 
@@ -51,6 +52,13 @@ class _Gauges(Collector):
         yield _gauge("cores_used", "Slots that jobs hold.", used)
         yield _gauges("outbox_commands", "Commands not yet acknowledged.", "peer", now.outbox_commands)
         yield _gauges("outbox_age_seconds", "The age of the oldest of them.", "peer", now.outbox_age_s)
+
+        listed = schedules.listed(store)
+        paused = {each.name: each.paused for each in listed}
+        yield _gauges("schedule_paused", "Whether it is paused.", "schedule", paused)
+        for outcome in (schedules.Outcome.REFUSED, schedules.Outcome.SKIPPED):
+            last = {s.name: s.last_firing is not None and s.last_firing.outcome is outcome for s in listed}
+            yield _gauges(f"schedule_{outcome}", f"Whether its last firing was {outcome}.", "schedule", last)
 
         # A link that this node has not used yet is neither up nor down.
         links = {

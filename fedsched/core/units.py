@@ -1,7 +1,7 @@
 """Parses and formats durations, sizes and times."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 DURATION_PATTERN = r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhd])?"
@@ -53,15 +53,15 @@ def clock_time(at_ms: int) -> str:
     return datetime.fromtimestamp(at_ms / 1000, UTC).strftime("%H:%M:%S UTC")
 
 
-def parse_moment(text: str, now_ms: int) -> int:
-    """Epoch milliseconds, from an RFC 3339 time or date (UTC unless it says), or a duration ago."""
+def parse_moment(text: str, now_ms: int, zone: tzinfo = UTC) -> int:
+    """Epoch milliseconds, from an RFC 3339 time or date (in `zone` unless it says), or a duration ago."""
     try:
         return now_ms - int(parse_duration(text) * 1000)
     except ValueError:
         pass
     try:
         moment = datetime.fromisoformat(text)
-        return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000)
     except (ValueError, OverflowError):
         raise ValueError(
             f"{text[:100]!r} is not a time; write it like 2025-03-01, 2025-03-01T14:00:00Z or 7d"

@@ -352,6 +352,38 @@ class Pipeline(Row):
         indexes = ((("name", "version"), True),)
 
 
+class Schedule(Row):
+    """Work that is submitted by a cron expression, or on the upload of a matching table."""
+
+    id = CharField(32, primary_key=True)  # A name can be used again, and this cannot.
+    name = CharField(64, unique=True)
+    user = CharField(64)
+    cron = TextField(null=True)
+    timezone = CharField(64)
+    on_upload = CharField(255, null=True)
+    work = JsonField()  # `operation.schedules.Work`
+    first_version = CharField(255)  # Of its pipeline or model: the one for which an admin gave its terms.
+    created_ms = BigIntegerField()
+    pause_reason = TextField(null=True)
+    next_ms = BigIntegerField(null=True, index=True)  # Null while it is paused, and without `cron`.
+    fired_ms = BigIntegerField(null=True)  # The last moment of `cron` that fired.
+    last_firing = BigIntegerField(null=True)
+    last_job = CharField(64, null=True)
+
+
+class Firing(Row):
+    """One time that a schedule fired, and what came of it."""
+
+    id = BigAutoField()
+    schedule = CharField(32, index=True)
+    due_ms = BigIntegerField()
+    table = CharField(255, null=True)
+    upload = CharField(32, null=True, index=True)  # The table's version, if its upload was the cause.
+    outcome = CharField(16, index=True)
+    job_id = CharField(64, null=True, index=True)
+    reason = TextField(null=True)
+
+
 class Webhook(Row):
     """A URL to call on certain events, and the secret that signs the calls."""
 

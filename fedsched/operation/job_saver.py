@@ -18,7 +18,7 @@ from fedsched.core.tasks import Seat, TaskKey
 from fedsched.core.tracing.timings import mark_waits
 from fedsched.db.models import FateFiles, Job, Metric, Node, Spec, Task, TracePart
 from fedsched.db.prepared import Prepared, insert, save
-from fedsched.operation import webhooks
+from fedsched.operation import schedules, webhooks
 from fedsched.operation.store import Store
 from fedsched.operation.tracing.requests import RequestTimes
 
@@ -222,6 +222,8 @@ class JobSaver:
             self.request_times.save(job.job_id)
         if status.ended and status is not before:
             webhooks.notify(self._store, "job.ended", job)
+            if status is Status.FAILED and job.started_ms is None and job.run == 0 and self.leads(job):
+                schedules.job_refused(self._store, job)
 
     def wake_at(self, job: Job, at_ms: int | None) -> None:
         if at_ms is not None and (job.wake_ms is None or at_ms < job.wake_ms):

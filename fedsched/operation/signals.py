@@ -38,6 +38,7 @@ class Signals:
         self.closed = False
         self.alarm = threading.Event()  # For the timers' thread,
         self.alarm_ms: int | None = None  # which sleeps until then. None while it is awake.
+        self.schedules = threading.Event()  # For the thread that fires them.
         self.outboxes: dict[str, OutboxSignal] = {}
         self.requests: SimpleQueue[NewOutbox | WakeNode] = SimpleQueue()  # For the daemon.
         self._watchers: dict[str, dict[threading.Event, bool]] = {}
@@ -46,6 +47,9 @@ class Signals:
     def timer_set(self, at_ms: int) -> None:
         if (alarm_ms := self.alarm_ms) is None or at_ms < alarm_ms:
             self.alarm.set()
+
+    def schedule_set(self) -> None:
+        self.schedules.set()
 
     def outbox_filled(self, peer: str) -> None:
         with self._lock:
@@ -93,5 +97,6 @@ class Signals:
 
     def close(self) -> None:
         self.closed = True
+        self.schedules.set()
         for topic in list(self._watchers):
             self.notify(topic, ended=True)

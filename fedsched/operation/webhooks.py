@@ -1,9 +1,9 @@
-"""Stores webhooks, and queues their calls in the outbox when a job ends or needs approval."""
+"""Stores webhooks, and queues their calls in the outbox when an event happens."""
 
 import base64
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal
 from urllib.parse import urlsplit
@@ -19,7 +19,7 @@ from fedsched.operation.access import audit
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
-Event = Literal["job.ended", "job.needs_approval"]
+Event = Literal["job.ended", "job.needs_approval", "schedule.refused", "schedule.skipped"]
 
 # A webhook's outbox rows have this and its id as their `peer`. No party id holds a colon.
 PEER_PREFIX = "webhook:"
@@ -105,18 +105,19 @@ def remove(store: Store, webhook_id: str) -> WebhookView:
 
 
 def notify(store: Store, event: Event, job: Job) -> None:
+    names = ("job_id", "name", "experiment", "initiator", "user", "run", "status")
+    reason = job.reason["text"] if job.reason and event == "job.ended" else None
+    post(store, event, {**{name: getattr(job, name) for name in names}, "reason": reason})
+
+
+def post(store: Store, event: Event, facts: Mapping[str, object]) -> None:
     """Inside the transaction of the change, so a call is neither lost nor made for what did not happen."""
     for row in _ALL.rows(Webhook):
         if event in row.events:
-            facts = {
-                name: getattr(job, name)
-                for name in ("job_id", "name", "experiment", "initiator", "user", "run", "status")
-            }
-            reason = job.reason["text"] if job.reason and event == "job.ended" else None
             body = {
                 "type": event,
                 "timestamp": rfc3339(store.now_ms()),
-                "data": {"party_id": store.party_id, **facts, "reason": reason},
+                "data": {"party_id": store.party_id, **facts},
             }
             peer, path = PEER_PREFIX + row.id, f"msg_{store.new_id()}"
             # The outbox row names no job, so that the job's ending does not drop it, nor its reason mention it.

@@ -47,6 +47,8 @@ class Daemon:
             _start("node-wakeup", self._listen, self._wakeup)
             _start("lease", self._keep_lease)
         _start("timers", self._keep_time)
+        # Checking a job may wait for a partner, which must delay no other job's deadlines.
+        _start("schedules", self._keep_schedules)
 
     def close(self) -> None:
         """Running tasks are ended. They run again when this node is back, or another takes over."""
@@ -124,6 +126,26 @@ class Daemon:
                 continue
             signals.alarm_ms = min(next_ms or sweep_ms + SWEEP_INTERVAL_MS, sweep_ms + SWEEP_INTERVAL_MS)
             signals.alarm.wait(max(0, signals.alarm_ms - store.now_ms()) / 1000)
+
+    def _keep_schedules(self) -> None:
+        while not self._signals.closed:
+            self._signals.schedules.clear()
+            try:
+                next_ms = self._services.firings.fire()
+            except Exception as error:
+                _complain("Schedules wait", error)
+            else:
+                self._await_schedules(next_ms)
+
+    def _await_schedules(self, next_ms: int | None) -> None:
+        """Reads only the clock, which may be set meanwhile. Other nodes' schedules are looked for at each sweep."""
+        woken, shared = self._signals.schedules, self._lease.shared
+        if next_ms is None:
+            woken.wait(SWEEP_INTERVAL_MS / 1000 if shared else None)
+            return
+        while (left_ms := next_ms - self._store.now_ms()) > 0:
+            if woken.wait(min(left_ms, SWEEP_INTERVAL_MS) / 1000) or shared:
+                return
 
     def _deliver_all(self) -> None:
         with self._store.db.read():

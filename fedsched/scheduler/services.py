@@ -23,6 +23,7 @@ from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.inbox import Inbox
 from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.initiator.drafts import Drafts
+from fedsched.scheduler.initiator.firings import Firings
 from fedsched.scheduler.initiator.rerun import Reruns
 from fedsched.scheduler.initiator.submission import Submission
 from fedsched.scheduler.initiator.validation import Validation
@@ -116,6 +117,9 @@ class Services:
         self.validation = validation = Validation(store, jobs, peers, preflight, federated)
         self.submission = Submission(
             store, jobs, dispatcher, validation, coordinator, consents, self.views, peers, links
+        )
+        self.firings = Firings(
+            store, jobs, dispatcher, models, self.pipelines, self.drafts, validation, self.submission
         )
         self.reruns = Reruns(
             store, jobs, dispatcher, preflight, federated, coordinator, agreements, consents, reuse

@@ -58,7 +58,9 @@ def upload_table(path: TablePath, query: Upload) -> Response:
     )
     chunks = body_chunks()
     try:
-        return respond(services().tables.upload(str(path), chunks, options, query.replace))
+        stored = services().tables.upload(str(path), chunks, options, query.replace)
+        stored.notes += services().firings.fire_for_upload(stored.version)
+        return respond(stored)
     finally:
         # A client reads no refusal until it has sent everything.
         for _ in chunks:

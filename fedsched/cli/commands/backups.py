@@ -93,6 +93,9 @@ def restore(file: Path, database: str | None, passphrase_file: TextIO | None) ->
     )
     output.say_notes(f"The backup lacks the files of {what}, so it is gone." for what in made["lost"])
     output.say_notes(f"The file of {what} was damaged when the backup was made." for what in made["damaged"])
+    output.say_notes(
+        f"Schedule {name} is paused until `schedule resume`." for name in made["paused_schedules"]
+    )
     option = f"--home {shlex.quote(made['home'])}"
     output.say("Review peers, grants and tokens: any that were revoked after the backup are valid again.")
     output.say(f"Make sure that the old server is stopped, then run `fedsched serve {option}`.")

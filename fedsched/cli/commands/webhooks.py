@@ -8,7 +8,7 @@ from fedsched.cli.display import output
 
 @click.group(cls=Group, epilog="fedsched webhook add https://chat.example.org/hooks/fedsched")
 def webhook() -> None:
-    """Have an address called when a job ends or needs approval."""
+    """Have an address called when a job ends or needs approval, or a schedule starts none."""
 
 
 @webhook.command(
@@ -19,8 +19,8 @@ def webhook() -> None:
     "--event",
     "events",
     multiple=True,
-    type=click.Choice(["job.ended", "job.needs_approval"]),
-    help="Repeatable.  [default: both]",
+    type=click.Choice(["job.ended", "job.needs_approval", "schedule.refused", "schedule.skipped"]),
+    help="Repeatable.  [default: all]",
 )
 @click.option("--allow-plain-http", is_flag=True, help="Accept an http:// address beyond loopback.")
 def add(url: str, events: tuple[str, ...], allow_plain_http: bool) -> None:

@@ -19,7 +19,7 @@ class Admin(Area):
         return dict(self._get("components"))
 
     def add_webhook(self, url: str, *, events: Sequence[str] = (), allow_plain_http: bool = False) -> Record:
-        """`events` are `job.ended` and `job.needs_approval`, by default both. The result has the `secret`."""
+        """`events` are those of `fedsched webhook add`, by default all. The result has the `secret`."""
         body = {"url": url, "events": listed(events) or None, "allow_plain_http": allow_plain_http}
         return dict(self._post("/webhooks", body))
 

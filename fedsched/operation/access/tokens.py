@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.errors import Conflict, Invalid, NotFound
 from fedsched.db.models import Token
 from fedsched.db.prepared import Prepared
+from fedsched.operation import schedules
 from fedsched.operation.access import audit
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -78,6 +79,7 @@ def revoke(store: Store, name: str) -> TokenView:
             raise NotFound(f"Party {store.party_id} has no token for {name}.", "See `fedsched token list`.")
         row.delete_instance()
         audit.record(store, "token.revoke", name=row.name, role=row.role)
+        schedules.pause_all(store, f"The token of {name} was revoked.", name)
     return from_row(TokenView, row)
 
 

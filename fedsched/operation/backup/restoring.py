@@ -12,6 +12,7 @@ from fedsched.core.versions import HOME_FORMAT
 from fedsched.db import dump, schema
 from fedsched.files import replacing, sync
 from fedsched.home import Home
+from fedsched.operation import schedules
 from fedsched.operation.access import audit
 from fedsched.operation.backup import archive, unfinished
 from fedsched.operation.files import share
@@ -28,6 +29,7 @@ class Restored(BaseModel):
     created_at: str
     ended_jobs: list[str]
     dropped_commands: int
+    paused_schedules: list[str]
     lost: list[str]
     damaged: list[str]
 
@@ -66,6 +68,8 @@ def restore(
                     raise archive.damaged(file) from None
                 schema.prepare(target, store.party_id)
                 with store.db.write():
+                    # The old party may have fired them since, or may still be running.
+                    paused = schedules.pause_all(store, "The party was restored from a backup.")
                     ended, dropped = unfinished.end_all(store, manifest.created_at)
                     lost = unfinished.forget_missing(store, manifest.missing)
                     audit.record(store, "party.restore", backup_of=manifest.created_at, ended_jobs=len(ended))
@@ -88,6 +92,7 @@ def restore(
         created_at=manifest.created_at,
         ended_jobs=ended,
         dropped_commands=dropped,
+        paused_schedules=paused,
         lost=lost,
         damaged=[manifest.known_as.get(path, path) for path in manifest.damaged],
     )

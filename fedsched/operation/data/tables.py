@@ -11,6 +11,7 @@ from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
 from fedsched.db.models import StoredTable
 from fedsched.db.prepared import distinct
 from fedsched.files import sync
+from fedsched.operation import schedules
 from fedsched.operation.access import audit
 from fedsched.operation.files import Checksum, damage
 from fedsched.operation.rows import from_row
@@ -115,6 +116,7 @@ class Tables:
             audit.record(store, "table.upload", table=name, version=version, rows=result.rows)
             facts |= {"size_bytes": checksum.size, "sha256": checksum.sha256}
             table = StoredTable.create(name=name, version=version, created_ms=store.now_ms(), **facts)
+            schedules.owe_firings(store, name, version)
         return UploadView(**{**asdict(result), **self.view(table).model_dump()})
 
     def _check_free(self, name: str, replace: bool) -> None:

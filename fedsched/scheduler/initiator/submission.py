@@ -10,6 +10,7 @@ from fedsched.core.errors import Conflict
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.names import job_id_for
 from fedsched.core.protocol.reports import Consent, Findings
+from fedsched.core.spec.plan import Plan
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
 from fedsched.operation.access.agreements import Basis
@@ -74,6 +75,10 @@ class Submission:
     def submit(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, list[str]]:
         """Returns the job's id and the notes, once every party that can be reached has answered."""
         job_id, own = self.open(draft, user, once)
+        return job_id, self.hear(job_id, draft, own)
+
+    def hear(self, job_id: str, draft: Draft, own: Findings) -> list[str]:
+        """Waits for the parties' answers to a new job. Returns the notes, or raises with their faults."""
         self._await_answers(job_id)
         with self.store.db.read():
             members = self.coordinator.state(self.jobs.find(job_id)).members.items()
@@ -81,25 +86,30 @@ class Submission:
             party: Findings(faults=m.faults if m.turn == 0 else [], notes=m.notes, digests=m.digests)
             for party, m in members
         }
-        return job_id, self.validation.conclude(draft, own, others)
+        return self.validation.conclude(draft, own, others)
 
     def open(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, Findings]:
         """Commits the job with its `create` commands. Raises, and creates nothing, for a fault found here."""
-        store, jobs = self.store, self.jobs
         plan, own = self.validation.check_here(draft)
         with self.dispatcher.write():
             if earlier := self.made_before(once):
                 return earlier, own
-            job = jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
+            job = self.begin(draft, plan, user)
             if once:
-                jobs.change(job, idempotency_key=once.key, request_digest=once.request)
-            details = {"name": job.name, "digest": job.digest, "parties": job.parties}
-            audit.record(
-                store, "job.submit", job.job_id, **details, **draft.options.model_dump(exclude_defaults=True)
-            )
-            self.consents.decide(job, Findings(), Basis(store.party_id, draft.options))
-            self.coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
+                self.jobs.change(job, idempotency_key=once.key, request_digest=once.request)
         return job.job_id, own
+
+    def begin(self, draft: Draft, plan: Plan, user: str) -> Job:
+        """Inside `Dispatcher.write`, with the plan that `Validation.check_here` gave."""
+        store = self.store
+        job = self.jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
+        details = {"name": job.name, "digest": job.digest, "parties": job.parties}
+        audit.record(
+            store, "job.submit", job.job_id, **details, **draft.options.model_dump(exclude_defaults=True)
+        )
+        self.consents.decide(job, Findings(), Basis(store.party_id, draft.options))
+        self.coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
+        return job
 
     def _await_answers(self, job_id: str) -> None:
         """A party that is working through earlier commands is waited for longer than one that says nothing."""
