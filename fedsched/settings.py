@@ -109,6 +109,11 @@ class Settings(BaseModel):
         ge=1,
         description="More requests than this from one partner get 429, and are sent again.",
     )
+    relay_mb_per_second: int = Field(
+        default=100,
+        ge=1,
+        description="How fast this party passes on one partner's traffic, under a grant with --relay.",
+    )
     database: str = Field(
         default="sqlite:///fedsched.db",
         description="sqlite:///FILE, relative to this folder, or mysql://USER:PASSWORD@HOST:PORT/NAME.",

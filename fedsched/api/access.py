@@ -15,6 +15,7 @@ _NEEDED = MappingProxyType(
         "party.list_grants": Role.VIEWER,
         "peers.card": Role.VIEWER,
         "peers.list_peers": Role.VIEWER,
+        "peers.list_groups": Role.VIEWER,
         "tables.list_tables": Role.VIEWER,
         "tables.show_table": Role.VIEWER,
         "jobs.list_jobs": Role.VIEWER,

@@ -18,6 +18,7 @@ from fedsched.api import (
     outbound_routes,
     party,
     peer_auth,
+    relay_routes,
     sessions,
     task,
     tracker,
@@ -67,7 +68,7 @@ def create_app(served: Node) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = user_auth.BODY_BYTES_MAX
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.url_map.merge_slashes = False
-    for peer_routes in (party, initiator, tracker, outbound_routes):
+    for peer_routes in (party, initiator, tracker, outbound_routes, relay_routes):
         app.register_blueprint(peer_routes.blueprint)
     app.register_blueprint(task.blueprint)
     for user_routes in (

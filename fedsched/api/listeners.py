@@ -1,16 +1,19 @@
 """Which routes answer at which address, with or without the path prefix of the party's URL."""
 
+import contextvars
 import socket
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, request
+from werkzeug.test import create_environ, run_wsgi_app
 
 from fedsched.core.errors import NotFound, Unauthenticated
 from fedsched.settings import Settings
+from fedsched.transport.outbound_only import AnswerHead, RequestHead
 
-# In the environment of a request that this party fetched: from which peer. No header can set it.
+# In the environment of a request that was fetched or relayed: from which peer. No header can set it.
 FETCHED_FROM = "fedsched.fetched_from"
 
 
@@ -29,6 +32,17 @@ def accept_prefix(app: Flask, settings: Settings) -> None:
 
     if prefix:
         app.wsgi_app = without_prefix  # type: ignore[method-assign]
+
+
+def serve_carried(app: WSGIApplication, peer: str, head: RequestHead, body: object, size: int) -> bytes:
+    """Serves a request that was fetched or relayed, with all the checks of one that came by itself."""
+    environ = create_environ(method="POST", headers=head.headers)
+    environ.update(PATH_INFO=head.path, QUERY_STRING=head.query, CONTENT_LENGTH=str(size))
+    environ.update({"wsgi.input": body, FETCHED_FROM: peer})
+    # In an empty context, or Flask would share `g` with the request that carried this one.
+    content, status, headers = contextvars.Context().run(run_wsgi_app, app, environ, buffered=True)
+    answer = AnswerHead(status=int(status[:3]), headers={name.lower(): value for name, value in headers})
+    return b"".join([answer.model_dump_json().encode(), b"\n", *content])
 
 
 def admit(settings: Settings, from_peer: bool) -> None:

@@ -13,16 +13,15 @@ from urllib.parse import urlencode
 from flask import Flask
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
-from werkzeug.test import create_environ, run_wsgi_app
 
-from fedsched.api.listeners import FETCHED_FROM
+from fedsched.api.listeners import serve_carried
 from fedsched.api.node import Node
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol.encoding import parse
 from fedsched.operation.signals import PEERS
 from fedsched.transport import outbound_only
 from fedsched.transport.interface import LinkError
-from fedsched.transport.outbound_only import AnswerHead, Fetch, Fetched, Parcel
+from fedsched.transport.outbound_only import Fetch, Fetched, Parcel
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class OutboundClient:
                 changed.clear()
                 try:
                     for peer in self.services.peers.all():
-                        if peer.url and not self._polls.get(peer.party_id):
+                        if peer.url and not peer.via and not self._polls.get(peer.party_id):
                             self.start_polls(peer.party_id, [""])  # Any node says which there are.
                 except FedschedError as error:
                     log.warning("The peers to fetch from cannot be read: %s", error)
@@ -105,7 +104,7 @@ class _LongPoll:
         with ThreadPoolExecutor(THREADS_PER_KIND) as small, ThreadPoolExecutor(THREADS_PER_KIND) as large:
             while not client.services.store.signals.closed:
                 try:
-                    if (peer := client.services.peers.get(self._peer)) is None or not peer.url:
+                    if (peer := client.services.peers.get(self._peer)) is None or not peer.url or peer.via:
                         return
                     fetched = self._fetch()
                 except (LinkError, FedschedError) as error:
@@ -140,7 +139,7 @@ class _LongPoll:
                     body = _Download(stack.enter_context(download))
                 else:
                     body = BytesIO(base64.b64decode(parcel.body))
-                answer = self._dispatch(parcel, body)
+                answer = serve_carried(self._client.app, self._peer, parcel, body, parcel.size)
             self._transport.call(self._peer, outbound_only.ANSWER_PATH, self._timeout_s, answer, query)
         except (LinkError, FedschedError, ValueError) as error:
             log.info("A request of party %s went unanswered, so it will come again: %s", self._peer, error)
@@ -148,11 +147,3 @@ class _LongPoll:
             log.exception("A request of party %s could not be served.", self._peer)
         finally:
             self._in_hand.discard(parcel.id)
-
-    def _dispatch(self, parcel: Parcel, body: _Download | BytesIO) -> bytes:
-        environ = create_environ(method="POST", headers=parcel.headers)
-        environ.update(PATH_INFO=parcel.path, QUERY_STRING=parcel.query, CONTENT_LENGTH=str(parcel.size))
-        environ.update({"wsgi.input": body, FETCHED_FROM: self._peer})
-        content, status, headers = run_wsgi_app(self._client.app, environ, buffered=True)
-        head = AnswerHead(status=int(status[:3]), headers={name.lower(): value for name, value in headers})
-        return b"".join([head.model_dump_json().encode(), b"\n", *content])

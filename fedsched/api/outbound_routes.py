@@ -11,8 +11,8 @@ from fedsched.core.protocol.encoding import done, parse
 from fedsched.db.models import Node
 from fedsched.home import certificate_fingerprint
 from fedsched.transport import outbound_only
-from fedsched.transport.connections import REPLY_BYTES_MAX, Answer
-from fedsched.transport.outbound_only import AnswerHead, Fetch, Fetched, TooManyFetches
+from fedsched.transport.connections import REPLY_BYTES_MAX
+from fedsched.transport.outbound_only import Fetch, Fetched, TooManyFetches, read_answer
 
 blueprint = Blueprint("fetch", __name__)
 
@@ -61,14 +61,10 @@ def body() -> Response:
 @blueprint.post(outbound_only.ANSWER_PATH)
 def answer() -> Response:
     parcel, size = request.args.get("parcel", ""), request.content_length or 0
-    node().transport.queues.answer(sender(), parcel, size, _read_answer)
+    node().transport.queues.answer(
+        sender(), parcel, size, lambda: read_answer(verified_body(REPLY_BYTES_MAX))
+    )
     return respond(done())
-
-
-def _read_answer() -> Answer:
-    first_line, _, content = verified_body(REPLY_BYTES_MAX).partition(b"\n")
-    head = parse(AnswerHead, first_line)
-    return Answer(head.status, head.headers, content)
 
 
 def _nodes() -> dict[str, str]:

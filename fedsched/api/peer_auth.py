@@ -49,7 +49,9 @@ def admit() -> None:
         "@query": f"?{request.query_string.decode('latin-1')}",
     }
     if request.environ.get(FETCHED_FROM, signature.signer) != signature.signer:
-        raise Unauthenticated("the request was fetched from another party than the one that signed it")
+        raise Unauthenticated(
+            "the request was fetched or relayed from another party than the one that signed it"
+        )
     key = node().identity.check_request(signature, peer.public_key if peer else None, values)
     g.signature = signature
     if connection := request.environ.get("gunicorn.socket"):

@@ -70,11 +70,22 @@ class Peer(Row):
     client_cert = TextField(null=True)  # This and the key are absolute paths, so no private key is stored.
     client_key = TextField(null=True)
     proxy = TextField(null=True)
+    via = CharField(64, null=True)  # The party that relays to it, if an admin has named one.
 
     @property
     def address(self) -> str:
         """The URL or else the party, for error messages."""
-        return str(self.url or f"party {self.party_id}")
+        return str(self.url if self.url and not self.via else f"party {self.party_id}")
+
+
+class GroupMember(Row):
+    """One party's place in a group. It may be this party. A group exists while it has a member."""
+
+    group_name = CharField(64)
+    party_id = CharField(64)
+
+    class Meta:
+        primary_key = CompositeKey("group_name", "party_id")
 
 
 class KeyChange(Row):
@@ -98,11 +109,11 @@ class PeerGrant(Row):
     """A grant: the tables and components that a peer's jobs may use here, and what the peer may see."""
 
     id = CharField(32, primary_key=True)
-    peer = CharField(64, index=True)
+    peer = CharField(64, index=True)  # A party, or @NAME for a group.
     tables = JsonField()
     components = JsonField()
     show = JsonField()
-    limits = JsonField(null=True)  # Those of `columns`, `pipeline`, `allow` and `min_rows` that were given.
+    limits = JsonField(null=True)  # Its `columns`, `pipeline`, `allow`, `min_rows` and `relay`.
     runs_left = IntegerField(null=True)
     created_ms = BigIntegerField()
     expires_ms = BigIntegerField(null=True)

@@ -5,6 +5,7 @@ from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.access.budgets import Budgets
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.grants import Grants
+from fedsched.operation.access.groups import Groups
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.access.quotas import Quotas
 from fedsched.operation.data.deletion import Deletion
@@ -68,6 +69,7 @@ class Services:
         # Stored state.
         self.jobs = jobs = JobSaver(store)
         self.grants = grants = Grants(store, peers)
+        self.groups = Groups(store, peers, grants)
         self.tables = tables = Tables(store)
         self.models = models = Models(store, jobs)
         self.quotas = quotas = Quotas(store, jobs)

@@ -10,6 +10,7 @@ from fedsched.core.protocol.encoding import parse
 from fedsched.home import Home
 from fedsched.operation import presence
 from fedsched.operation.access.grants import Grants
+from fedsched.operation.access.groups import Groups
 from fedsched.operation.access.peers import Peers, Reach
 from fedsched.operation.backup import restoring, writing
 from fedsched.operation.store import Store
@@ -47,6 +48,18 @@ class Offline:
             raise Invalid(f"--url {error}.") from None
         added = self._peers().add([parse(Card, card) for card in cards], parse(Reach, {"url": url, **reach}))
         return [peer.model_dump() for peer in added]
+
+    def _groups(self) -> Groups:
+        peers = self._peers()
+        return Groups(self._store, peers, Grants(self._store, peers))
+
+    def groups(self) -> list[dict[str, Any]]:
+        return [group.model_dump() for group in self._groups().all()]
+
+    def add_group(self, name: str, cards: Sequence[dict[str, Any]], **reach: Any) -> dict[str, Any]:
+        return (
+            self._groups().add(name, [parse(Card, card) for card in cards], parse(Reach, reach)).model_dump()
+        )
 
     def grant(self, peer: str, **granted: Any) -> dict[str, Any]:
         return Grants(self._store, self._peers()).add(Grant(peer, **granted)).model_dump()

@@ -31,6 +31,7 @@ from fedsched.server.http_worker import HttpWorker, in_small_writes
 from fedsched.server.wiring import node_name, read_token, wire_node
 from fedsched.settings import Settings, load_settings
 from fedsched.transport.outbound_only import HELD_MAX
+from fedsched.transport.relay import REQUESTS_MAX
 from fedsched.trust import tls
 from fedsched.trust.keys import load_key
 
@@ -172,7 +173,7 @@ class _Gunicorn(BaseApplication):
             "bind": [f"fd://{descriptor}" for descriptor in self._descriptors],
             "workers": 1,
             "worker_class": HttpWorker,
-            "threads": THREADS + HELD_MAX,  # Made as they are needed.
+            "threads": THREADS + HELD_MAX + REQUESTS_MAX,  # Made as they are needed.
             "keepalive": 75,
             "limit_request_line": 8190,
             "timeout": 0,  # A node that is only slow must not be killed with its tasks.

@@ -5,7 +5,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,10 @@ class Answer:
     status: int
     headers: Mapping[str, str]  # With lower-case names.
     content: bytes
+
+
+# Takes a request to a peer, and waits so many seconds for the answer.
+Carrier = Callable[[Peer, SignedRequest, float], Answer]
 
 
 class PeerConnections:

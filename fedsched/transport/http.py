@@ -19,10 +19,18 @@ from fedsched.operation import disk
 from fedsched.operation.access.keyring import Keyring
 from fedsched.operation.access.peers import NO_WAY_REMEDY, Peers
 from fedsched.operation.store import Store
-from fedsched.transport.connections import SLOWEST_BYTES_PER_S, Answer, PeerConnections, SignedRequest
-from fedsched.transport.interface import BrokeOff, LinkError
+from fedsched.transport.connections import (
+    SLOWEST_BYTES_PER_S,
+    Answer,
+    Carrier,
+    PeerConnections,
+    SignedRequest,
+)
+from fedsched.transport.interface import BrokeOff, LinkError, NoWay
 from fedsched.transport.outbound_only import RequestQueues
 from fedsched.transport.pieces import PIECE_BYTES_MIN, PieceSender
+from fedsched.transport.relay import RelayLimits
+from fedsched.transport.relay_client import RelayClient
 from fedsched.trust import signatures
 from fedsched.trust.identity import RELEASE_HEADER, key_that_signed
 
@@ -30,11 +38,13 @@ _RATE_LIMIT_PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 
 class HttpTransport:
-    """The real `Transport`: it signs each request, sends or queues it, and turns failures into `LinkError`."""
+    """The real `Transport`: it signs each request, sends, queues or relays it, and turns failures into `LinkError`."""
 
     def __init__(self, store: Store, keyring: Keyring, peers: Peers) -> None:
         self.keyring = keyring
         self.queues = RequestQueues(store)
+        self.relayed = RelayClient(store.party_id, peers, self.post)
+        self.relay_limits = RelayLimits(store.settings.relay_mb_per_second * 10**6)
         self._identity = keyring.identity
         self._peers = peers
         self._timeout_s = store.settings.request_timeout
@@ -43,7 +53,7 @@ class HttpTransport:
 
     def send(self, peer: str, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
         body = Batch(commands=list(requests)).model_dump_json().encode()
-        reply = self._post(peer, BATCH_PATH, "", body, timeout_s or self._timeout_s + _time_for(body))
+        reply = self.post(peer, BATCH_PATH, "", body, timeout_s or self._timeout_s + _time_for(body))
         if not reply.ok:
             return [reply] * len(requests)
         try:
@@ -58,7 +68,7 @@ class HttpTransport:
 
     def call(self, peer: str, path: str, timeout_s: float, body: bytes = b"{}", query: str = "") -> Reply:
         """Sends a request that concerns no job. A correctly paired peer never refuses one."""
-        reply = self._post(peer, path, query, body, timeout_s + _time_for(body))
+        reply = self.post(peer, path, query, body, timeout_s + _time_for(body))
         if not reply.ok:
             raise LinkError(
                 f"party {peer} refuses the request ({reply.retmsg[:300]})",
@@ -73,7 +83,7 @@ class HttpTransport:
 
         def post(piece: Piece | None, content: bytes) -> Reply:
             query = urlencode(request.body | (piece.model_dump() if piece else {}))
-            return self._post(peer, request.path, query, content, self._timeout_s)
+            return self.post(peer, request.path, query, content, self._timeout_s)
 
         return self._piece_senders.setdefault(peer, PieceSender(self._timeout_s)).send(file, post, go_on)
 
@@ -97,7 +107,7 @@ class HttpTransport:
             remedy = f"Party {me} must add the card of party {party} with `fedsched peer add`."
             raise LinkError(f"party {me} has no entry for party {party}", remedy, hopeless=True)
         if problem := self._peers.no_way_to(peer):
-            raise LinkError(problem, NO_WAY_REMEDY, hopeless=True)
+            raise (LinkError if peer.via else NoWay)(problem, NO_WAY_REMEDY, hopeless=True)
         return peer
 
     def _sign(self, party: str, path: str, query: str, body: bytes, digest: str) -> tuple[SignedRequest, str]:
@@ -105,7 +115,16 @@ class HttpTransport:
         headers["content-type"] = "application/octet-stream" if query else "application/json"
         return SignedRequest(path, query, headers, body), nonce
 
-    def _post(self, party: str, path: str, query: str, body: bytes, timeout_s: float) -> Reply:
+    def _carry(self, peer: Peer, request: SignedRequest, timeout_s: float) -> Answer:
+        if not self._peers.is_direct(peer):
+            return self.relayed.exchange(peer, request, timeout_s)
+        if peer.url:
+            return self._connections.exchange(peer, request, timeout_s)
+        return self.queues.exchange(peer.party_id, request, timeout_s)
+
+    def post(
+        self, party: str, path: str, query: str, body: bytes, timeout_s: float, carry: Carrier | None = None
+    ) -> Reply:
         """Signs and sends, and retries after a dropped connection, a 429 or a key rotation. Every request is idempotent."""
         digest = signatures.digest_of_body(body)
         broke_off, pauses_s = False, list(_RATE_LIMIT_PAUSES_S)
@@ -114,10 +133,7 @@ class HttpTransport:
             peer, own_key = self._entry(party), self._identity.public_key
             request, nonce = self._sign(party, path, query, body, digest)
             try:
-                if peer.url:
-                    answer = self._connections.exchange(peer, request, timeout_s)
-                else:
-                    answer = self.queues.exchange(party, request, timeout_s)
+                answer = (carry or self._carry)(peer, request, timeout_s)
             except BrokeOff:
                 if broke_off:
                     raise

@@ -26,6 +26,10 @@ class BrokeOff(LinkError):
     """A connection was closed at the far end, as a kept one may be. A second try is worth making at once."""
 
 
+class NoWay(LinkError):
+    """Neither party has an inbound port, and nobody relays for them. That is no fault until they need a link."""
+
+
 class Transport(Protocol):
     """Every method blocks, and raises `LinkError`."""
 

@@ -15,6 +15,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from fedsched.core.errors import NotFound, Unavailable
+from fedsched.core.protocol.encoding import parse
 from fedsched.core.units import format_duration
 from fedsched.operation.store import Store
 from fedsched.transport.connections import REPLY_BYTES_MAX, SLOWEST_BYTES_PER_S, Answer, SignedRequest
@@ -51,13 +52,18 @@ class Fetch(BaseModel):
     in_hand: list[Token] = Field(default=[], max_length=IN_HAND_MAX)
 
 
-class Parcel(BaseModel):
-    """A queued request, as it is handed to the peer that fetches it."""
+class RequestHead(BaseModel):
+    """All but the body of a signed request that travels inside another."""
 
-    id: Token
     path: str = Field(pattern=r"^/(party|initiator|tracker)/[!-~]*$", max_length=1000)
     query: str = Field(pattern=r"^[!-~]*$", max_length=4000)
     headers: Headers
+
+
+class Parcel(RequestHead):
+    """A queued request, as it is handed to the peer that fetches it."""
+
+    id: Token
     size: int = Field(ge=0)
     body: str | None = Field(default=None, description="In base64. A large one is asked for apart.")
 
@@ -74,6 +80,12 @@ class AnswerHead(BaseModel):
 
     status: int
     headers: Headers
+
+
+def read_answer(framed: bytes) -> Answer:
+    first_line, _, content = framed.partition(b"\n")
+    head = parse(AnswerHead, first_line)
+    return Answer(head.status, head.headers, content)
 
 
 class TooManyFetches(Exception):

@@ -9,7 +9,7 @@ from fedsched.core.protocol.encoding import Reply, done, parse
 from fedsched.core.status import Text
 from fedsched.operation.access.peers import Peers, PeerView
 from fedsched.transport.http import HttpTransport
-from fedsched.transport.interface import LinkError
+from fedsched.transport.interface import LinkError, NoWay
 from fedsched.trust.keys import fingerprint
 
 PING_PATH = "/party/ping"
@@ -35,6 +35,8 @@ class LinkCheck(BaseModel):
     round_trip_ms: float | None = None
     problem: str | None = None
     remedy: str | None = None
+    via: str | None = None  # The party that relayed.
+    note: str | None = None  # Why two sound parties have no link.
 
 
 class Rotation(BaseModel):
@@ -54,20 +56,26 @@ class PeerChecker:
         self._transport = transport
 
     def check(self, party_id: str | None) -> list[LinkCheck]:
+        """Two parties that were never given a way to each other pass, unless that very link is asked about."""
         if party_id is not None:
             self._peers.require(party_id)
         peers = [peer for peer in self._peers.all() if party_id in (None, peer.party_id)]
         with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(self._check, peers))
+            return list(pool.map(lambda peer: self._check(peer, party_id is not None), peers))
 
-    def _check(self, peer: PeerView) -> LinkCheck:
+    def _check(self, peer: PeerView, needed: bool) -> LinkCheck:
         party, started_s = peer.party_id, time.monotonic()
         result = LinkCheck(party_id=party, url=peer.url, ok=False, outbound=False, inbound=None)
         try:
             self._transport.call(party, PING_PATH, PING_TIMEOUT_S)
             result.outbound, result.round_trip_ms = True, round(1000 * (time.monotonic() - started_s), 1)
+            if peer.relays:
+                result.via = self._transport.relayed.relay_to(party)
             back = parse(Pinged, self._transport.call(party, CALL_BACK_PATH, 3 * PING_TIMEOUT_S).data)
         except LinkError as error:
+            if isinstance(error, NoWay) and not needed:
+                result.ok, result.note = True, f"No link: {error.problem}. {error.remedy}"
+                return result
             result.problem, result.remedy = f"From {self._me} to {party}: {error.problem}.", error.remedy
             return result
         result.ok = result.inbound = back.problem is None

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from fedsched.core.errors import Unauthenticated
 from fedsched.core.versions import PROTOCOL, RELEASE
-from fedsched.trust import signatures, succession
+from fedsched.trust import sealing, signatures, succession
 from fedsched.trust.keys import public_key, public_text
 from fedsched.trust.nonces import Nonces
 from fedsched.trust.signatures import Signature
@@ -33,6 +33,7 @@ class Identity:
         # One attribute, so that other threads never see a key with another key's endorsements.
         self._signer = key, {succession.HEADER: line} if line else {}
         self.public_key = public_text(key)
+        self.sealing_key = sealing.sealing_key(key)
 
     def sign_request(self, recipient: str, path: str, query: str, digest: str) -> tuple[dict[str, str], str]:
         """The headers, and the nonce that the reply must repeat."""

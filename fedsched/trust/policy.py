@@ -28,6 +28,7 @@ class Grant:
     min_rows: int = MIN_ROWS
     runs_left: int | None = None  # None: any number.
     id: str = ""
+    relay: bool = False  # This party passes on the peer's sealed traffic. It has no bearing on jobs.
 
     @property
     def terms(self) -> Terms:

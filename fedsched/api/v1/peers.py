@@ -1,10 +1,11 @@
-"""Routes for this party's card and key, and for pairing with others."""
+"""Routes for this party's card and key, and for pairing with others, singly or as a group."""
 
 from flask import Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from fedsched.api.node import node, services
 from fedsched.api.user_auth import list_of, respond, routes
+from fedsched.operation.access.groups import GroupAdded, GroupView
 from fedsched.operation.access.peers import PeerView, Reach
 from fedsched.transport.peer_check import LinkCheck, Rotation
 from fedsched.trust.keys import Card
@@ -16,6 +17,24 @@ class NewPeers(Reach):
     """The cards of parties to pair with, and how to reach them."""
 
     cards: list[Card]
+
+
+class NewMembers(NewPeers):
+    """The cards of a group's new members, and how to reach those that are not paired yet."""
+
+    name: str
+
+
+class GroupPath(BaseModel):
+    """Names a group."""
+
+    name: str
+
+
+class Leaving(BaseModel):
+    """Some of a group's members, or else all."""
+
+    parties: str | None = Field(default=None, min_length=1, description="Party ids, joined by commas.")
 
 
 class PeerPath(BaseModel):
@@ -65,3 +84,26 @@ def check_peers(body: PeerChoice) -> Response:
 def remove_peer(path: PeerPath) -> Response:
     """Forget a peer and its grants."""
     return respond(services().peers.remove(path.party_id))
+
+
+@blueprint.get("/groups", responses={200: list_of(GroupView)})
+def list_groups() -> Response:
+    """The groups, and their members."""
+    return respond(services().groups.all())
+
+
+@blueprint.post("/groups", responses={200: GroupAdded})
+def add_group(body: NewMembers) -> Response:
+    """Pair with parties and put them in a group, whose grants then hold for them."""
+    added = services().groups.add(body.name, body.cards, Reach(**body.model_dump(exclude={"name", "cards"})))
+    services().approvals.release_covered()
+    return respond(added)
+
+
+@blueprint.delete("/groups/<name>", responses={200: GroupView})
+def remove_group(path: GroupPath, query: Leaving) -> Response:
+    """Take parties out of a group, or remove it with its grants. The reply lists those that left."""
+    with services().dispatcher.write():
+        left = services().groups.remove(path.name, query.parties.split(",") if query.parties else ())
+        services().approvals.stop_uncovered(left.members, "changed the group whose grant covered the job")
+    return respond(left)

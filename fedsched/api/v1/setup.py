@@ -48,7 +48,10 @@ class Components(BaseModel):
 class NewGrant(Options):
     """What to let a peer use and see."""
 
-    peer: str
+    peer: str = Field(description="A party, or @NAME for whoever is in that group.")
+    relay: bool = Field(
+        default=False, description="Pass on its sealed traffic with others that have this too."
+    )
     tables: list[Glob] = Field(default=[])
     components: list[Glob] = Field(default=[])
     show: list[Shown] = Field(default=[])

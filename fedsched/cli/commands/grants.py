@@ -9,7 +9,9 @@ from fedsched.cli.base import Group, connect, duration, terms_options, word_list
 from fedsched.cli.display import output
 
 SHOWABLE = ("catalog", "metrics", "summary", "spans")
-_KEYS = "id peer tables columns components pipeline allow min_rows runs_left budget_left show expires_at"
+_KEYS = (
+    "id peer tables columns components pipeline allow min_rows runs_left budget_left show relay expires_at"
+)
 
 
 def _runs(context: click.Context, option: click.Parameter, value: str | None) -> int | None:
@@ -18,7 +20,11 @@ def _runs(context: click.Context, option: click.Parameter, value: str | None) ->
 
 def _table(grants: Sequence[output.Record]) -> str:
     """Leaves out what no grant sets."""
-    unused = [key for key in ("columns", "pipeline", "budget_left") if not any(each[key] for each in grants)]
+    unused = [
+        key
+        for key in ("columns", "pipeline", "budget_left", "relay")
+        if not any(each[key] for each in grants)
+    ]
     return output.columns(
         grants,
         " ".join(key for key in _KEYS.split() if key not in unused),
@@ -35,7 +41,8 @@ def grant() -> None:
 @grant.command(
     epilog="fedsched grant add 9999 --table 'shared/*' --component reader --component intersection\n"
     "fedsched grant add 9999 --table 'shared/*' --column 'spend_*' --pipeline score@2 --allow rows --runs 3\n"
-    "fedsched grant add 9999 --table '*' --component '*' --show catalog,metrics --until 30d"
+    "fedsched grant add 9999 --table '*' --component '*' --show catalog,metrics --until 30d\n"
+    "fedsched grant add @cohort --table 'study/*' --component reader --component glm --relay"
 )
 @click.argument("peer")
 @click.option("--table", "tables", metavar="GLOB", multiple=True, help="Tables it may read; repeatable.")
@@ -56,16 +63,19 @@ def grant() -> None:
     help=f"What it may see: {','.join(SHOWABLE)}.",
 )
 @click.option("--until", metavar="DURATION", callback=duration, help="End the grant after this long.")
+@click.option("--relay", is_flag=True, help="Pass on its sealed traffic with other peers that have this too.")
 def add(peer: str, **granted: Any) -> None:
     """Let a peer's jobs use these tables and components.
 
     The peer gets aggregates and common ids, within floors and with noise. Scores by id, predictions and trees need
     --allow rows. No wildcard covers a component that does not declare what it reveals.
 
+    PEER may be @GROUP: the grant then holds for whoever is in the group at the time, and they share its --runs.
+
     A job that no grant covers waits for `job approve`. A grant shows nothing unless --show says so.
     """
-    if not any(granted[key] for key in ("tables", "components", "pipeline", "show")):
-        raise click.UsageError("Say what to grant, with --table, --component, --pipeline or --show.")
+    if not any(granted[key] for key in ("tables", "components", "pipeline", "show", "relay")):
+        raise click.UsageError("Say what to grant, with --table, --component, --pipeline, --show or --relay.")
     made = connect().grant(peer, **granted)
     output.result(made, _table([made]))
 

@@ -18,8 +18,38 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+CONFIRM = "Confirm each fingerprint with its party by some other way than the card came."
+_REACH_OPTIONS = (
+    click.option("--ca", metavar="FILE", help="Trust only this authority (PEM) for the peer's certificate."),
+    click.option(
+        "--client-cert", metavar="FILE", help="Show the peer this certificate. The server reads the file."
+    ),
+    click.option("--client-key", metavar="FILE", help="Its key, if that is in a file of its own."),
+    click.option(
+        "--proxy", metavar="URL", help="Go through this proxy, or `none`.  [default: the setting proxy]"
+    ),
+    click.option("--allow-plain-http", is_flag=True, help="Accept an http:// address of another machine."),
+)
 
-def _served_or_not(action: Callable[["Client | Offline"], T]) -> T:
+
+def reach_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_REACH_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_reach(options: dict[str, Any]) -> dict[str, Any]:
+    """Turns the values of `reach_options` into the client's arguments."""
+    from fedsched.client.files import read_text
+
+    reach = dict(options)
+    reach["ca_pem"] = None if (ca := reach.pop("ca")) is None else read_text(ca)
+    for file in ("client_cert", "client_key"):
+        reach[file] = reach[file] and str(Path(reach[file]).absolute())
+    return reach
+
+
+def served_or_not(action: Callable[["Client | Offline"], T]) -> T:
     """Acts through the party's server or, if that is not running, on its home."""
     from fedsched.client import Unreachable
     from fedsched.client.party import named_server
@@ -38,7 +68,7 @@ def _served_or_not(action: Callable[["Client | Offline"], T]) -> T:
         return action(party)
 
 
-def _read_card(file: str) -> dict[str, Any]:
+def read_card(file: str) -> dict[str, Any]:
     from fedsched.client.files import read_text
 
     try:
@@ -63,49 +93,41 @@ def card() -> None:
 
     A card holds no secret. The server need not be running.
     """
-    output.print_json(_served_or_not(lambda party: party.card()))
+    output.print_json(served_or_not(lambda party: party.card()))
 
 
 @peer.command(
-    epilog="fedsched peer add bank-b.json hospital.json\nfedsched peer add bank-b.json --ca bank-b-ca.pem"
+    epilog="fedsched peer add bank-b.json hospital.json\nfedsched peer add bank-b.json --ca bank-b-ca.pem\n"
+    "fedsched peer add clinic.json --via bank-b"
 )
 @click.argument("files", metavar="CARD_FILE...", nargs=-1, required=True, type=PATH)
 @click.option("--url", metavar="URL", help="Reach the peer here, not at the URL on its card.")
-@click.option("--ca", metavar="FILE", help="Trust only this authority (PEM) for the peer's certificate.")
-@click.option(
-    "--client-cert", metavar="FILE", help="Show the peer this certificate. The server reads the file."
-)
-@click.option("--client-key", metavar="FILE", help="Its key, if that is in a file of its own.")
-@click.option(
-    "--proxy", metavar="URL", help="Go through this proxy, or `none`.  [default: the setting proxy]"
-)
-@click.option("--allow-plain-http", is_flag=True, help="Accept an http:// address of another machine.")
-def add(files: tuple[str, ...], url: str | None, ca: str | None, **reach: Any) -> None:
+@click.option("--via", metavar="PARTY", help="Reach the peer through this one, which must agree to relay.")
+@reach_options
+def add(files: tuple[str, ...], **reach: Any) -> None:
     """Trust the parties on these cards.
 
     Each of them must add this party's card too. This party's own card is passed over, and the server need
     not be running. Adding a party again replaces its key and all of these options.
     """
-    from fedsched.client.files import read_text
-
-    reach["ca_pem"] = None if ca is None else read_text(ca)
-    for file in ("client_cert", "client_key"):
-        reach[file] = reach[file] and str(Path(reach[file]).absolute())
-    cards = [_read_card(file) for file in files]
-    added = _served_or_not(lambda party: party.add_peers(cards, url=url, **reach))
+    cards, options = [read_card(file) for file in files], read_reach(reach)
+    added = served_or_not(lambda party: party.add_peers(cards, **options))
     output.listing(added, "party_id url fingerprint", "No peer was added: the card is this party's own.")
     for note in filter(None, (each["note"] for each in added)):
         output.say(note)
     if added:
-        output.say("Confirm each fingerprint with its party by some other way than the card came.")
+        output.say(CONFIRM)
 
 
 @peer.command("list", epilog="fedsched peer list")
 def list_() -> None:
     """List the paired parties."""
-    peers = _served_or_not(lambda party: party.peers())
+    peers = served_or_not(lambda party: party.peers())
+    relays = " relays" if any(each["relays"] for each in peers) else ""
     output.listing(
-        peers, "party_id url outbound_only fingerprint", "No peers yet. Add one with `fedsched peer add`."
+        peers,
+        f"party_id url outbound_only{relays} fingerprint",
+        "No peers yet. Add one with `fedsched peer add`.",
     )
 
 
@@ -114,10 +136,17 @@ def list_() -> None:
 def check(party_id: str | None) -> None:
     """Test the links in both directions, and say what is wrong.
 
-    Exits 1 if any link fails.
+    Exits 1 if any link fails. Two outbound-only parties for which nobody relays have no link: that is noted, and
+    fails only if ID asks for it.
     """
     links = connect().check_peers(party_id)
-    output.listing(links, "party_id url ok outbound inbound round_trip_ms", "There are no peers to check.")
+    via = " via" if any(link["via"] for link in links) else ""
+    output.listing(
+        links, f"party_id url{via} ok outbound inbound round_trip_ms", "There are no peers to check."
+    )
+    for link in links:
+        if link["note"]:
+            output.say(f"{link['party_id']}: {link['note']}")
     broken = [link for link in links if not link["ok"]]
     for link in broken:
         output.say(f"{link['party_id']}: {link['problem']} {link.get('remedy') or ''}".strip())

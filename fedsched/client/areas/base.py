@@ -17,8 +17,8 @@ class Area:
     def _post(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         return self._connection.call("POST", path, body)
 
-    def _delete(self, *segments: str | int) -> Any:
-        return self._connection.call("DELETE", route(*segments))
+    def _delete(self, *segments: str | int, **query: Any) -> Any:
+        return self._connection.call("DELETE", route(*segments), query=query)
 
 
 def listed(names: Sequence[str]) -> list[str]:

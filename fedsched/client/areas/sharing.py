@@ -1,4 +1,4 @@
-"""The client's methods for peers and grants."""
+"""The client's methods for peers, groups and grants."""
 
 from collections.abc import Sequence
 
@@ -23,10 +23,14 @@ class Sharing(Area):
         client_key: str | None = None,
         proxy: str | None = None,
         allow_plain_http: bool = False,
+        via: str | None = None,
     ) -> list[Record]:
-        """`ca_pem` is a certificate's text; `client_cert` and `client_key` are absolute paths at the server."""
+        """`ca_pem` is a certificate's text; `client_cert` and `client_key` are absolute paths at the server.
+
+        `via` names the peer that relays to them.
+        """
         body = {"cards": cards, "url": url, "proxy": proxy, "allow_plain_http": allow_plain_http}
-        body.update(ca_pem=ca_pem, client_cert=client_cert, client_key=client_key)
+        body.update(ca_pem=ca_pem, client_cert=client_cert, client_key=client_key, via=via)
         return list(self._post("/peers", body))
 
     def rotate_key(self) -> Record:
@@ -43,6 +47,30 @@ class Sharing(Area):
     def remove_peer(self, party_id: str) -> None:
         self._delete("peers", party_id)
 
+    def add_group(
+        self,
+        name: str,
+        cards: list[Record],
+        *,
+        ca_pem: str | None = None,
+        client_cert: str | None = None,
+        client_key: str | None = None,
+        proxy: str | None = None,
+        allow_plain_http: bool = False,
+    ) -> Record:
+        """Puts the parties in a group, for which `@NAME` stands. Those not paired yet are, as by `add_peers`."""
+        body = {"name": name, "cards": cards, "proxy": proxy, "allow_plain_http": allow_plain_http}
+        body.update(ca_pem=ca_pem, client_cert=client_cert, client_key=client_key)
+        return dict(self._post("/groups", body))
+
+    def groups(self) -> list[Record]:
+        return list(self._get("groups"))
+
+    def remove_group(self, name: str, parties: Sequence[str] = ()) -> Record:
+        """Takes these parties out, or else removes the group and its grants. `members` lists those that left."""
+        leaving = {"parties": ",".join(map(str, listed(parties)))} if parties else {}
+        return dict(self._delete("groups", name, **leaving))
+
     def grant(
         self,
         peer: str,
@@ -56,13 +84,16 @@ class Sharing(Area):
         min_rows: int | None = None,
         runs: int | None = None,
         until: str | None = None,
+        relay: bool = False,
     ) -> Record:
         """Lets a peer's jobs use the tables and components that match these globs, without approval.
 
         `columns`, `pipeline` and `runs` narrow it. `allow` ("rows", "exact") and `min_rows` are its terms.
+        `peer` may be a group's `@NAME`. With `relay`, this party passes on the peer's sealed traffic.
         """
         lists = {"tables": tables, "components": components, "show": show, "columns": columns, "allow": allow}
         body = {"peer": peer, "pipeline": pipeline, "min_rows": min_rows, "runs": runs, "until": until}
+        body["relay"] = relay
         return dict(self._post("/grants", body | {name: listed(each) for name, each in lists.items()}))
 
     def grants(self) -> list[Record]:

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from pydantic import ValidationError
 
-from fedsched.core.errors import Invalid, problem_text
+from fedsched.core.errors import Invalid, problem_text, suggest
 from fedsched.core.jobfile.documents import Document, read_document
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.jobfile.reading import Reading
@@ -19,19 +20,23 @@ from fedsched.core.spec.parameters import PLACEHOLDER, substitute
 from fedsched.core.spec.spec import JobSpec
 from fedsched.core.spec.values import MAX_CHARACTERS, key_text
 
+Groups = Mapping[str, Sequence[str]]
+
 
 def load_job(
     source: str | Mapping[str, Any],
     file: str = "job",
     params: Mapping[str, Any] = NO_PARAMS,
     assignments: Sequence[str] = (),
+    groups: Groups = MappingProxyType({}),
 ) -> Draft:
     """Raises `Invalid` if no spec can be made; otherwise the draft holds the faults of the file's form.
 
     `params` and `assignments` are those of `apply_overrides`. The graph is left to `check_graph`.
+    A role's `@NAME` is replaced by the members that `groups` gives, so a spec never names a group.
     """
     overrides = list(read_overrides(params, assignments))
-    reading = _JobReading(read_document(source, file))
+    reading = _JobReading(read_document(source, file), groups)
     spec = reading.job(overrides)
     faults = sorted(reading.faults, key=lambda fault: fault.line or 0)
     if spec is None:
@@ -60,8 +65,9 @@ def _locate(document: Document, overrides: list[Override], fault: Fault) -> Faul
 class _JobReading(Reading):
     """Reads a job file key by key, as the models define it, and fills in its placeholders."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, groups: Groups) -> None:
         super().__init__(document)
+        self._groups = groups
         self._params: dict[str, Any] = {}
         self._overridden: set[str] = set()
         self._filled: set[str] = set()
@@ -96,12 +102,32 @@ class _JobReading(Reading):
         return spec and spec.model_copy(update={"fixed_params": sorted(self._filled)})
 
     def read(self, path: KeyPath, value: Any, shape: Shape) -> Any:
+        if len(path) == 2 and path[0] == "parties" and shape.kind is list:
+            return self._parties(path, value, shape.parts[0])
         if not shape.is_model:
             return super().read(path, value, shape)
         if not (section := self.mapping(path, value, shape.what, required=True)):
             return None
         keys = keys_of(shape.kind)
         return self._model(path, shape.kind, self._fields(path, self.keys(path, section, keys), keys))
+
+    def _parties(self, path: KeyPath, value: Any, shape: Shape) -> list[str] | None:
+        """A group adds only those of its members that the role does not have yet."""
+        parties: list[Any] = []
+        grouped: set[str] = set()
+        for here, item in self.items(path, value):
+            if not (isinstance(item, str) and item.startswith("@")):
+                if (party := self.read(here, item, shape)) not in grouped:
+                    parties.append(party)
+            elif (name := item[1:]) in self._groups:
+                parties += [party for party in self._groups[name] if party not in parties]
+                grouped.update(self._groups[name])
+            else:
+                known = suggest(name[:100], self._groups, "groups") if self._groups else ""
+                hint = known or "Make it with `fedsched group add`."
+                self.fault(here, f"There is no group {name[:100]!r} here.", hint)
+                parties.append(None)
+        return None if None in parties else parties
 
     def _fields(self, path: KeyPath, section: dict[str, Any], keys: dict[str, Shape]) -> dict[str, Any]:
         """A key that is empty or faulty is left out, and so keeps its default."""

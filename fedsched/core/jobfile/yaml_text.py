@@ -63,6 +63,8 @@ def _compose(text: str) -> Any:
             hint = "Retype the spaces on this line and the one above: one is a no-break space."
         elif mark and "${" in "".join(text.split("\n")[mark.line : mark.line + 1]):
             hint = 'Inside { } or [ ], put a placeholder in quotes: "${params.KEY}".'
+        elif mark and text[mark.index : mark.index + 1] == "@":
+            hint = 'Put a word that begins with @ in quotes: "@NAME".'
         raise Unreadable(f"This is not valid YAML: {said}.", hint, mark and mark.line + 1) from None
     except (YAMLError, ValueError, OverflowError, AssertionError):
         # ruamel raises the last three for an escape beyond Unicode and for an unknown %YAML version.

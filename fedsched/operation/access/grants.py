@@ -1,7 +1,7 @@
 """Stores the grants that let peers' jobs use this party's tables and components."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +10,7 @@ from fedsched.db.models import PeerGrant
 from fedsched.db.prepared import Prepared
 from fedsched.operation.access import audit
 from fedsched.operation.access.budgets import budgets_left
+from fedsched.operation.access.memberships import members_by_group, members_of, parties_meant
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -29,7 +30,8 @@ class GrantView(BaseModel):
     """A grant to a peer."""
 
     id: str
-    peer: str
+    peer: str = Field(description="A party, or @NAME for whoever is in that group.")
+    parties: list[str] = Field(description="Those for which it holds now.")
     tables: list[str]
     components: list[str]
     show: list[str]
@@ -37,9 +39,11 @@ class GrantView(BaseModel):
     pipeline: str | None
     allow: list[str]
     min_rows: int
+    relay: bool
     runs_left: int | None = Field(description="Null: any number.")
     budget_left: dict[str, float] = Field(
-        description="For each of its tables of which the peer has had noisy sums, the share of the budget left."
+        description="For each of its tables of which the peer has had noisy sums, the share of the budget left. "
+        "For a group, the least."
     )
     created_at: str
     expires_at: str | None
@@ -55,18 +59,23 @@ class Grants:
     def add(self, grant: Grant, lasting_s: float | None = None) -> GrantView:
         store = self._store
         with store.db.write():
-            self._peers.require(grant.peer)
+            if grant.peer.startswith("@"):
+                members_of(grant.peer[1:])
+            else:
+                self._peers.require(grant.peer)
             expires_ms = None if lasting_s is None else store.now_ms() + int(lasting_s * 1000)
             fields = asdict(grant) | {
                 "id": store.new_id(),
                 "created_ms": store.now_ms(),
                 "expires_ms": expires_ms,
             }
-            limits = {name: fields.pop(name) for name in ("columns", "pipeline", "allow", "min_rows")}
+            limits = {
+                name: fields.pop(name) for name in ("columns", "pipeline", "allow", "min_rows", "relay")
+            }
             return self._recorded("grant.add", PeerGrant.create(**fields, limits=limits))
 
     def _recorded(self, action: str, row: PeerGrant) -> GrantView:
-        view = _view(row)
+        view = self._view(row)
         audit.record(self._store, action, **view.model_dump(exclude={"created_at", "budget_left"}))
         return view
 
@@ -90,19 +99,37 @@ class Grants:
     def all(self) -> list[GrantView]:
         with self._store.db.read():
             rows = PeerGrant.select().order_by(PeerGrant.created_ms, PeerGrant.id)
-            return [_view(row) for row in rows]
+            return [self._view(row) for row in rows]
 
     def in_force(self, peers: Sequence[str]) -> list[Grant]:
-        rows = _IN_FORCE.rows(PeerGrant, list(peers), self._store.now_ms())
-        return [_grant(row) for row in rows]
+        """Those that bear on jobs. A group's grant comes once for each of these peers that is in it."""
+        return [
+            grant
+            for grant in self._held_by(peers)
+            if not grant.relay or grant.tables or grant.components or grant.pipeline or grant.show
+        ]
+
+    def relays_for(self, peers: Sequence[str]) -> bool:
+        with self._store.db.read():
+            return {grant.peer for grant in self._held_by(peers) if grant.relay} == set(peers)
+
+    def _held_by(self, peers: Sequence[str]) -> list[Grant]:
+        holders = {peer: [peer] for peer in peers}
+        for name, members in members_by_group().items():
+            holders[f"@{name}"] = [peer for peer in members if peer in peers and peer != self._store.party_id]
+        grants = map(_grant, _IN_FORCE.rows(PeerGrant, list(holders), self._store.now_ms()))
+        return [replace(grant, peer=peer) for grant in grants for peer in holders[grant.peer]]
+
+    def _view(self, row: PeerGrant) -> GrantView:
+        grant = _grant(row)
+        parties = [party for party in parties_meant(grant.peer) if party != self._store.party_id]
+        budgets: dict[str, float] = {}
+        for table, left in (each for party in parties for each in budgets_left(party).items()):
+            if grant.has_table(table):
+                budgets[table] = min(left, budgets.get(table, left))
+        return from_row(GrantView, row, **asdict(grant), parties=parties, budget_left=budgets)
 
 
 def _grant(row: PeerGrant) -> Grant:
     limits = row.limits or {}
     return Grant(row.peer, row.tables, row.components, row.show, **limits, runs_left=row.runs_left, id=row.id)
-
-
-def _view(row: PeerGrant) -> GrantView:
-    grant = _grant(row)
-    budgets = {table: left for table, left in budgets_left(grant.peer).items() if grant.has_table(table)}
-    return from_row(GrantView, row, **asdict(grant), budget_left=budgets)

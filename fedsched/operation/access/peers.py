@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field
 
 from fedsched.core.errors import Conflict, Invalid, NotFound, suggest
-from fedsched.db.models import Job, Outbox, Peer, PeerGrant
+from fedsched.core.names import Id
+from fedsched.db.models import GroupMember, Job, Outbox, Peer, PeerGrant
 from fedsched.home import is_loopback
 from fedsched.operation.access import audit
+from fedsched.operation.access.memberships import members_by_group
 from fedsched.operation.signals import PEERS
 from fedsched.operation.store import Store
 from fedsched.settings import Proxy, Url, without_login
@@ -20,7 +22,10 @@ from fedsched.trust.tls import client_context
 CACHE_MS = 1000
 
 
-NO_WAY_REMEDY = "One of the two needs a URL, or the job must not have them exchange anything."
+NO_WAY_REMEDY = (
+    "To exchange anything they need a relay: a member of their group that has a URL, or the party "
+    "that both name with `fedsched peer add --via`."
+)
 
 
 class Reach(BaseModel):
@@ -39,6 +44,7 @@ class Reach(BaseModel):
     client_key: str | None = Field(default=None, description="The same, if the key is in a file of its own.")
     proxy: Proxy | None = Field(default=None, description='Instead of the setting `proxy`; "none" for none.')
     allow_plain_http: bool = False
+    via: Id | None = Field(default=None, description="The peer that relays to it.")
 
 
 class PeerView(BaseModel):
@@ -51,6 +57,8 @@ class PeerView(BaseModel):
     private_ca: bool = False
     client_cert: str | None = None
     proxy: str | None = Field(default=None, description="Without its user and password.")
+    via: str | None = None
+    relays: list[str] = Field(default=[], description="The peers that are asked to relay to it.")
     note: str | None = None
 
 
@@ -82,9 +90,27 @@ class Peers:
         with self._store.db.read():
             return [self._view(peer) for peer in Peer.select().order_by(Peer.party_id)]
 
+    def is_direct(self, peer: Peer) -> bool:
+        return not peer.via and bool(peer.url or not self._store.settings.outbound_only)
+
+    def relays_to(self, peer: Peer) -> list[str]:
+        """The party that an admin has named, or else the peer's fellows in any group. Only a direct peer can relay."""
+        if self.is_direct(peer):
+            return []
+        with self._store.db.read():
+            groups = [members for members in members_by_group().values() if peer.party_id in members]
+            named = {peer.via} if peer.via else {party for members in groups for party in members}
+            relays = Peer.select().where(Peer.party_id.in_(list(named))).order_by(Peer.party_id)
+            return [relay.party_id for relay in relays if self.is_direct(relay)]
+
     def no_way_to(self, peer: Peer) -> str | None:
-        if peer.url or not self._store.settings.outbound_only:
+        if self.is_direct(peer) or self.relays_to(peer):
             return None
+        if peer.via:
+            return (
+                f"party {self._store.party_id} reaches party {peer.party_id} through party {peer.via}, "
+                "to which it has no direct link"
+            )
         return (
             f"parties {self._store.party_id} and {peer.party_id} are both outbound-only, "
             "so neither has a port that the other could connect to"
@@ -98,26 +124,44 @@ class Peers:
             raise Invalid("--url fits one card, and several were given.", "Add that card by itself.")
         for card in others:
             self._check(card, reach)
-        added = []
         with store.db.write():
             for card in others:
                 Peer.delete().where(Peer.party_id == card.party_id).execute()
-                peer = Peer.create(
+                Peer.create(
                     party_id=card.party_id,
                     url=reach.url or card.url or "",
                     public_key=card.public_key,
                     added_ms=store.now_ms(),
-                    **reach.model_dump(exclude={"url", "allow_plain_http"}),
+                    via=None if card.party_id == reach.via else reach.via,
+                    **reach.model_dump(exclude={"url", "allow_plain_http", "via"}),
                 )
-                added.append(view := self._view(peer))
-                details = view.model_dump(exclude={"party_id", "note"}, exclude_defaults=True)
-                audit.record(store, "peer.add", peer=card.party_id, **details)
+            if reach.via is not None:
+                self._check_relay(reach.via)
+            added = [self._view(Peer.get(Peer.party_id == card.party_id)) for card in others]
+            for view in added:
+                details = view.model_dump(exclude={"party_id", "note", "relays"}, exclude_defaults=True)
+                audit.record(store, "peer.add", peer=view.party_id, **details)
             store.after_commit(self._invalidate)
         for card in others:
             store.signals.outbox_filled(card.party_id)
         return added
 
+    def _check_relay(self, party_id: str) -> None:
+        me = self._store.party_id
+        if (relay := Peer.get_or_none(Peer.party_id == party_id)) is None or not self.is_direct(relay):
+            raise Invalid(
+                f"Party {party_id} cannot relay for party {me}, which has no direct link to it.",
+                "Name a peer that one of the two can connect to, and add its card first.",
+            )
+
     def _check(self, card: Card, reach: Reach) -> None:
+        if reach.via not in (None, card.party_id):
+            if reach.url or reach.ca_pem or reach.client_cert or reach.client_key or reach.proxy:
+                raise Invalid(
+                    f"With --via, no connection is made to party {card.party_id}.",
+                    "Give addresses, certificates and proxies when you add the relay's card.",
+                )
+            return
         if card.outbound_only and reach.url:
             raise Invalid(
                 f"Party {card.party_id} is outbound-only, so no address reaches it.", "Leave --url out."
@@ -164,7 +208,9 @@ class Peers:
                         f"Wait for it, or run `fedsched job stop {job.job_id}`.",
                     )
             Peer.delete().where(Peer.party_id == party_id).execute()
-            PeerGrant.delete().where(PeerGrant.peer == party_id).execute()
+            emptied = [f"@{name}" for name, members in members_by_group().items() if members == [party_id]]
+            GroupMember.delete().where(GroupMember.party_id == party_id).execute()
+            PeerGrant.delete().where(PeerGrant.peer.in_([party_id, *emptied])).execute()
             Outbox.delete().where(Outbox.peer == party_id).execute()
             audit.record(self._store, "peer.remove", peer=party_id)
             self._store.after_commit(self._invalidate)
@@ -184,5 +230,7 @@ class Peers:
             private_ca=peer.ca_pem is not None,
             client_cert=peer.client_cert,
             proxy=peer.proxy and without_login(peer.proxy),
+            via=peer.via,
+            relays=self.relays_to(peer),
             note=problem and f"{problem[0].upper()}{problem[1:]}. {NO_WAY_REMEDY}",
         )

@@ -18,6 +18,7 @@ from fedsched.core.spec.spec import digest_of
 from fedsched.db.models import Pipeline
 from fedsched.db.prepared import distinct
 from fedsched.operation.access import audit
+from fedsched.operation.access.memberships import members_by_group
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
 
@@ -57,7 +58,9 @@ class Pipelines:
 
     def upload(self, source: str, file: str, name: str | None, version: str | None) -> PipelineView:
         """Without a version, the next number; or the newest version, if that is this very file."""
-        store, draft, digest = self._store, load_job(source, file), digest_of(source)
+        with self._store.db.read():
+            groups = members_by_group()
+        store, draft, digest = self._store, load_job(source, file, groups=groups), digest_of(source)
         spec = draft.spec
         if faults := [
             *draft.faults,
@@ -134,9 +137,9 @@ class Pipelines:
 
     def draft(self, reference: str, params: Mapping[str, Any], assignments: Sequence[str]) -> Draft:
         with self._store.db.read():
-            row = self._kept(reference)[-1]
+            row, groups = self._kept(reference)[-1], members_by_group()
         label = f"{row.name}@{row.version}"
-        draft = load_job(row.source or "", label, params, assignments)
+        draft = load_job(row.source or "", label, params, assignments, groups)
         changes = {
             "pipeline": label,
             "param_types": {each["name"]: each["type"] for each in row.params if each["type"]},

@@ -18,6 +18,7 @@ from fedsched.core.spec.spec import JobSpec, ModelRef
 from fedsched.core.tasks import Seat
 from fedsched.core.terms import Options
 from fedsched.db.models import SavedModel
+from fedsched.operation.access.memberships import members_by_group
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.job_saver import JobSaver
@@ -73,7 +74,9 @@ class Drafts:
         if source.pipeline is not None and len(given) == 1:
             draft = self.pipelines.draft(source.pipeline, source.params, source.assignments)
         elif source.job is not None and len(given) == 1:
-            draft = load_job(source.job, source.job_file, source.params, source.assignments)
+            with self.store.db.read():
+                groups = members_by_group()
+            draft = load_job(source.job, source.job_file, source.params, source.assignments, groups)
         elif source.conf is not None and given <= {"dsl", "conf"}:
             draft = self._fate_job(source, source.conf)
             draft.spec = apply_overrides(draft.spec, source.params, source.assignments)

@@ -44,6 +44,11 @@ class Approvals:
             stored = self.pipelines.show(grant.pipeline)
             grant = replace(grant, pipeline=f"{stored.name}@{stored.version}")
         made = self.grants.add(grant, lasting_s)
+        self.release_covered()
+        return made
+
+    def release_covered(self) -> None:
+        """Lets the jobs go ahead that waited for approval, and that grants now cover."""
         with self.store.db.read():
             held = self.jobs.select(Job.wake_ms >= 0, Job.consent == Consent.HELD)
             bases = [(job, self.agreements.basis(job)) for job in held]
@@ -54,7 +59,6 @@ class Approvals:
             ]
         for job, basis in covered:
             self._decide(job, basis)
-        return made
 
     def reconsider(self, digests: Collection[str]) -> None:
         """Decides anew on the held jobs that name one of these packages, whose offer has been answered."""
@@ -71,7 +75,7 @@ class Approvals:
     def revoke(self, grant_id: str) -> GrantView:
         with self.dispatcher.write():
             removed = self.grants.remove(grant_id)
-            self._stop_uncovered(removed.peer, "withdrew the grant that covered the job")
+            self.stop_uncovered(removed.parties, "withdrew the grant that covered the job")
         return removed
 
     def expire_grants(self) -> None:
@@ -80,14 +84,15 @@ class Approvals:
         if expired:
             with self.dispatcher.write():
                 for grant_id in self.grants.expired():
-                    self._stop_uncovered(
-                        self.grants.remove(grant_id, "grant.expire").peer, "had granted the job until now"
+                    self.stop_uncovered(
+                        self.grants.remove(grant_id, "grant.expire").parties, "had granted the job until now"
                     )
 
-    def _stop_uncovered(self, peer: str, why: str) -> None:
+    def stop_uncovered(self, peers: Collection[str], why: str) -> None:
+        """Inside `Dispatcher.write`. Ends the live jobs with any of these peers that nothing allows any more."""
         me = self.store.party_id
         for job in self.jobs.select(Job.wake_ms >= 0, Job.consent == Consent.ACCEPTED):
-            if peer in self.jobs.plan(job).members and not self.agreements.still_allowed(job):
+            if set(peers) & set(self.jobs.plan(job).members) and not self.agreements.still_allowed(job):
                 remedy = f"`fedsched job rerun {job.job_id}` asks party {me} for approval."
                 audit.record(self.store, "job.stop", job.job_id, cause="no grant covers it any more")
                 self.dispatcher.end(

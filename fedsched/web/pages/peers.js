@@ -1,6 +1,6 @@
 // The page of peers and their grants.
 import { post, v1 } from "../lib/api.js";
-import { duration, groupBy, plural } from "../lib/format.js";
+import { duration, plural } from "../lib/format.js";
 import { html, useEffect } from "../lib/html.js";
 import { useData } from "../lib/live.js";
 import {
@@ -14,10 +14,13 @@ function Health({ peer, check, checking }) {
       <${Status} status="failed" label="Unreachable" />
       <p class="soft minor"><${Prose} text="${problem} ${check?.remedy ?? ""}" /></p>`;
   }
+  if (check?.note) {
+    return html`<${Status} status="unknown" label="No link" /><p class="soft minor"><${Prose} text=${check.note} /></p>`;
+  }
   if (!check) return html`<${Status} status="unknown" label=${checking ? "Checking…" : "No known trouble"} />`;
   return html`
     <${Status} status="success" label="Healthy" />
-    <p class="soft minor">Both ways, ${duration(check.round_trip_ms)} round trip</p>`;
+    <p class="soft minor">Both ways, ${duration(check.round_trip_ms)} round trip${check.via && `, through ${check.via}`}</p>`;
 }
 
 const Backlog = ({ peer }) =>
@@ -32,12 +35,14 @@ const Grants = ({ grants = [] }) =>
         <span class="soft">Runs</span> ${grant.components.join(", ") || "nothing"}
         <span class="soft"> on</span> ${grant.tables.join(", ") || "no table"}
         ${grant.show.length > 0 && html`<span class="soft">; sees</span> ${grant.show.join(", ")}`}
+        ${grant.relay && html`<span class="soft">; is relayed for</span>`}
+        ${grant.peer.startsWith("@") && html`<span class="soft">; as one of</span> ${grant.peer}`}
       </p>`)
     : html`<span class="soft">None: each job asks</span>`;
 
 export function Peers() {
   const state = useData("ui/peers", { every: 3000 });
-  const grants = groupBy(useData(v1("grants")).data ?? [], (grant) => grant.peer);
+  const grants = useData(v1("grants")).data ?? [];
   const admin = useMay("admin");
   const [check, { busy, error, result = [] }] = useAction(() => post(v1("peers", "check")));
   useEffect(() => void (admin && check()), []);
@@ -48,7 +53,7 @@ export function Peers() {
     ["Health", (peer) => html`
       <${Health} peer=${peer} checking=${busy} check=${result.find((each) => each.party_id === peer.party_id)} />`],
     ["Backlog", (peer) => html`<${Backlog} peer=${peer} />`, "medium"],
-    ["Grants", (peer) => html`<${Grants} grants=${grants.get(peer.party_id)} />`],
+    ["Grants", (peer) => html`<${Grants} grants=${grants.filter((grant) => grant.parties.includes(peer.party_id))} />`],
   ];
   return html`
     <${Page} title="Peers" about="The parties that this one is paired with, and the commands that wait to reach them."
