@@ -15,6 +15,7 @@ import pytest
 from fedsched import Client
 from fedsched.cli.trial import servers
 from fedsched.home import Home
+from fedsched.worker.packages import sandbox
 from tests.docs.manual import PAGES, ROOT
 from tests.support.gateways import Authority
 from tests.support.network import environment, free_port
@@ -98,6 +99,8 @@ def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests, reques
             with subtests.test(page.name):
                 if page.name == "docs/http-api.md" and not shutil.which("curl"):
                     pytest.skip("curl is not installed")
+                if page.name == "docs/packages.md" and (problem := sandbox.problem()):
+                    pytest.skip(problem)
                 if page.name == "docs/coming-from-fate.md":
                     fate = request.getfixturevalue("shared") / "fate"
                     for file in [*fate.glob("jobs/hetero_lr_*"), *fate.glob("data/breast_hetero_*")]:

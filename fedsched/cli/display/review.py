@@ -5,6 +5,7 @@ from typing import Any
 
 from fedsched.cli.display import output
 from fedsched.cli.display.job_result import command_line
+from fedsched.cli.display.text import printable
 
 Record = Mapping[str, Any]
 
@@ -34,7 +35,10 @@ def _one(reveal: Record) -> str:
 
 def _components(components: list[Record]) -> str:
     return "\n".join(
-        f"  {each['name']}, for {', '.join(each['roles'] or ['any role'])}. Reveals: {_reveals(each)}."
+        # The sender wrote these, and must not be able to begin a line.
+        printable(
+            f"  {each['name']}, for {', '.join(each['roles'] or ['any role'])}. Reveals: {_reveals(each)}."
+        )
         for each in components
     )
 

@@ -70,8 +70,8 @@ class Catalog:
     components: dict[str, ComponentInfo] = field(default_factory=dict)
     # File or entry point to why it could not be loaded. For this party's users only.
     broken: dict[str, str] = field(default_factory=dict)
-    # The components of every installed version of a package, by `reference`.
-    versions: dict[str, ComponentInfo] = field(default_factory=dict)
+    # The components of every installed version of a package, by `reference`. It follows what other nodes add.
+    versions: Mapping[str, ComponentInfo] = field(default_factory=dict)
     # By digest, the names of packages that are offered and not yet accepted.
     offered: dict[str, str] = field(default_factory=dict)
 

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections import OrderedDict, defaultdict
+from collections import ChainMap, OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -19,7 +19,7 @@ from fedsched.core.spec.catalog import Catalog, ComponentInfo, ParameterFault
 from fedsched.worker.local.fork_client import Exit, ForkClient
 from fedsched.worker.local.wire import CheckParameters, Describe, Source
 from fedsched.worker.packages.launcher import Launcher, NoAnswer
-from fedsched.worker.packages.registry import Index
+from fedsched.worker.packages.registry import Index, Versions
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class _Listing:
     sources: dict[str, Source | None] = field(default_factory=dict)
     stamps: _Stamps | None = None
     index: Index | None = None
+    versions: dict[str, ComponentInfo] = field(default_factory=dict)  # Those of that index, by reference.
 
 
 class _NoAnswer(Exception):
@@ -74,7 +75,7 @@ class Inventory:
 
     def check(self, uses: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[list[ParameterFault]]:
         listing = self._list_for([name for name, _, _ in uses])
-        installed = listing.catalog.components | listing.catalog.versions
+        installed = ChainMap(listing.catalog.components, listing.versions)
         keys, answers = [], {}
         unchecked: dict[Source | None, dict[bytes, tuple[str, str, dict[str, Any]]]] = defaultdict(dict)
         for name, role, parameters in uses:
@@ -162,7 +163,11 @@ class Inventory:
                     if file.parent == self._folder and file.name[0] != "_" and file.suffix in (".py", ".toml")
                 ]
                 sources = [*entry_points, *(Source(file.name, file) for file in files)]
-                catalog = Catalog(dict(built_in.catalog.components), dict(built_in.catalog.broken))
+                catalog = Catalog(
+                    dict(built_in.catalog.components),
+                    dict(built_in.catalog.broken),
+                    Versions(self._packages.registry),
+                )
                 listing = _Listing(catalog, dict(built_in.sources), stamps, index)
                 with ThreadPoolExecutor(LOADS_AT_ONCE_MAX) as pool:
                     answers = list(pool.map(lambda source: self._describe(source, stamps), sources))
@@ -178,7 +183,7 @@ class Inventory:
             if index.current.get(version.name) == digest:
                 self._enter(listing, source, {"components": version.components, "broken": {}})
             for info in version.components:
-                listing.catalog.versions[info.reference] = info
+                listing.versions[info.reference] = info
                 listing.sources[info.reference] = source
         listing.catalog.offered.update({offer.digest: offer.name for offer in index.offers})
 

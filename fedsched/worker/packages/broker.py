@@ -120,6 +120,7 @@ class Broker:
             },
             **threads.variables(1),
             "PYTHONPATH": f"{package / 'environment'}:{package / 'runtime'}",
+            "USER": "fedsched",  # The sandbox has no list of users to look it up in.
             "HOME": str(work / "home"),
             "TMPDIR": "/tmp" if start.sandboxed else str(work / "tmp"),
         }

@@ -5,7 +5,7 @@ archives/DIGEST.zip   the files of each
 code/, environments/  made from those two on demand, and in no backup
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -93,3 +93,26 @@ class Registry:
         if not file.exists() or (contents := archive.unpack(file.read_bytes())).digest != digest:
             raise Invalid(f"The files of package {digest[:12]} are missing or damaged.", "Add it again.")
         return contents
+
+
+class Versions(Mapping[str, ComponentInfo]):
+    """The components of every installed version, by reference, as the index has them now.
+
+    A node must run a job whose package was accepted at another, even if its own catalog is older.
+    """
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def _now(self) -> dict[str, ComponentInfo]:
+        versions = self._registry.index().versions.values()
+        return {info.reference: info for version in versions for info in version.components}
+
+    def __getitem__(self, reference: str) -> ComponentInfo:
+        return self._now()[reference]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._now())
+
+    def __len__(self) -> int:
+        return len(self._now())

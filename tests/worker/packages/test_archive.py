@@ -34,7 +34,9 @@ def test_the_digest_covers_every_files_name_and_content_but_no_cache(tmp_path):
     assert len(set(digests)) == 4
 
 
-@pytest.mark.parametrize("path", ["../a.py", "/a.py", "a/../../b", "a\\b", "a//b", "__pycache__/a.pyc", "a\x1b[2J"])
+@pytest.mark.parametrize(
+    "path", ["../a.py", "/a.py", "a/../../b", "a\\b", "a//b", "__pycache__/a.pyc", "a\x1b[2J"]
+)
 def test_an_odd_path_is_refused(path):
     with pytest.raises(Invalid, match="not a plain file inside its folder"):
         unpack(Contents({path: b""}).packed())

@@ -1,14 +1,17 @@
 """A package's tasks on a real engine: what works as ever, and what its broker lets through."""
 
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
 from fedsched import Invalid
 from fedsched.worker import checkpoint_file
+from fedsched.worker.on_ray.engine import RayEngine
 from fedsched.worker.packages.archive import Contents
 from fedsched.worker.packages.launcher import Launcher
+from fedsched.worker.packages.registry import Registry
 from fedsched.worker.task.files import read_table, write_table
 from tests.support.packages import needs_sandbox, package, wheel
 from tests.worker.rig import Rig, until
@@ -84,6 +87,7 @@ def rig(tmp_path_factory):
     rig.engine.close()
 
 
+@pytest.mark.slow
 def test_messages_the_pool_and_outputs_work_and_only_granted_columns_go_in(rig):
     write_table(pa.table({"id": ["a"], "x": [1], "secret": [2]}), file := rig.root / "t.arrow")
     given = {"parties": {"guest": ["9999"], "host": ["10000"]}, "step": "talk", "tables": {"t": file}}
@@ -143,6 +147,24 @@ def test_the_next_process_starts_ahead_of_its_task_and_ends_when_idle(rig):
     assert not taken.exit.done()
     taken.wire.close()
     until(lambda: not waiting())
+
+
+def test_a_catalog_finds_a_version_that_another_node_adds_later(rig):
+    catalog, elsewhere = rig.engine.catalog(), Registry(rig.root / "packages")
+    version, digest = elsewhere.index().versions[rig.digest], "0" * 64
+    infos = [replace(info, digest=digest) for info in version.components]
+    assert catalog.pinned({"talk": digest})["talk"].digest == rig.digest
+    with elsewhere.changing() as index:
+        index.versions[digest] = version.model_copy(update={"digest": digest, "components": infos})
+    assert catalog.pinned({"talk": digest})["talk"].digest == digest
+
+
+def test_the_engine_for_ray_refuses_a_packages_component(rig):
+    """Its check needs no cluster."""
+    engine = RayEngine.__new__(RayEngine)
+    engine._local = rig.engine
+    (refusal,), faults = engine.check([(f"talk@{rig.digest}", "guest", {}), ("noop", "guest", {})])
+    assert "on Ray" in refusal.message and faults == []
 
 
 @pytest.fixture
