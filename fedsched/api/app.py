@@ -39,6 +39,7 @@ from fedsched.api.v1 import (
     results,
     schedules,
     setup,
+    sweeps,
     tables,
     tokens,
     traces,
@@ -90,6 +91,7 @@ def create_app(served: Node) -> Flask:
     app.register_blueprint(packages.for_peers)
     app.register_api(packages.blueprint)
     app.register_api(traces.blueprint)
+    app.register_api(sweeps.blueprint)
     app.register_api(flow.blueprint)
     app.register_blueprint(flow_routes.blueprint)
     app.register_blueprint(openapi.blueprint)

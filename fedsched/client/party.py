@@ -10,6 +10,7 @@ from fedsched.client.areas.models import Models
 from fedsched.client.areas.packages import Packages
 from fedsched.client.areas.schedules import Schedules
 from fedsched.client.areas.sharing import Sharing
+from fedsched.client.areas.sweeps import Sweeps
 from fedsched.client.areas.tables import Tables
 from fedsched.client.connection import Connection
 from fedsched.client.files import FilePath
@@ -17,7 +18,7 @@ from fedsched.core.errors import Unauthenticated
 from fedsched.home import Home
 
 
-class Client(Admin, Jobs, Models, Packages, Schedules, Sharing, Tables):
+class Client(Admin, Jobs, Models, Packages, Schedules, Sharing, Sweeps, Tables):
     """Reaches the server of the party in `home`, or any `server` with a `token`.
 
     What is not given comes from FEDSCHED_HOME, FEDSCHED_SERVER and FEDSCHED_TOKEN. A refusal raises a

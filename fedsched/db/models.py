@@ -226,6 +226,19 @@ class Job(Row):
         )
 
 
+class Sweep(Row):
+    """A sweep that this party has agreed to, whether it is the initiator or not."""
+
+    id = CharField(64, primary_key=True)  # Its first job's.
+    initiator = CharField(64)
+    digests = JsonField()  # By job id, of the specs that were agreed to.
+    tables = JsonField()  # The name, the role that reads it and the version of each, at that time.
+    approval = JsonField(null=True)  # `core.terms.Options`, unless grants covered it.
+    goal = JsonField(null=True)  # At the initiator: `operation.views.sweeps.Goal`.
+    stopped = TextField(null=True)  # Why.
+    created_ms = BigIntegerField()
+
+
 class Spec(Row):
     """A job's spec in one run, apart from the job's row so that an event need not read it."""
 

@@ -8,6 +8,7 @@ from fedsched.core.protocol.commands import Command, Sender, SpecCommand
 from fedsched.core.protocol.encoding import first_problem
 from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.sweep import later_specs
 from fedsched.db.models import Job
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -63,4 +64,5 @@ def plan_for(store: Store, jobs: JobSaver, sender: str, command: SpecCommand) ->
         raise Invalid("The job's spec has a step without roles.")
     if sender not in plan.members or store.party_id not in plan.spec.parties.get(command.role, ()):
         raise Forbidden("Both the sender and the receiver must take part in the job.")
+    list(later_specs(plan.spec))  # Raises for a sweep whose other jobs are faulty.
     return plan

@@ -22,6 +22,7 @@ from fedsched.operation.store import Store
 from fedsched.scheduler import effects
 from fedsched.scheduler.authority import job_for
 from fedsched.scheduler.initiator.coordinator import Coordinator
+from fedsched.scheduler.initiator.sweep_turns import SweepTurns
 from fedsched.scheduler.member.consent import Consents
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.member.handlers import MemberHandlers
@@ -53,6 +54,7 @@ class Dispatcher:
     tasks: TaskController
     reuse: Reuse
     runner: Runner
+    sweep_turns: SweepTurns
 
     @contextmanager
     def write(self, guarded: bool = True, synced: bool = True) -> Iterator[None]:
@@ -75,6 +77,8 @@ class Dispatcher:
                 self.member.wind_up(job, reason)
             case effects.AdmitJobs():
                 self.cores.admit()
+            case effects.MoveSweep(job):
+                self.sweep_turns.after(job)
             case effects.StartProcess():
                 self.store.after_commit(partial(self.runner.start, effect, self.on_task_end))
             case effects.UpdateProcess():

@@ -45,6 +45,13 @@ class AdmitJobs:
 
 
 @dataclass(frozen=True)
+class MoveSweep:
+    """See whose turn it is in the sweep of a job that has started, finished a step or ended."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
 class StartProcess:
     """After the commit, start a task's process."""
 
@@ -62,7 +69,7 @@ class UpdateProcess:
     partners_ended: list[Seat]
 
 
-Effect = RunCommand | ReportState | WindUp | AdmitJobs | StartProcess | UpdateProcess
+Effect = RunCommand | ReportState | WindUp | AdmitJobs | MoveSweep | StartProcess | UpdateProcess
 
 
 def pending(store: Store) -> deque[Effect]:

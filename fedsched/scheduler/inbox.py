@@ -12,6 +12,7 @@ from fedsched.core.protocol.commands import Command
 from fedsched.core.protocol.encoding import Code, Reply, Request, decode
 from fedsched.core.protocol.reports import Findings
 from fedsched.core.spec.plan import Plan
+from fedsched.operation.access import sweeps
 from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.audit_reads import AuditReads
 from fedsched.operation.job_saver import JobSaver
@@ -125,6 +126,9 @@ class Inbox:
         if isinstance(command, commands.UpdateParameters):
             with self.store.db.read():
                 basis = self.reruns.basis_at_member(sender, command, plan)
+        elif plan.spec.sweep:
+            with self.store.db.read():
+                basis = sweeps.basis(self.jobs, command.job_id, command.run, sender, plan)
         return plan, self.preflight.examine(plan, sender, basis), basis
 
     def _apply(self, sender: str, change: _Change) -> Reply:

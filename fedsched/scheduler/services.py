@@ -18,6 +18,7 @@ from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.views.experiments import Experiments
 from fedsched.operation.views.jobs import JobViews
+from fedsched.operation.views.sweeps import SweepViews
 from fedsched.scheduler.delivery import Delivery
 from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.federated import FederatedScheduler
@@ -27,6 +28,8 @@ from fedsched.scheduler.initiator.drafts import Drafts
 from fedsched.scheduler.initiator.firings import Firings
 from fedsched.scheduler.initiator.rerun import Reruns
 from fedsched.scheduler.initiator.submission import Submission
+from fedsched.scheduler.initiator.sweep_turns import SweepTurns
+from fedsched.scheduler.initiator.sweeps import Sweeps
 from fedsched.scheduler.initiator.validation import Validation
 from fedsched.scheduler.links import Links
 from fedsched.scheduler.member.approval import Approvals
@@ -76,6 +79,7 @@ class Services:
         self.results = results = Results(store, jobs)
         self.pipelines = Pipelines(store)
         self.experiments = Experiments(store, jobs, results)
+        self.sweep_views = SweepViews(store, jobs, self.experiments)
         self.audit_reads = audit_reads = AuditReads(store)
         refs = TableRefs(store, jobs, tables)
         self.footprints = footprints = Footprints(store, jobs, self.pipelines, refs, models)
@@ -104,8 +108,9 @@ class Services:
         self.runner = runner = Runner(
             store, jobs, engine, sender, tokens, Budgets(store, jobs, tables, tokens)
         )
+        turns = SweepTurns(store, jobs, coordinator, self.sweep_views, models)
         self.dispatcher = dispatcher = Dispatcher(
-            store, jobs, coordinator, member, consents, liveness, reports, cores, tasks, reuse, runner
+            store, jobs, coordinator, member, consents, liveness, reports, cores, tasks, reuse, runner, turns
         )
 
         # Entry points, which open transactions: for the daemon, for users, and for peers.
@@ -123,6 +128,7 @@ class Services:
         self.firings = Firings(
             store, jobs, dispatcher, models, self.pipelines, self.drafts, validation, self.submission
         )
+        self.sweeps = Sweeps(store, dispatcher, self.drafts, validation, self.submission, self.sweep_views)
         self.reruns = Reruns(
             store, jobs, dispatcher, preflight, federated, coordinator, agreements, consents, reuse
         )

@@ -44,7 +44,8 @@ def test_through_the_commands_alone(net, tmp_path):
 
     assert [job["params"] for job in compared] == [{"rate": 0.001}, {"rate": 0.05}, {"rate": 1}]
     assert (best["params"], best["pipeline"]) == ({"rate": 1}, "by-hand@1")
-    assert ["rate", "0.001", "0.05", "1"] in table
+    assert table[0][:4] == ["JOB", "ID", "STATUS", "rate"]
+    assert [row[2] for row in table[1:]] == ["0.001", "0.05", "1"]
     scores = list(csv.DictReader((tmp_path / "scores.csv").open()))
     assert [row["matched"] for row in scores] == ["false"] * 5 + ["true"] * 55
     assert np.mean([int(row["prediction"]) for row in scores[5:]] == frames()[0]["defaulted"][5:]) > 0.9
@@ -221,7 +222,7 @@ def test_a_shell_completes_commands_and_job_ids(net):
     [
         ("common_customers", r"The shop has 600 rows in common, with its own columns: id, spent, paid_late"),
         ("train_and_predict", r"(?s)AUC on the training rows: 0\.[89].*Scored 35 of 40 applicants"),
-        ("sweep", r"(?s)(reused: read, prepare, align\n.*){2}rate 0.01.*rate 0.3.*rate 3.0"),
+        ("sweep", r"(?s)(rate [\d.]+: loss 0\.\d+, reused: [^\n]*\n){3}.*tagged tuned"),
         ("hospitals", r"(Hospital \d+: the shared model is right for (9[5-9]|100)%.*\n){3}"),
     ],
 )

@@ -106,6 +106,8 @@ def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests, reques
                     for file in [*fate.glob("jobs/hetero_lr_*"), *fate.glob("data/breast_hetero_*")]:
                         (reader.folder / file.name).symlink_to(file)
                 reader.follow(page.examples, instead, FEDSCHED_HOME="net/9999")
+    for month in ("march", "april"):
+        assert (reader.folder / f"{month}.csv").read_text().count("c07") == 35
     assert "Stopped" in reader.follow([stop])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from fedsched.cli.base import PATH, Command, Group, connect, duration, source, stacked, terms_options
-from fedsched.cli.commands import results, traces
+from fedsched.cli.commands import results, sweeps, traces
 from fedsched.cli.commands.completion import job_argument
 from fedsched.cli.commands.fate import convert
 from fedsched.cli.display import output
@@ -93,6 +93,36 @@ def submit(watch: bool, timeout: float | None, **options: Any) -> None:
         )
         raise
     conclude(submitted, watch, timeout)
+
+
+@job.command(
+    epilog="fedsched job sweep -f job.yaml train.learning_rate=0.1,0.3,1 train.alpha=0.01,1 --best score.auc -w\n"
+    "fedsched job sweep --pipeline credit rate=0.1,0.3,1 --sample 2 --best train.loss --minimize --tag credit"
+)
+@_request_options
+@click.option("--best", required=True, metavar="STEP.METRIC", help="The metric that ranks the jobs.")
+@click.option("--minimize", is_flag=True, help="The lowest value is the best.")
+@click.option(
+    "--sample", type=click.IntRange(1), metavar="N", help="Try only N combinations, drawn at random."
+)
+@click.option("--seed", type=int, metavar="N", help="The same seed draws the same sample.")
+@click.option(
+    "--at-once",
+    type=click.IntRange(1),
+    default=4,
+    metavar="N",
+    help="At most N jobs at a time.  [default: 4]",
+)
+@click.option("--tag", metavar="NAME", help="Give the best job's model this name at the end.")
+@watch_options
+def sweep(watch: bool, timeout: float | None, **options: Any) -> None:
+    """Run a job for each combination of values, and rank them.
+
+    KEY=V1,V2 gives the values to try, with keys as in `job submit`. Steps that the jobs share run once, and a
+    partner approves them all at once. The server runs the sweep: see `fedsched sweep` to follow or stop it.
+    """
+    request, client = _request(options), connect()
+    sweeps.conclude(client, client.start_sweep(**request), watch, timeout)
 
 
 @job.command(epilog="fedsched job validate -f job.yaml rounds=3")
@@ -189,6 +219,7 @@ def approve(job_id: str, digest: str | None, **terms: Any) -> None:
     """Let a peer's job run at this party, once.
 
     `job get` shows what it would read, run and reveal. A job that needs more than the options allow is not approved.
+    Approving a sweep's first job approves one run of each setting that `job get` lists.
     """
     conclude(connect().job(job_id).approve(digest, **terms))
 

@@ -1,36 +1,53 @@
 """The `fedsched job` commands that read what a job made."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import click
 
 from fedsched.cli.base import PATH, Command, connect
 from fedsched.cli.commands.completion import job_argument, job_ids
-from fedsched.cli.display import output
-from fedsched.cli.display.text import aligned, cell, count, printable
+from fedsched.cli.display import comparison, output
+from fedsched.cli.display.text import cell, count, printable
 
 _step_option = click.option("--step", metavar="STEP", help="This step only.")
 _party_option = click.option("--party", metavar="ID", help="Ask this member for what it has agreed to show.")
 
 
-@click.command(cls=Command, epilog="fedsched job compare k3vq m8xw last\nfedsched job compare -e tuning")
+@click.command(
+    cls=Command,
+    epilog="fedsched job compare k3vq m8xw last\n"
+    "fedsched job compare -e tuning --sort score.auc --columns 'rate,score.*'",
+)
 @click.argument("jobs", metavar="[JOB]...", nargs=-1, shell_complete=job_ids)
 @click.option("-e", "--experiment", metavar="NAME", help="All of this experiment's jobs.")
-def compare(jobs: tuple[str, ...], experiment: str | None) -> None:
-    """Set jobs' differing parameters and their metrics side by side."""
+@click.option("--sort", metavar="STEP.METRIC", help="The highest first. A numeric parameter will do too.")
+@click.option("--minimize", is_flag=True, help="With --sort, the lowest first.")
+@click.option(
+    "--columns", metavar="GLOB,...", multiple=True, help="These columns only, uncut, in this order."
+)
+def compare(
+    jobs: tuple[str, ...], experiment: str | None, sort: str | None, minimize: bool, columns: tuple[str, ...]
+) -> None:
+    """Show a row for each job, with the parameters that differ and the metrics.
+
+    Columns that do not fit the terminal are left out, and named. JSON always has them all.
+    """
     if not jobs and experiment is None:
         raise click.UsageError("Name the jobs, or their experiment with -e.")
-    found = connect().compare(jobs, experiment=experiment)
-    rows = [
-        [key.replace("_", " "), *(cell(each[key]) for each in found)]
-        for key in ("job_id", "name", "status", "pipeline")
-    ]
-    for group in ("params", "metrics"):
-        keys = dict.fromkeys(key for each in found for key in each[group])
-        rows += [[cell(key), *(cell(each[group].get(key)) for each in found)] for key in keys]
-    output.result(found, "\n".join(aligned(rows)))
+    if minimize and sort is None:
+        raise click.UsageError("--minimize needs --sort.")
+    found: Sequence[output.Record] = connect().compare(jobs, experiment=experiment)
+    if sort is not None:
+        found = comparison.sort(found, sort, minimize)
+    text, left_out = comparison.table(
+        found, [word for each in columns for word in each.split(",") if word], sort
+    )
+    output.result(found, text)
+    if left_out and not output.wants_json():
+        names = ", ".join(left_out[:8]) + f" and {len(left_out) - 8} more" * (len(left_out) > 8)
+        output.say(f"No room for {names}. Choose with --columns.")
 
 
 @click.command(

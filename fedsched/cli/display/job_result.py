@@ -84,6 +84,16 @@ def _described(job: output.Record) -> list[str]:
     return blocks
 
 
+def _sweep(settings: list[output.Record]) -> str:
+    lines = [
+        f"  {' '.join(f'{key}={json.dumps(value)}' for key, value in each.items())}" for each in settings
+    ]
+    head = (
+        f"It is the first of a sweep. The approval covers one run with each of these {len(lines)} settings:"
+    )
+    return "\n".join([head, *lines]) if lines else ""
+
+
 def _approval(job_id: str, approval: output.Record) -> list[str]:
     learnt = [f"  {each['text']}" for each in approval["reveals"]] or [
         "  Partners would learn only how it ends."
@@ -108,5 +118,6 @@ def _approval(job_id: str, approval: output.Record) -> list[str]:
         "\n".join(["The job waits for this party's approval.", *learnt]),
         output.fields(approval, "tables columns components parties"),
         "\n".join(tasks),
+        _sweep(approval.get("sweep") or []),
         "\n".join(commands),
     ]

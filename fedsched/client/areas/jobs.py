@@ -41,7 +41,7 @@ class Jobs(Area):
         the same `idempotency_key` returns the first one's job. `allow` ("rows", "exact") and `min_rows` say what
         partners may learn of this party's data, and only an admin may give them.
         """
-        body = _request(job, dsl, conf, pipeline, params, assignments)
+        body = request_body(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and id_of(reuse))
         body.update(allow=listed(allow), min_rows=min_rows)
         return Job(self._connection, self._post("/jobs", {**body, "idempotency_key": idempotency_key}))
@@ -63,7 +63,7 @@ class Jobs(Area):
         min_rows: int | None = None,
     ) -> Record:
         """Asks every party and creates nothing. Raises what `submit` would, with all the `faults`."""
-        body = _request(job, dsl, conf, pipeline, params, assignments)
+        body = request_body(job, dsl, conf, pipeline, params, assignments)
         body.update(name=name, experiment=experiment, priority=priority, reuse=reuse and id_of(reuse))
         body.update(allow=listed(allow), min_rows=min_rows)
         return dict(self._post("/jobs/validate", body))
@@ -134,7 +134,7 @@ class Jobs(Area):
         return list(self._delete("pipelines", name))
 
 
-def _request(
+def request_body(
     job: Source | None,
     dsl: Source | None,
     conf: Source | None,

@@ -24,6 +24,9 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
     decision = Decision(job_id, plan, rules, now_ms, state := State.model_validate_json(stored))
     if state.status.ended:
         return decision
+    if state.withheld and not isinstance(event, events.Opened):
+        _withhold(decision, event)
+        return decision
     reason, done = state.reason, state.done
     _apply(decision, event)
     # What follows depends on the state alone, so no event can be missed for having come too early.
@@ -37,10 +40,22 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
     return decision
 
 
+def _withhold(decision: Decision, event: Event) -> None:
+    """No member knows of the job, so it can only wait or end, and there is nobody to tell."""
+    if isinstance(event, events.EndRequested):
+        decision.end(event.status, event.reason)
+        decision.commands = []
+    else:
+        decision.state.reason = reasons.awaits_turn(decision.job_id)
+        decision.due(decision.now_ms + decision.rules.wait_timeout_ms)
+
+
 def _apply(decision: Decision, event: Event) -> None:
     state = decision.state
     match event:
         case events.Opened(user, redo, asked_by, retry):
+            if state.withheld:
+                state.withheld, state.opened_ms, state.heartbeat_ms = False, decision.now_ms, decision.now_ms
             if state.run == 0:
                 decision.tell_all(commands.Create, spec=decision.plan.text, user=user)
             else:

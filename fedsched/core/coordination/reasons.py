@@ -96,6 +96,13 @@ def awaits_approval(job_id: str, party: str, notes: Iterable[Fault] = ()) -> Rea
     )
 
 
+def awaits_turn(job_id: str) -> Reason:
+    return Reason(
+        text="The job waits for its turn in its sweep.",
+        remedy=f"It starts by itself. `fedsched sweep get {job_id}` shows the jobs before it.",
+    )
+
+
 def awaits_cores(party: str, needed: int, free: int, position: int) -> Reason:
     if 1 <= position <= len(_ORDINALS):
         place = _ORDINALS[position - 1]

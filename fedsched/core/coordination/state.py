@@ -89,6 +89,7 @@ class State(BaseModel):
     reason: Reason | None = None
     started_ms: int | None = None
 
+    withheld: bool = False  # It waits for its turn in a sweep, and no member has been told of it.
     admitted: bool = False  # Every member holds the job's cores.
     asking: bool = False
     rounds_lost: int = 0

@@ -98,6 +98,7 @@ def replay(trained: Plan, last: str, components: Mapping[str, ComponentInfo], mo
             steps[name] = spec.steps[name].model_copy(update={"inputs": inputs, "needs": []})
             wanted.update(steps[name].upstream())
     changes = {"name": f"{spec.name[:190]}-predict", "model": model, "reuse": None, "users": {}}
+    changes |= {"sweep": None, "settings": []}
     return spec.model_copy(update={**changes, "steps": dict(reversed(steps.items()))})
 
 

@@ -77,6 +77,8 @@ MODEL_OUTPUT = "model"
 NEED_RUN = "need_run"
 POOLED = "pooled"
 
+SETTINGS_MAX = 200
+
 
 class _Part(BaseModel):
     """Makes the parts of a spec immutable, and serializes them under the keys that job files use."""
@@ -126,6 +128,14 @@ class ModelRef(_Part):
     version: Id
 
 
+class Setting(_Part):
+    """Describes one job of a sweep: its id, the values that set it apart, and the job whose steps it reuses."""
+
+    job_id: Name
+    values: dict[str, JsonValue]
+    reuse: Id | None = None
+
+
 class JobSpec(_Part):
     """Describes a job: its parties, its graph of steps and its settings."""
 
@@ -166,6 +176,9 @@ class JobSpec(_Part):
     fixed_params: Annotated[list[str], _NOT_IN_FILE] = []
     # For each component that comes from a package, the package's digest. Every member must run that version.
     packages: Annotated[dict[Name, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]], _NOT_IN_FILE] = {}
+    # In a sweep: the id of its first job, and in that job the settings of all.
+    sweep: Annotated[Id | None, _NOT_IN_FILE] = None
+    settings: Annotated[list[Setting], _NOT_IN_FILE] = Field([], max_length=SETTINGS_MAX)
 
     def members(self) -> list[str]:
         """Every party once, in the order that all parties agree on."""

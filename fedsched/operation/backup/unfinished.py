@@ -8,7 +8,7 @@ from fedsched.core.coordination.state import State
 from fedsched.core.protocol.reports import Consent, Reservation
 from fedsched.core.status import LIVE, Reason, Status
 from fedsched.core.tasks import TaskKey
-from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Task
+from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Sweep, Task
 from fedsched.operation.data import model_tags
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
@@ -36,6 +36,12 @@ def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
             remedy = f"`fedsched job rerun {job.job_id}` goes on from the steps that had finished."
             _fail(jobs, job, Reason(text=text, remedy=remedy, party_id=me))
             ended.append(job.job_id)
+    # Jobs that ran after the backup are forgotten, so no earlier approval may cover them again.
+    for sweep in list(Sweep.select().where(Sweep.stopped.is_null())):
+        over = jobs.select(Job.job_id.in_(sorted(set(sweep.digests) - set(ended))))
+        if len(over) < len(sweep.digests):
+            sweep.stopped = text
+            sweep.save()
     Node.delete().execute()
     return ended, Outbox.delete().execute()
 

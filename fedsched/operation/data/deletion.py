@@ -14,7 +14,7 @@ from fedsched.core.protocol.reports import Consent
 from fedsched.core.spec.plan import Plan
 from fedsched.db.models import Job
 from fedsched.db.prepared import tuples
-from fedsched.operation.access import audit
+from fedsched.operation.access import audit, sweeps
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.access.quotas import Quotas
 from fedsched.operation.data import model_tags
@@ -132,6 +132,7 @@ class Deletion:
         with store.db.write():
             job = self.jobs.find(job_id)
             self._check_unneeded(job)
+            sweeps.forget(self.jobs, job)
             self.quotas.charge(job, -job.size_bytes)
             audit.record(store, "job.delete", job_id)
             tasks, metrics = self.jobs.mark_deleted(job)

@@ -34,7 +34,7 @@ def require(store: Store, name: str) -> ModelTag:
 def put(store: Store, name: str, model: SavedModel) -> None:
     """Makes or moves a tag, inside a write transaction."""
     if (old := get(name)) is None:
-        _check_name(store, name)
+        check_name(store, name)
     ModelTag.delete().where(ModelTag.name == name).execute()
     ModelTag.create(name=name, version=model.version, tagged_by=store.actor.get())
     audit.record(
@@ -49,7 +49,7 @@ def remove(store: Store, name: str) -> None:
     audit.record(store, "model.untag", name=name, version=tag.version)
 
 
-def _check_name(store: Store, name: str) -> None:
+def check_name(store: Store, name: str) -> None:
     if not _NAME.fullmatch(name):
         raise Invalid(
             f"{name[:80]!r} cannot be a model's tag.",

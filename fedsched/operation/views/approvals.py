@@ -1,6 +1,7 @@
 """Describes a held job to the admin who must decide on it."""
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -14,7 +15,8 @@ from fedsched.core.status import Reason
 from fedsched.core.tasks import Seat
 from fedsched.core.terms import Allowance, Kind, Options
 from fedsched.db.models import Job
-from fedsched.operation.access.agreements import Agreements
+from fedsched.operation.access import sweeps
+from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.trust.policy import Agreement, Gap
 
 SENTENCES_IN_REASON_MAX = 6
@@ -58,10 +60,32 @@ class ApprovalView(BaseModel):
     columns: dict[str, list[list[str]]] = Field(
         description="For tables that grants limit, lists of globs. The job sees the columns that match every list."
     )
+    sweep: list[dict[str, Any]] = Field(
+        default=[],
+        description="If the job is a sweep's first: the values of each job that the approval covers.",
+    )
 
 
 def describe(agreements: Agreements, job: Job) -> ApprovalView:
-    plan, basis, me = agreements.jobs.plan(job), agreements.basis(job), agreements.store.party_id
+    """For a sweep's first job, all that any of the sweep's jobs would do."""
+    plans, basis = list(sweeps.plans(agreements.jobs, job).values()), agreements.basis(job)
+    view, *others = (_describe(agreements, plan, basis) for plan in plans)
+    for other in others:
+        for name in ("tables", "components", "steps", "reveals", "needs", "missing_grants"):
+            known = getattr(view, name)
+            known += [each for each in getattr(other, name) if each not in known]
+        places = {(task.step, task.role) for task in view.tasks}
+        view.tasks += [task for task in other.tasks if (task.step, task.role) not in places]
+        view.columns |= other.columns
+    if others:
+        view.sweep, view.tables = [each.values for each in plans[0].spec.settings], sorted(view.tables)
+        whole = replace(agreements.footprints.of(plans[0], basis.author), tables=view.tables)
+        view.digest = whole.digest_with(plans[0].digest)
+    return view
+
+
+def _describe(agreements: Agreements, plan: Plan, basis: Basis) -> ApprovalView:
+    me = agreements.store.party_id
     footprint = agreements.footprints.of(plan, basis.author)
     gaps = agreements.weigh(plan, basis._replace(approval=None))
     needs_rows = bool(agreements.faults(plan, basis._replace(approval=Options())))
@@ -92,6 +116,10 @@ def explain(job: Job, me: str, view: ApprovalView) -> Reason:
     sentences = [each.text for each in gravest[:SENTENCES_IN_REASON_MAX]]
     if len(gravest) > len(sentences):
         sentences.append(f"`fedsched job get {job.job_id}` lists {len(gravest) - len(sentences)} more.")
+    if view.sweep:
+        sentences.append(
+            f"Approving it approves a sweep of {len(view.sweep)} jobs, whose values `fedsched job get {job.job_id}` lists."
+        )
     remedy = f"An admin of party {me} can run `fedsched job approve {job.job_id}{' --allow rows' * bool(view.needs)}`."
     if view.missing_grants:
         remedy += (

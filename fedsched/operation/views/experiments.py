@@ -81,7 +81,7 @@ class Experiments:
                     f"From 1 to {COMPARED_MAX} jobs can be compared.", "Name them, or their experiment."
                 )
             specs = [self._jobs.plan(job).spec for job in jobs]
-            metrics = [self._last_metrics(job) for job in jobs]
+            metrics = [self.last_metrics(job) for job in jobs]
         settings = [dict(_settings(spec)) for spec in specs]
         keys = dict.fromkeys(key for each in settings for key in each)
         differing = [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
@@ -96,10 +96,11 @@ class Experiments:
             for job, spec, own, measured in zip(jobs, specs, settings, metrics, strict=True)
         ]
 
-    def _last_metrics(self, job: Job) -> dict[str, float | None]:
+    def last_metrics(self, job: Job, step: str | None = None) -> dict[str, float | None]:
+        """Inside a transaction: this party's last value of each metric, as STEP.NAME[@ROLE]."""
         last = {
             (view.step, view.name, view.role): view.value
-            for page in pages(self._store, [task.key for task in self._results.own_tasks(job, None)])
+            for page in pages(self._store, [task.key for task in self._results.own_tasks(job, step)])
             for view in page
         }
         roles = Counter(key[:2] for key in last)

@@ -18,6 +18,7 @@ from fedsched.operation import outbox
 from fedsched.operation.access import audit
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
+from fedsched.scheduler.effects import MoveSweep, emit
 from fedsched.scheduler.federated import FederatedScheduler
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,9 @@ class Coordinator:
         assert job.coordination is not None, f"job {job.job_id} has another initiator"
         return State.model_validate_json(job.coordination)
 
-    def begin(self, job: Job, state: State, opened: events.Opened) -> None:
+    def begin(self, job: Job, state: State, first: Event) -> None:
         self.jobs.change(job, coordination=state.model_dump_json())
-        self.handle(job, opened)
+        self.handle(job, first)
 
     def handle(self, job: Job, event: Event) -> None:
         if job.ended_ms is not None or job.deleted:
@@ -47,6 +48,7 @@ class Coordinator:
             job.job_id, jobs.plan(job), store.settings.rules, str(job.coordination), event, store.now_ms()
         )
         state = decision.state
+        moved = (job.status, job.progress) != (state.status, decision.progress)
         if decision.ended_now:
             outbox.supersede(job)
             jobs.change(job, verdict=True)
@@ -65,6 +67,8 @@ class Coordinator:
             if isinstance(command, commands.CreateTask) and command.party_id != store.party_id:
                 jobs.add_task(job, command.key)
         self.federated.post(job, [(command.party_id, command) for command in decision.commands])
+        if moved and jobs.plan(job).spec.sweep:
+            emit(store, MoveSweep(job))
 
     def on_task_report(self, job: Job, command: commands.ReportTask) -> Reply:
         if command.fact.key(job.job_id) != command.key:

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fedsched.core.coordination.state import Opened, begin
+from fedsched.core.coordination.state import Opened, Tick, begin
 from fedsched.core.errors import Conflict
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.names import job_id_for
@@ -99,16 +99,22 @@ class Submission:
                 self.jobs.change(job, idempotency_key=once.key, request_digest=once.request)
         return job.job_id, own
 
-    def begin(self, draft: Draft, plan: Plan, user: str) -> Job:
-        """Inside `Dispatcher.write`, with the plan that `Validation.check_here` gave."""
+    def begin(self, draft: Draft, plan: Plan, user: str, job_id: str | None = None) -> Job:
+        """Inside `Dispatcher.write`, with the plan that `Validation.check_here` gave.
+
+        A sweep's later job is withheld from the members until its turn.
+        """
         store = self.store
-        job = self.jobs.open(job_id_for(store.party_id, store.new_id()), plan, 0, store.party_id, user)
+        job_id = job_id or job_id_for(store.party_id, store.new_id())
+        job = self.jobs.open(job_id, plan, 0, store.party_id, user)
         details = {"name": job.name, "digest": job.digest, "parties": job.parties}
         audit.record(
             store, "job.submit", job.job_id, **details, **draft.options.model_dump(exclude_defaults=True)
         )
         self.consents.decide(job, Findings(), Basis(store.party_id, draft.options))
-        self.coordinator.begin(job, begin(plan, store.party_id, store.now_ms()), Opened(user))
+        state = begin(plan, store.party_id, store.now_ms())
+        state.withheld = plan.spec.sweep not in (None, job_id)
+        self.coordinator.begin(job, state, Tick() if state.withheld else Opened(user))
         return job
 
     def _await_answers(self, job_id: str) -> None:

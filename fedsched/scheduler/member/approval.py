@@ -11,7 +11,7 @@ from fedsched.core.spec.faults import Fault
 from fedsched.core.status import Reason, Status
 from fedsched.core.terms import Options
 from fedsched.db.models import Job
-from fedsched.operation.access import audit
+from fedsched.operation.access import audit, sweeps
 from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.access.grants import Grants, GrantView
 from fedsched.operation.data.pipelines import Pipelines
@@ -100,7 +100,7 @@ class Approvals:
                 )
 
     def approve(self, reference: str, digest: str | None = None, options: Options | None = None) -> str:
-        """Allows one run. With `digest`, only if the job is still what the admin looked at."""
+        """Allows one run, or one of each job in a sweep. With `digest`, only if the job is still what the admin looked at."""
         with self.store.db.read():
             job = self._held(reference)
             plan, basis = (
@@ -108,7 +108,9 @@ class Approvals:
                 self.agreements.basis(job)._replace(approval=options or Options()),
             )
             footprint = self.agreements.footprints.of(plan, basis.author)
-            faults = self.agreements.faults(plan, basis)
+            footprint = replace(footprint, tables=sweeps.tables(self.agreements, job))
+            every = sweeps.plans(self.jobs, job)
+            faults = [fault for each in every.values() for fault in self.agreements.faults(each, basis)]
         if offer := packages.awaited(plan, self.store.party_id, self.preflight.refresh()):
             raise Conflict(offer.message, offer.hint, code=offer.code)
         if faults:
@@ -119,6 +121,7 @@ class Approvals:
         details |= {
             "digest": job.digest,
             "run": job.run,
+            **({"sweep": list(every)} if len(every) > 1 else {}),
             **(options.model_dump(exclude_defaults=True) if options else {}),
         }
         if digest not in (None, footprint.digest_with(job.digest)) or not self._decide(job, basis, details):
@@ -137,7 +140,7 @@ class Approvals:
             if job is None or (job.run, job.consent, job.ended_ms) != (seen.run, Consent.HELD, None):
                 return False
             if approved is not None:
-                if approved["tables"] != self.agreements.footprints.tables(plan):
+                if approved["tables"] != sweeps.tables(self.agreements, job):
                     return False
                 audit.record(self.store, "job.approve", job.job_id, **approved)
             self.consents.decide(job, findings, basis)

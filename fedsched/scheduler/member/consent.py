@@ -8,7 +8,7 @@ from fedsched.core.spec.faults import Fault
 from fedsched.core.status import Reason, Status
 from fedsched.db.models import Job
 from fedsched.operation import webhooks
-from fedsched.operation.access import audit
+from fedsched.operation.access import audit, sweeps
 from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -29,11 +29,11 @@ class Consents:
         """`findings` are those of examining the run on that basis."""
         if basis.approval is not None:
             self.agreements.approve(job, self.jobs.plan(job), job.run, basis.approval)
-        if findings.faults:
-            self.refuse(job, findings.faults)
+        if faults := sweeps.faults(self.agreements, job) or findings.faults:
+            self.refuse(job, faults)
             return
         # A grant may have gone, or had its last run, since the job was examined.
-        held = findings.needs_approval or not self.agreements.accept(job, basis)
+        held = findings.needs_approval or not sweeps.accept(self.agreements, job, basis)
         if held and job.consent != Consent.HELD:
             webhooks.notify(self.store, "job.needs_approval", job)
         remarks = findings.model_dump(include={"notes", "digests"}, exclude_defaults=True)

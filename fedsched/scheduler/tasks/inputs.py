@@ -11,6 +11,7 @@ from fedsched.core.spec.spec import MODEL_OUTPUT, JobSpec
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
+from fedsched.operation.access import sweeps
 from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.data.models import Models
@@ -63,6 +64,8 @@ class Inputs:
     def _source(self, job: Job, name: str, role: str) -> TableFile:
         if (source := self.refs.find(name, role, job.initiator)) is None:
             raise Invalid(f"the table {name} is no longer there")
+        if sweeps.table_replaced(self.refs, job, self.jobs.plan(job)):
+            raise Invalid("a table has been replaced since the sweep began")
         if not set(self.refs.origins(name)) <= set(job.origins or ()):
             raise Invalid(f"the table {name} has been made from other data since the job was allowed")
         return source

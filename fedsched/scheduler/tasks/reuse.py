@@ -10,6 +10,7 @@ from fedsched.core.spec.plan import Plan
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
+from fedsched.operation.access import sweeps
 from fedsched.operation.files import Checksum, damage, share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -80,7 +81,8 @@ class Reuse:
         since_run = (job.agreement or {}).get("since_run", 0)
         tried = [task for task in self.jobs.tasks(job) if job.agreement and task.run >= since_run]
         tasks = {*tried, *self.jobs.latest_tasks(job).values()}
-        return any(self.inputs.tables_changed(job, task) for task in tasks)
+        replaced = sweeps.table_replaced(self.inputs.refs, job, self.jobs.plan(job))
+        return replaced or any(self.inputs.tables_changed(job, task) for task in tasks)
 
     def _intact(self, task: Task | None) -> bool:
         if task is None or not Status(task.status).good:

@@ -23,7 +23,11 @@ function Footprint({ job, approval }) {
       ["Parties", html`<${Tags} items=${seats} />`],
     ]} />
     ${approval.reveals.length > 0 && html`
-      <ul aria-label="What it reveals">${approval.reveals.map(({ text }) => html`<li>${text}</li>`)}</ul>`}`;
+      <ul aria-label="What it reveals">${approval.reveals.map(({ text }) => html`<li>${text}</li>`)}</ul>`}
+    ${approval.sweep.length > 0 && html`
+      <p>It is the first of a sweep. The approval covers one run with each of these ${approval.sweep.length} settings:</p>
+      <ol aria-label="The sweep's settings">
+        ${approval.sweep.map((values) => html`<li><${Values} values=${values} /></li>`)}</ol>`}`;
 }
 
 export function Approval({ job, title }) {

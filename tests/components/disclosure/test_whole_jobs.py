@@ -1,6 +1,7 @@
 """What a partner reads through whole jobs on real servers: nothing on plain terms, and the data on open ones."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -252,3 +253,35 @@ def test_plain_terms_give_nearly_the_exact_auc_and_a_sweep_is_charged_once(net):
     # The job's own figure is an estimate. Over 24 draws of the noise it was 0.0065 low, with a deviation of 0.004.
     assert auc(first) != exact > 0.85
     assert auc(first) == pytest.approx(exact, abs=0.025)
+
+
+def test_a_sweep_of_twelve_intersects_once_asks_once_and_is_charged_once(net, tmp_path):
+    bank, shop = net
+    income, spent, luck = np.random.default_rng(7).normal(size=(3, 300))
+    ids = [f"c{number}" for number in range(300)]
+    upload(bank, ids=ids, y=(spent - income + luck / 2 > 0).astype(int), income=income)
+    upload(shop, ids=ids, spent=spent)
+    (file := tmp_path / "first.json").write_text(json.dumps(first_job()))
+    values = "train.learning_rate=0.05,0.1,0.3,1", "train.alpha=0,0.01,0.1"
+
+    started = bank.cli(
+        "job", "sweep", "-f", file, *values, "--best", "score.auc", "--tag", "best", "-o", "json"
+    )
+    first, *_ = jobs = started.json["jobs"]
+    assert len(held(net, first)["sweep"]) == len(jobs) == 12
+    shop.post(f"/jobs/{first}/approve")
+    best = bank.client.wait_for_sweep(first)["best"]
+
+    compared = bank.client.compare(jobs)
+    assert {each["status"] for each in compared} == {"success"}
+    assert best == max(compared, key=lambda each: each["metrics"]["score.auc"])["job_id"]
+    assert bank.get("/models/best")["model_version"] == best
+    for party in net:
+        entries = [entry for job_id in jobs for entry in party.get("/audit", job=job_id)]
+        started = [
+            (each["job_id"], each["details"]["step"]) for each in entries if each["action"] == "task.start"
+        ]
+        assert [job_id for job_id, step in started if step == "align"] == [first]
+        spent = [each["details"]["step"] for each in entries if each["action"] == "budget.spend"]
+        assert spent.count("train") == 1
+        assert [each["action"] for each in entries].count("job.approve") == (party is shop)
