@@ -1,4 +1,4 @@
-"""A network that loses, repeats, delays and reorders, and can be partitioned."""
+"""A network that loses, repeats, delays and reorders, can be partitioned, and takes some links through a relay."""
 
 from dataclasses import dataclass
 
@@ -25,6 +25,7 @@ class Network:
     def __init__(self, world):
         self._world = world
         self.cut = set()  # Pairs of party ids, each one direction.
+        self.relays = {}  # By pair of party ids, in either order: the party that lies between them.
 
     def transport(self, node):
         return _Transport(self, node)
@@ -38,6 +39,12 @@ class Network:
         )
 
     def _passes(self, source, target):
+        """A relay keeps nothing, so it is only two links and a server that must be up."""
+        if relay := self.relays.get(frozenset((source, target))):
+            if not any(node and node.alive and node.responsive for node in self._world.sites[relay].nodes):
+                self._world.note("the relay between", source, "and", target, "is down")
+                return False
+            return self._passes(source, relay) and self._passes(relay, target)
         return (source, target) not in self.cut and not self._world.happens(self._world.faults.loss)
 
     def _pick(self, nodes):

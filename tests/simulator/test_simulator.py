@@ -25,6 +25,15 @@ def test_the_invariants_hold(first):
         assert problem is None, f"seed {seed}\n{world.story()}\n\n{problem}"
 
 
+def test_parties_come_to_agree_after_their_relay_was_down():
+    for seed in range(3, 200, 5):
+        world, problem = simulate(seed)
+        assert problem is None, f"seed {seed}\n{world.story()}\n\n{problem}"
+        if "the relay between" in world.story():
+            return
+    pytest.fail("no relay was ever down when it was needed")
+
+
 def test_a_seed_replays_exactly_in_another_process():
     script = (
         "from tests.simulator.world import simulate\nfor seed in range(4): print(simulate(seed)[0].story())"

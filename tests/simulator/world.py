@@ -158,6 +158,9 @@ class World(Timeline):
         self.network, self.watchman = Network(self), Watchman(self)
         everyone = [f"p{number}" for number in range(self.chance.choice([2, 2, 3, 3, 3, 4, 5, 6, 7]))]
         self.sites = {party_id: Site(self, party_id, everyone) for party_id in everyone}
+        if seed % 5 == 3:
+            *others, relay = everyone
+            self.network.relays = {frozenset((others[0], other)): relay for other in others[1:]}
 
     def new_id(self):
         return f"i{next(self._ids)}"
