@@ -19,7 +19,7 @@ from fedsched.operation.access.peers import Peers
 from fedsched.transport.connections import Answer, Carrier, SignedRequest
 from fedsched.transport.interface import BrokeOff, LinkError, NoWay
 from fedsched.transport.outbound_only import RequestHead, read_answer
-from fedsched.transport.relay import KEY_PATH, RELAY_PATH, Envelope, Outcome, SealingKey
+from fedsched.transport.relay import KEY_PATH, RELAY_PATH, WAIT_MAX_S, Envelope, Outcome, SealingKey
 from fedsched.trust import sealing
 
 # The sender waits this much longer than its relay, so that it hears which of the two links failed.
@@ -65,7 +65,7 @@ class RelayClient:
         party, relays = peer.party_id, self._peers.relays_to(peer)
         route = self._routes.get(party)
         if route is None or route.relay not in relays or route.signing_key != peer.public_key:
-            route = self._routes[party] = self._find(peer, relays, timeout_s)
+            route = self._routes[party] = self._find(peer, relays, min(timeout_s, WAIT_MAX_S))
         began_s = time.monotonic()
         try:
             return self._pass(route.relay, party, request, timeout_s, route.sealing_key)

@@ -14,6 +14,7 @@ from fedsched.transport.relay import RelayBusy, RelayLimits
 from fedsched.trust import sealing, signatures
 from tests.support.links import check
 from tests.support.network import Network, chain, running
+from tests.support.packages import needs_sandbox, package
 from tests.support.relay import Relay as Tap
 from tests.support.signing import identity_of, signed_as
 
@@ -123,6 +124,16 @@ def test_a_job_goes_on_through_another_relay_and_with_new_keys(cohort, tmp_path)
     (tmp_path / "gate").touch()
     assert east.ended(job_id)["status"] == "success"
     assert {first, check(east, "west")["via"]} == {"hub", "spare"}
+
+
+@pytest.mark.slow
+@needs_sandbox
+def test_an_offer_to_a_group_reaches_its_other_members(cohort, tmp_path):
+    cohort["hub"].client.grant("@cohort", relay=True)
+    folder = package(tmp_path / "p", '@component("idle")\ndef idle(ctx): pass\n')
+    sent = cohort["east"].cli("component", "offer", folder, "--to", "@cohort", "hub", "-o", "json").json
+    assert sent["to"] == ["hub", "spare", "west"]
+    assert [offer["digest"] for offer in cohort["west"].client.offers()] == [sent["digest"]]
 
 
 @pytest.mark.slow

@@ -118,7 +118,9 @@ def remove(name: str) -> None:
 @component.command(epilog="fedsched component offer ./claims-model --to 10000 --to 10001")
 @click.argument("folder")
 @click.argument("more", nargs=-1, metavar="[PEER]...")
-@click.option("--to", multiple=True, required=True, metavar="PEER...", help="The peers to send it to.")
+@click.option(
+    "--to", multiple=True, required=True, metavar="PEER...", help="The peers to send it to, or @GROUP."
+)
 @_no_sandbox
 def offer(folder: str, more: tuple[str, ...], to: tuple[str, ...], no_sandbox: bool) -> None:
     """Send a package to peers, for their admins to review."""

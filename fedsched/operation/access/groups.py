@@ -92,6 +92,8 @@ class Groups:
         me = self.store.party_id
         with self.store.db.read():
             meant = [party for word in words for party in parties_meant(word) if party != me or word == me]
+        if not meant:
+            raise Invalid(f"Party {me} is the only one in {', '.join(words)}.", "See `fedsched group list`.")
         return list(dict.fromkeys(meant))
 
     def remove(self, name: str, parties: Sequence[str] = ()) -> GroupView:
