@@ -96,7 +96,7 @@ def job(guest: str, host: str, arbiter: str) -> dict[str, Any]:
             "train": {
                 "uses": "hetero_lr",
                 "inputs": {"train_data": "align.data", "test_data": "align_held_out.data"},
-                "with": {"optimizer": "sgd", "learning_rate": 0.5, "max_iter": 6, "key_length": 2048},
+                "with": {"key_length": 2048},
             },
             "evaluate": {"uses": "evaluation", "roles": ["guest"], "inputs": {"data": "train.data"}},
         },
