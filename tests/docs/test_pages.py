@@ -25,7 +25,11 @@ OTHERS_OPTIONS = {"--drop", "--force", "-cpn", "--network", "--env", "--num-cpus
 
 
 def options_of(command):
-    return {name for each in command.get_params(click.Context(command)) for name in each.opts}
+    return {
+        name
+        for each in command.get_params(click.Context(command, **command.context_settings))
+        for name in each.opts
+    }
 
 
 def descend(words):

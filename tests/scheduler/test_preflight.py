@@ -220,8 +220,9 @@ def test_only_members_that_talk_need_pairing(net):
         hosts = {"parties": {"guest": ["9999"], "host": ["10000", "10001"]}, "steps": steps}
         job_id = net[9999].submit(hosts)
         for party in (one, other):
-            party.post(f"/jobs/{job_id}/approve")
-        assert net.agreed(job_id)["status"] == "success"
+            party.post(f"/jobs/{job_id}/approve", min_rows=0)
+        job = net.agreed(job_id)
+        assert job["status"] == "success", job["reason"]
 
         talking = {"parties": {"guest": ["10000"], "host": ["9999", "10001"]}, "steps": steps}
         job_id = net[9999].submit(talking)
