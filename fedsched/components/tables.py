@@ -31,6 +31,8 @@ NAMED_BY_CELLS = b"fedsched.named_by_cells"
 FLAWS = b"fedsched.flaws"
 # On a table of exact figures about rows that a partner may have chosen, such as simulated scores or a ROC curve.
 FIGURES = b"fedsched.figures"
+# On a table whose scales, fills or levels were to be pooled: the parties whose rows gave all of them, as JSON.
+POOLED_OVER = b"fedsched.pooled_over"
 
 Flaw = Literal["missing", "text", "infinite", "fraction"]
 # Scaled values stay within this, so that no sum of their squares overflows.

@@ -104,6 +104,7 @@ def data_transform(
         marks = {tables.NAMED_BY_CELLS: "true" if _is_named_by_cells(table, model) else None}
         pool = pooling.Pool(ctx, pooled, tables.with_marks(table, marks), settings)
         model["features"], values = _fit(pool, table, names, model, settings)
+        model |= pool.record()
     elif not isinstance(model, dict) or not {"features", "layout"} <= model.keys():
         raise StepError("The input 'model' is not a data_transform step's. Wire it to such a step's model.")
     else:
@@ -138,6 +139,7 @@ def _is_named_by_cells(source: pa.Table, model: dict[str, Any]) -> bool:
 
 
 def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) -> pa.Table:
+    result = pooling.with_sites(result, [source], model)
     if _is_named_by_cells(source, model):
         result = tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"})
     if not tables.is_selection(source):

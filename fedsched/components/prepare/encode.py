@@ -3,10 +3,11 @@
 import hashlib
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -16,10 +17,11 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from fedsched import Context, Reveal, StepError, component
 from fedsched.components import tables
-from fedsched.components.prepare.pooling import Pool
+from fedsched.components.prepare.pooling import Pool, with_sites
 from fedsched.table_files.numbers import MISSING
 
 Method = Literal["one_hot", "ordinal"]
+Distinct = Callable[[str], tuple[list[str], NDArray[np.int64]]]
 LEVELS_MAX = 1024
 OTHER = "(other)"
 
@@ -93,6 +95,7 @@ def encode(
             "its outcome would tell of the rows that a partner chose."
         )
     model = ctx.model if ctx.predicting else ctx.input("model")
+    distinct = cache(partial(_distinct, table))  # Fitting and applying both need them.
     if model is None:
         chosen = tables.chosen_features(table, columns, column_indexes, skip_absent) if method else []
         wanted = {name: Category(method=method or "one_hot") for name in chosen if name not in dates}
@@ -110,12 +113,13 @@ def encode(
             "other_level": other_level,
         }
         pool = Pool(ctx, pooled, table, settings)
-        model = {"version": 1, "categories": _fit(ctx, pool, table, wanted), "dates": days}
+        model = {"version": 1, "categories": _fit(ctx, pool, table, distinct, wanted), "dates": days}
         unlisted = any(each.method == "one_hot" and not each.levels for each in wanted.values())
         model |= {"other_level": other_level, "named_by_cells": unlisted and not pool.is_shared}
+        model |= pool.record()
     elif not isinstance(model, dict) or not {"categories", "dates"} <= model.keys():
         raise StepError("The input 'model' is not an encode step's. Wire it to such a step's model.")
-    ctx.output("data", _apply(ctx, table, model))
+    ctx.output("data", with_sites(_apply(ctx, table, distinct, model), [table], model))
     if not ctx.predicting:
         ctx.summary({"levels": {name: each["names"] for name, each in model["categories"].items()}})
         ctx.save_model(model)
@@ -130,6 +134,7 @@ def _level(text: str) -> str:
     return f"{number:f}".rstrip("0").rstrip(".") if number != int(number) else str(int(number))
 
 
+@lru_cache(maxsize=4096)
 def _number(text: str) -> Decimal | None:
     with suppress(InvalidOperation):
         return number if "_" not in text and (number := Decimal(text)).is_finite() else None
@@ -153,12 +158,14 @@ def _distinct(table: pa.Table, name: str) -> tuple[list[str], NDArray[np.int64]]
     return [cell or "" for cell in distinct], cells.indices.to_numpy()
 
 
-def _fit(ctx: Context, pool: Pool, table: pa.Table, wanted: dict[str, Category]) -> dict[str, Any]:
+def _fit(
+    ctx: Context, pool: Pool, table: pa.Table, distinct: Distinct, wanted: dict[str, Category]
+) -> dict[str, Any]:
     """For each column, its levels' hashes and names, and the hashes of those that are too rare here to train on."""
     floor = 1 if ctx.terms.rows else max(ctx.terms.min_cell, 1)
     common = {}
     for name in wanted:
-        cells, places = _distinct(table, name)
+        cells, places = distinct(name)
         counts: Counter[str] = Counter()
         for cell, count in zip(cells, np.bincount(places).tolist(), strict=True):
             counts[_level(cell)] += count
@@ -208,7 +215,7 @@ def _order(item: tuple[str, str]) -> tuple[bool, Decimal, str, str]:
     return number is None, number or Decimal(0), item[1], item[0]
 
 
-def _apply(ctx: Context, table: pa.Table, model: dict[str, Any]) -> pa.Table:
+def _apply(ctx: Context, table: pa.Table, distinct: Distinct, model: dict[str, Any]) -> pa.Table:
     encoded = [*model["categories"], *model["dates"]]
     tables.fitted_columns(ctx, table, encoded, "The model was fitted on a table that had it.")
     floor = 0 if ctx.terms.rows or ctx.predicting else ctx.terms.min_cell
@@ -219,11 +226,11 @@ def _apply(ctx: Context, table: pa.Table, model: dict[str, Any]) -> pa.Table:
         elif (fitted := model["categories"].get(name)) is None:
             made.append((name, column))
         elif fitted["method"] == "ordinal":
-            codes = _codes(table, name, fitted, floor)
+            codes = _codes(*distinct(name), fitted, floor)
             made.append((name, pa.array(codes.astype(float), mask=codes < 0)))
         else:
             codes, levels = (
-                _codes(table, name, fitted, floor),
+                _codes(*distinct(name), fitted, floor),
                 fitted["names"] + [OTHER] * model["other_level"],
             )
             made += [
@@ -238,11 +245,12 @@ def _apply(ctx: Context, table: pa.Table, model: dict[str, Any]) -> pa.Table:
     return tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"}) if by_cells else result
 
 
-def _codes(table: pa.Table, name: str, fitted: dict[str, Any], floor: int) -> NDArray[np.int64]:
+def _codes(
+    cells: list[str], places: NDArray[np.int64], fitted: dict[str, Any], floor: int
+) -> NDArray[np.int64]:
     """Each row's level. Unseen values follow the last, and an ordinal's missing ones are -1."""
     other, hidden = len(fitted["hashes"]), set(fitted["rare"] if floor else ())
     known = {key: code for code, key in enumerate(fitted["hashes"]) if key not in hidden}
-    cells, places = _distinct(table, name)
     blank = -1 if fitted["method"] == "ordinal" else other
     each = [known.get(_hashed(_level(c)), blank if c.strip() in MISSING else other) for c in cells]
     codes = np.array(each, np.int64)[places]

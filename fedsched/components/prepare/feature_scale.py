@@ -84,7 +84,7 @@ def feature_scale(
                 chosen, *(each.tolist() for each in (lows, highs, offsets, scales)), strict=True
             )
         }
-        model = {"version": 1, "method": method, "scales": fitted}
+        model = {"version": 1, "method": method, "scales": fitted, **pool.record()}
         model |= {"fitted_on_selection": True} if tables.is_selection(table) else {}
     elif not isinstance(model, dict) or "scales" not in model:
         raise StepError("The input 'model' is not a feature_scale step's. Wire it to such a step's model.")
@@ -100,7 +100,7 @@ def feature_scale(
     _clip(values, *(np.array([by[key] for by in each], float) for key in ("lower", "upper")))
     tables.rescale(values, [by["offset"] for by in each], [by["scale"] for by in each])
     scaled = dict(zip(names, values, strict=True))
-    ctx.output("data", tables.with_numbers(table, scaled))
+    ctx.output("data", pooling.with_sites(tables.with_numbers(table, scaled), [table], model))
     if not ctx.predicting:
         # The figures stay in the model: a minimum is one row's value, and partners may be shown a summary.
         ctx.summary({"method": model["method"], "scaled_features": len(scaled)})

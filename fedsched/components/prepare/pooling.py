@@ -1,5 +1,6 @@
 """Gives every site the same figures of columns whose rows are split between the sites."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,7 +49,7 @@ class Pool:
     def __init__(
         self, ctx: Context, pooled: bool | None, table: pa.Table, settings: Mapping[str, Any]
     ) -> None:
-        self._ctx, self._table = ctx, table
+        self._ctx, self._table, self._pooled, self._used = ctx, table, pooled, False
         self._comm: Communicator | None = None
         seats = [(role, party) for role, parties in ctx.parties.items() for party in parties]
         self.is_shared = bool(pooled) and len(seats) > 1
@@ -65,6 +66,11 @@ class Pool:
     def _fitting(self) -> Fitting:
         return Fitting(self._ctx, self._table)
 
+    def record(self) -> dict[str, list[str]]:
+        """For the step's model: the parties on whose rows it was fitted, if it was to be pooled and fitted anything."""
+        parties = sorted({party for each in self._ctx.parties.values() for party in each})
+        return {"pooled_over": parties} if self._pooled and self._used else {}
+
     def admit_one_rows_value(self, parameter: str) -> None:
         """Fails the step if a minimum, a maximum or a median would be that of one row which a partner chose."""
         if not self.is_shared:
@@ -72,6 +78,7 @@ class Pool:
 
     def merged(self, own: Any, merge: Callable[[list[Any]], Any]) -> Any:
         """At every site, what the first site makes of all sites' values."""
+        self._used |= bool(own)
         if self._comm is None:
             return merge([own])
         self._ctx.terms.require_rows(self._table.num_rows, "A table that is pooled")
@@ -80,6 +87,7 @@ class Pool:
 
     def figures(self, names: Sequence[str], columns: Floats, *, ordered: bool) -> Figures:
         """`columns` has a row for each name. Ask for `ordered` to use the least, the most or the quantiles."""
+        self._used |= bool(names)
         if self._comm is None:
             return Figures(
                 **vars(self._fitting.of(columns)), quantile=lambda share: quantiles(columns, share)
@@ -150,6 +158,29 @@ class Pool:
             weights = np.full(len(points), count / len(points))
         figures = {"count": float(count), "mean": float(mean * unit), "deviation": float(deviation * unit)}
         return figures | {"points": points * unit, "weights": weights}
+
+
+def with_sites(result: pa.Table, sources: Sequence[pa.Table], model: Mapping[str, Any]) -> pa.Table:
+    """Marks a step's output with the parties that every fit so far was pooled over."""
+    lists = [set(each) for each in (*map(_sites, sources), model.get("pooled_over")) if each is not None]
+    if not lists:
+        return result
+    return tables.with_marks(result, {tables.POOLED_OVER: json.dumps(sorted(set.intersection(*lists)))})
+
+
+def require_pooled(table: pa.Table, parties: Sequence[str]) -> None:
+    """Fails the training of a shared model on columns that mean something else at some of these parties."""
+    if (sites := _sites(table)) is not None and (others := sorted({*parties} - {*sites})):
+        raise StepError(
+            f"This party's scales, fills or categories were fitted without party {', '.join(others)}, so one row "
+            "would get another score at each site. Prepare the rows in one step that all sites run, with each "
+            "site's own parameters under `at`. To fit them apart on purpose, give those steps `pooled: false`."
+        )
+
+
+def _sites(table: pa.Table) -> list[str] | None:
+    sites: list[str] | None = json.loads((table.schema.metadata or {}).get(tables.POOLED_OVER, b"null"))
+    return sites
 
 
 def _merge(sites: list[dict[str, Any]]) -> dict[str, Any]:

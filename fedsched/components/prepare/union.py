@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from fedsched import Context, StepError, component
 from fedsched.components import tables
+from fedsched.components.prepare.pooling import with_sites
 
 
 @component(
@@ -54,6 +55,7 @@ def union(ctx: Context, keep_duplicate: bool = False, allow_missing: bool = Fals
 
 def _with_marks_of(sources: list[pa.Table], result: pa.Table) -> pa.Table:
     """What is noted of any source holds for their union."""
+    result = with_sites(result, sources, {})
     if any(tables.NAMED_BY_CELLS in (table.schema.metadata or {}) for table in sources):
         result = tables.with_marks(result, {tables.NAMED_BY_CELLS: "true"})
     if not any(map(tables.is_selection, sources)):

@@ -1,5 +1,7 @@
 """What the parties to a homo_lr step can read in each other's updates."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from fedsched import StepError, Terms
 from fedsched.components import tables
 from fedsched.components.learn.homo_lr import homo_lr
+from fedsched.components.learn.linear.gradient_noise import GradientNoise
 from fedsched.components.prepare.data_transform import data_transform
 from fedsched.core.terms import UNRESTRICTED
 from fedsched.testing import run
@@ -149,3 +152,13 @@ def test_many_trainings_do_not_average_the_noise_away():
     )
     weighted = (updates / updates.var(axis=1, keepdims=True)).sum(axis=0)
     assert np.mean((weighted > 0) == Y[:200]) < 0.93  # At one deviation for all, it would be 0.999.
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 7, 30])
+def test_a_row_moves_all_of_the_intercepts_sums_by_one_deviation_at_most(iterations):
+    terms = SimpleNamespace(growing_noise=lambda *_, **__: (np.random.default_rng(0), 4), deviation=4, clip=4)
+    noise = GradientNoise(SimpleNamespace(terms=terms), None, 1, 100, iterations)
+    errors = np.linspace(0, 1, 1001)
+    row = np.column_stack([errors, np.full(1001, terms.clip), errors * (1 - errors)])
+    squares = sum(((row / noise.intercept_deviations(each)) ** 2).sum(axis=1) for each in range(iterations))
+    assert squares.max() == pytest.approx(1)

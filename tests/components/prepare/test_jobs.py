@@ -112,3 +112,55 @@ def test_sites_with_different_rows_give_one_row_the_same_score(net):
     with net[GUEST].client as one, net[HOST].client as other:
         scores = [each.job(job).output("train")["score"].to_pylist() for each in (one, other)]
     assert scores[0] == scores[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("given", "status"),
+    [({"standardize": True}, "failed"), ({"standardize": True, "pooled": False}, "success"), ({}, "success")],
+)
+def test_sites_cannot_scale_in_steps_of_their_own_unawares(net, given, status):
+    steps = {"read": {"uses": "reader", "with": {"table": (name := f"apart/{len(given)}")}}}
+    for role, party in (("guest", GUEST), ("host", HOST)):
+        net[party].upload(
+            name, "\n".join(["id,y,age", *(f"r{n},{n % 2},{n % 2 + n % 3}" for n in range(40))])
+        )
+        steps[f"at_{role}"] = {
+            "uses": "data_transform",
+            "roles": [role],
+            "inputs": {"data": "read.data"},
+            "with": {"label": "y", **given},
+        }
+    steps["train"] = {"uses": "homo_lr", "inputs": {"train_data": ["at_guest.data", "at_host.data"]}}
+    job = net.agreed(net[GUEST].submit({"parties": {"guest": [GUEST], "host": [HOST]}, "steps": steps}))
+    assert job["status"] == status, job["reason"]
+    assert status == "success" or "were fitted without party" in job["reason"]
+
+
+@pytest.mark.slow
+def test_a_prediction_gives_restored_labels_by_the_ids_as_written_and_needs_no_dropped_category(
+    net, tmp_path
+):
+    guest = net[GUEST]
+    rows = [f"p{n}@x.org,{'bad' if n % 4 > 1 else 'good'},{n % 4},{'ab'[n % 2]}" for n in range(40)]
+    guest.upload("restored/rows", "\n".join(["id,y,x,kind", *rows]))
+    (new := tmp_path / "new.csv").write_text("id,x\nAnn@X.org,3\nBO@x.org,0\n")
+    guest.cli("table", "upload", str(new), "restored/new", "--id-format", "email")
+    steps, before = {"read": {"uses": "reader", "with": {"table": "restored/rows"}}}, "read"
+    for uses, given in {
+        "encode": {"categories": {"kind": "one_hot"}, "other_level": False},
+        "data_transform": {"label": "y", "label_type": "str"},
+        "hetero_feature_selection": {"filters": [{"drop": ["kind_a", "kind_b"]}]},
+        "label_transform": {"mapping": {"good": 0, "bad": 1}},
+    }.items():
+        steps[uses], before = {"uses": uses, "inputs": {"data": f"{before}.data"}, "with": given}, uses
+    steps["train"] = {"uses": "homo_lr", "inputs": {"train_data": f"{before}.data"}}
+    steps["restore"] = {
+        "uses": "label_transform",
+        "inputs": {"data": "train.data", "model": f"{before}.model"},
+    }
+    trained = guest.run({"parties": {"guest": [GUEST]}, "steps": steps})["job_id"]
+    said = guest.cli("model", "predict", trained, "--table", "restored/new", "--scores", "-")
+    scored = {row["id"]: row["prediction"] for row in csv.DictReader(said.stdout.splitlines())}
+    assert scored == {"Ann@X.org": "bad", "BO@x.org": "good"}
+    assert said.stderr.endswith("2 of 2 scored.\n")

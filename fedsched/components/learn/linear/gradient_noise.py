@@ -9,6 +9,12 @@ import numpy as np
 from fedsched import Context
 from fedsched.components.learn.linear.optimizers import Vector
 
+# How the error e, the loss and the curvature share one sum's precision. The error decides the mean score, so it gets
+# most. The curvature is |e|·(1 − |e|), small where e is large: 0.8·e² + 0.5·(4·curvature)² is never over 0.8.
+SHARES = (0.8, 0.2, 0.5)
+# The model is the mean of the later half of the iterations, so the earlier half leaves them some of its precision.
+EARLY_PRECISION = 0.5
+
 
 class GradientNoise:
     """Makes all the iterations of a training tell as much as one noisy gradient and one noisy loss would.
@@ -27,7 +33,7 @@ class GradientNoise:
                 "This party's updates have more noise than usual, since its table was trained on before, in another "
                 "job or fold. On few rows, the model suffers. It can lift its noise with `--allow exact`."
             )
-        self._secret = random.bytes(32)
+        self._secret, self._iterations = random.bytes(32), iterations
         self._clip, self._deviation = ctx.terms.clip, deviation * math.sqrt(iterations)
 
     @property
@@ -46,29 +52,27 @@ class GradientNoise:
         gradient, loss = self._clipped(features, errors, losses)
         return random.normal(gradient, self._deviation), random.normal(loss, self._deviation)
 
-    def _intercept_sums(
-        self, errors: Vector, losses: Vector, curvatures: Vector, random: np.random.Generator
-    ) -> Vector:
-        """The sums of these three, for the price of the loss's: as one vector, a row's part is no longer than `clip`."""
-        bounds = np.array([1, self._clip, 0.25])[:, None]
-        values = np.clip(np.nan_to_num([errors, losses, curvatures]), -bounds[..., None], bounds[..., None])
+    def intercept_deviations(self, iteration: int) -> Vector:
+        """Of the noise on the summed errors, losses and curvatures, which together cost as much as a loss alone."""
+        early = self._iterations // 2
+        late = (self._iterations - early * EARLY_PRECISION) / (self._iterations - early)
+        precisions = np.array(SHARES) * (EARLY_PRECISION if iteration < early else late)
         return np.asarray(
-            random.normal(values.sum(axis=1), bounds * math.sqrt(3) * self._deviation / self._clip)
+            np.array([1, self._clip, 0.25]) * self._deviation / self._clip / np.sqrt(precisions)
         )
 
     def solver_sums(
-        self,
-        features: Vector,
-        errors: Vector,
-        losses: Vector,
-        curvatures: Vector,
-        weights: Vector,
-        iteration: int,
+        self, features: Vector, errors: Vector, losses: Vector, weights: Vector, iteration: int
     ) -> tuple[Vector, Vector]:
         """In place of `sums`: the features' gradient, and the errors, losses and curvatures, which fix the intercept."""
         random = self._random(weights, (iteration, 0))
-        gradient = random.normal(self._clipped(features, errors, losses)[0], self._deviation)
-        return gradient, self._intercept_sums(errors, losses, curvatures, random)
+        gradient, loss = self._clipped(features, errors, losses)
+        errors = np.clip(np.nan_to_num(errors), -1, 1)
+        sums = [errors.sum(axis=0), loss, (np.abs(errors) * (1 - np.abs(errors))).sum(axis=0)]
+        return (
+            random.normal(gradient, self._deviation),
+            random.normal(sums, self.intercept_deviations(iteration)[:, None]),
+        )
 
     def _clipped(self, features: Vector, errors: Vector, losses: Vector) -> tuple[Vector, Vector]:
         with np.errstate(over="ignore", divide="ignore"):

@@ -17,11 +17,12 @@ from fedsched.components.learn import baseline, labels, scores
 from fedsched.components.learn.labels import Label
 from fedsched.components.learn.linear import bounding, scaling, solvers
 from fedsched.components.learn.linear.descent import Flags, Outcome, Problem
-from fedsched.components.learn.linear.gradient_noise import GradientNoise
+from fedsched.components.learn.linear.gradient_noise import EARLY_PRECISION, SHARES, GradientNoise
 from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vector, initial_weights
 from fedsched.components.learn.linear.scaling import Scaling
 from fedsched.components.learn.linear.settings import ALPHA, Settings
+from fedsched.components.prepare.pooling import require_pooled
 
 # One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
 BATCH_ROWS_MIN = 5
@@ -61,6 +62,7 @@ class Horizontal:
         """Everyone starts from the guest's model."""
         comm, settings = self.comm, self._settings
         self._require_terms(table, given)
+        require_pooled(table, [*self._ctx.parties["guest"], *self._ctx.parties.get("host", ())])
         all_labels = comm.gather("label_values", [] if given else sorted(self._own_classes(table)))
         if comm.is_guest and not given:
             classes, names = _united(all_labels), tables.feature_names(table)
@@ -196,7 +198,7 @@ class Horizontal:
     ) -> baseline.Losses:
         if self._noisy:
             # No further sum is paid for. So the last round's loss stands in, against the worst that a constant has.
-            noise = 4 * math.sqrt(3) * deviation
+            noise = 4 * deviation / math.sqrt(SHARES[1] * (2 - EARLY_PRECISION))
             return (
                 baseline.Losses(history[-1], history[0], math.log(2), noise)
                 if history
@@ -225,11 +227,11 @@ class Horizontal:
         point = state.setdefault("point", weights) if self._noisy else weights
         margins, own = features @ point.T, features[:, :width]
         chances, losses = scores.sigmoid(margins), _log_losses(margins, targets)
-        errors, curvatures = chances - targets, chances * (1 - chances)
+        errors = chances - targets
         if noise:
-            gradient, sums = noise.solver_sums(own, errors, losses, curvatures, point, iteration)
+            gradient, sums = noise.solver_sums(own, errors, losses, point, iteration)
         else:
-            gradient, sums = errors.T @ own, np.sum([errors, losses, curvatures], axis=1)
+            gradient, sums = errors.T @ own, np.sum([errors, losses, chances * (1 - chances)], axis=1)
         total = self._sum(np.column_stack([gradient, *sums, np.full(len(point), len(own))]))
         rows = total[0, -1]
         error, loss, curvature = total[:, -4:-1].T / rows
