@@ -14,6 +14,8 @@ from fedsched.components.learn.hetero_linr import hetero_linr
 from fedsched.components.learn.hetero_lr import hetero_lr
 from fedsched.components.learn.hetero_secure_boost import hetero_secure_boost
 from fedsched.components.learn.homo_lr import homo_lr
+from fedsched.components.learn.linear import estimates
+from fedsched.components.learn.linear.model import Model
 from fedsched.core.terms import UNRESTRICTED
 from tests.components.vertical import fate_pair, labelled, models_of, split, together
 
@@ -68,7 +70,7 @@ def test_scores_of_a_rare_outcome_are_probabilities(learner):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("learner", "within"), [(hetero_lr, 0.1), (homo_lr, 0.3)], ids=["lr", "homo"])
+@pytest.mark.parametrize(("learner", "within"), [(hetero_lr, 0.1), (homo_lr, 0.15)], ids=["lr", "homo"])
 def test_scores_of_a_rare_outcome_are_probabilities_under_noise(learner, within):
     terms = Terms(min_rows=20)  # A site's 17 positives are too near the usual floor.
     found = scores(learner, train(learner, RAW, RARE, terms, hosts=1), RAW)
@@ -184,6 +186,18 @@ def test_a_model_worse_than_a_constant_fails_the_step(learner, terms):
         )
 
 
+def test_an_overshoot_that_early_stopping_keeps_is_warned_of():
+    x, y = (
+        X[:200, :1] * 3,
+        Y[:200],
+    )  # With one column, every iteration has the same AUC, so the first is kept.
+    given = {"standardize": False, "optimizer": "rmsprop", "learning_rate": 0.15}
+    more = {"validate_data": split(x, y, [1])}
+    [result] = train(hetero_lr, x, y, more=more, validation={"patience": 10}, **given)
+    assert result.summary["best_iteration"] == 0
+    assert "worse than a constant" in result.warnings[0]
+
+
 def test_trees_worse_than_a_constant_fail_the_step():
     with pytest.raises(StepError, match="worse than a constant"):
         train(hetero_secure_boost, X[:99], AMOUNTS[:99], objective="lse", learning_rate=3)
@@ -274,3 +288,20 @@ def test_estimated_metrics_are_near_the_true_ones(kind, within, request):
     estimated, true = (metrics.measure(each[0].outputs["data"]) for each in (results, by_id))
     assert estimated["auc"] == pytest.approx(true["auc"], abs=within)
     assert set(true) - set(estimated) == {"precision"}
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.exp], ids=["normal", "log-normal"])
+def test_the_estimated_auc_has_no_bias_if_the_labels_follow_the_model(form):
+    errors = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        own, hosts = form(random.normal(size=(2, 1500)) / 2) * [[2], [4]]
+        y = (own + hosts + random.logistic(size=1500) / 2 > np.median(own + hosts)) * 1
+        known = np.column_stack([own, y, np.ones(1500)])
+        expected = known @ np.linalg.lstsq(known, hosts)[0]
+        part = estimates.HostsPart(expected[:, None], np.array([[(hosts - expected).var()]]), hosts)
+        rows, margins = estimates.simulated_margins(
+            Model(["x0"], np.ones((1, 1)), [0, 1]), split(own[:, None], y, [1])[0], part
+        )
+        errors.append(roc_auc_score(rows["label"], margins[:, 0]) - roc_auc_score(y, own + hosts))
+    assert abs(np.mean(errors)) < 0.003

@@ -137,6 +137,10 @@ class Descent:
         losses = problem.losses(state.weights, list(state.losses.values()))
         if comm.is_guest:
             poor_start = warm or settings.init_method != "zeros" or not settings.standardize
+            curve = list(state.losses.values())
+            if state.best and curve[-1] < curve[0]:
+                # Training did not diverge, though early stopping may have kept the weights of an early overshoot.
+                losses = losses._replace(first=max(curve))
             baseline.require_better(self._ctx, losses, _REMEDY, poor_start=poor_start)
         if settings.tol and not (history["converged"] or stalled):
             self._ctx.warn(f"Training did not converge in {settings.max_iter} iterations. Raise `max_iter`.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fedsched.components import tables
 from fedsched.components.learn import labels, scores
@@ -16,6 +16,12 @@ DRAWS = 50_000
 # A column's histogram has bins of this many standard deviations, and is simulated with this many rows.
 BIN_WIDTH, SHAPE_ROWS = 0.5, 2000
 BISECTIONS = 10
+# With two classes, about this many rows stand for a larger class, and each gets this many draws.
+CLASS_ROWS, ROW_DRAWS = 500, 100
+# Noise can give sums that no labels have. The penalty then keeps the fit finite.
+RIDGE, NEWTON_STEPS = 1e-5, 30
+
+Codes = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,9 @@ def simulated_margins(model: Model, table: pa.Table, hosts: HostsPart) -> tuple[
     else:
         codes = labels.codes(table, model.classes)
         label = pa.array(model.classes).take(np.sort(codes))
-        drawn = model.margins(table) + _draw(hosts)
-        margins = np.concatenate([_quantiles(drawn[:, codes == code]) for code in np.unique(codes)])
+        own = model.margins(table)
+        binary = own.shape[1] == 1
+        margins = _binary_margins(own[:, 0], codes, hosts) if binary else _normal_margins(own, codes, hosts)
     columns = {"id": pa.repeat("", len(label)), "label": label}
     return pa.table(columns, metadata={tables.LABEL: "label"}), margins
 
@@ -77,24 +84,77 @@ def _ranked_like(latent: Vector, ordered: ArrayLike) -> Vector:
     return ranked.reshape(latent.shape)
 
 
-def _draw(hosts: HostsPart) -> Vector:
-    """Several draws of the hosts' part for each row. With one score, a Gaussian copula gives them its shape."""
-    rows, count = hosts.expected.shape
-    normal = np.random.default_rng(0).normal(size=(-(-DRAWS // (2 * rows)), rows, count))
-    normal = np.concatenate([normal, -normal])
-    if count > 1 or np.ptp(hosts.shape) == 0:
-        return np.asarray(hosts.expected + normal @ _root(hosts.covariance))
-    known, explained = _standardized(hosts.expected), hosts.expected.std()
-    spread = np.sqrt(explained**2 + max(hosts.covariance[0, 0], 0))
-    ordered = (
-        spread * np.sort(_standardized(hosts.shape))[np.arange(normal.size) * len(hosts.shape) // normal.size]
-    )
-    low, high = 0.0, np.pi / 2
-    for _ in range(BISECTIONS):  # Finds the dependence that gives the covariance which the sums showed.
+def _normal_margins(own: Vector, codes: Codes, hosts: HostsPart) -> Vector:
+    """With several scores, the hosts' part is taken to be normal about its regression."""
+    normal = np.random.default_rng(0).normal(size=(-(-DRAWS // (2 * len(own))), *own.shape))
+    drawn = own + hosts.expected + np.concatenate([normal, -normal]) @ _root(hosts.covariance)
+    return np.concatenate([_quantiles(drawn[:, codes == code]) for code in np.unique(codes)])
+
+
+def _binary_margins(own: Vector, codes: Codes, hosts: HostsPart) -> Vector:
+    """Draws the hosts' part whatever the label, and then weighs each draw by how likely it makes the row's label.
+
+    A label is an effect of the columns, so they are skewed within a class. A normal draw for each class would
+    have the same moments, and an AUC that is too low by up to 0.01.
+    """
+    order, counts = np.lexsort([own, codes]), np.bincount(codes, minlength=2)
+    steps = np.maximum(counts // CLASS_ROWS, 1)
+    kept = [rows[step // 2 :: step] for rows, step in zip(np.split(order, counts[:1]), steps, strict=True)]
+    rows = np.concatenate(kept)
+    label, shares = codes[rows], np.repeat(counts / len(codes), list(map(len, kept)))
+    shares = shares / np.bincount(label)[label]
+    known, expected = _standardized(own), hosts.expected[:, 0] - hosts.expected.mean()
+    spread = np.sqrt(expected.var() + max(hosts.covariance[0, 0], 0))
+    expected = expected / (spread or 1)
+    drawn = _joined(known[rows], shares, hosts.shape, (known * expected).mean())
+    sums = np.array([codes, known * codes, expected * codes]).mean(axis=1)
+    columns = np.stack(np.broadcast_arrays(1.0, known[rows], drawn), axis=-1)
+    logits = columns @ _logistic(columns.reshape(-1, 3), np.tile(shares, len(drawn)) / len(drawn), sums)
+    weights = np.exp(-np.logaddexp(0, np.where(label, -logits, logits))) + 1e-300
+    weights /= weights.sum(axis=0)
+    margins = own[rows] + hosts.expected.mean() + spread * drawn
+    found = []
+    for code in np.flatnonzero(counts):
+        values, mass = margins[:, label == code].ravel(), weights[:, label == code].ravel()
+        places = np.argsort(values)
+        wanted = (np.arange(counts[code]) + 0.5) / counts[code] * mass.sum()
+        found.append(values[places][np.searchsorted(np.cumsum(mass[places]), wanted)])
+    return np.concatenate(found)[:, None]
+
+
+def _joined(known: Vector, shares: Vector, shape: Vector, correlation: float) -> Vector:
+    """Standardized draws for each row, which a Gaussian copula gives this shape and this correlation with `known`."""
+    normal = np.random.default_rng(0).normal(size=(ROW_DRAWS // 2, len(known)))
+    normal, mass = np.concatenate([normal, -normal]), np.tile(shares, ROW_DRAWS) / ROW_DRAWS
+    ordered = np.sort(_standardized(shape if np.ptp(shape) else normal.ravel()))
+    low, high = -np.pi / 2, np.pi / 2
+    for _ in range(BISECTIONS):
         angle = (low + high) / 2
-        drawn = _ranked_like(np.sin(angle) * known + np.cos(angle) * normal, ordered)
-        low, high = (angle, high) if (drawn * known).mean() < explained else (low, angle)
-    return np.asarray(hosts.expected.mean() + drawn)
+        latent = np.sin(angle) * known + np.cos(angle) * normal
+        below = np.cumsum(mass[np.argsort(latent, axis=None)]) * (len(ordered) - 1e-3)
+        drawn = _ranked_like(latent, ordered[below.astype(np.int64)])
+        low, high = (angle, high) if drawn.mean(axis=0) @ (known * shares) < correlation else (low, angle)
+    return drawn
+
+
+def _logistic(columns: Vector, mass: Vector, sums: Vector) -> Vector:
+    """The weights of the logistic regression whose positives' columns have these sums, by Newton's method."""
+
+    def loss(at: Vector) -> float:
+        return float(mass @ np.logaddexp(0, columns @ at) - sums @ at + RIDGE * at @ at / 2)
+
+    at = np.zeros(len(sums))
+    for _ in range(NEWTON_STEPS):
+        chances = np.exp(-np.logaddexp(0, -columns @ at))
+        gradient = (mass * chances) @ columns - sums + RIDGE * at
+        hessian = columns.T * (mass * chances * (1 - chances)) @ columns + RIDGE * np.eye(len(at))
+        step, before = np.linalg.solve(hessian, gradient), loss(at)
+        if step @ gradient < 1e-9:
+            break
+        while loss(at - step) > before:
+            step = step / 2
+        at = at - step
+    return at
 
 
 def _quantiles(drawn: Vector) -> Vector:
