@@ -5,6 +5,7 @@ from fedsched.core.jobfile.draft import Draft
 from fedsched.core.spec.spec import JobSpec
 from fedsched.core.units import parse_duration
 from fedsched.trust.policy import Grant
+from tests.scenarios.schedule_commands import ScheduleCommands
 from tests.scenarios.world import ROUTES, ScriptedWorld
 from tests.simulator.engine import AT_ITS_END, WHILE_IT_RUNS
 from tests.simulator.users import Submitted
@@ -38,7 +39,7 @@ def _step(takes="10s", fails=None, spoils=None, **keys):
     return step
 
 
-class Commands:
+class Commands(ScheduleCommands):
     """Each `do_` method is a command: words are its arguments, and indented lines its `lines`."""
 
     def __init__(self):

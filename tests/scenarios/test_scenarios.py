@@ -20,6 +20,13 @@ read the diff before you commit it.
     why JOB PARTY
     grant PARTY PEER
     revoke PARTY PEER
+    cron NAME PARTY,... FIELD...         Adds a schedule at the first party, with `zone=UTC` and `takes=10s`,
+    on-upload NAME PARTY,... GLOB        or one that fires on
+    arrive PARTY TABLE                   this upload.
+    suspend NAME PARTY                   `schedule pause`,
+    resume NAME PARTY                    `schedule resume`,
+    make-up NAME PARTY TIME              and `schedule run --at`.
+    clock PARTY TIME                     Sets that party's clock.
     wait DURATION                        Only this lets time pass: messages and commits take none.
     cores                                Prints who holds cores at each party, and who is in line.
     trace [COMMAND...]                   From now on, prints these commands of the protocol as they arrive.

@@ -2,11 +2,12 @@
 
 import io
 import json
+import shutil
 
 import pytest
 
 from fedsched import Client, Conflict, Forbidden, Invalid, NotFound
-from tests.operation.test_model_tags import KEEP
+from tests.operation.test_model_tags import JOB, KEEP
 from tests.support.network import eventually
 
 YEARLY = "0 0 1 1 *"
@@ -160,3 +161,20 @@ def test_a_schedule_that_could_not_work_is_refused(party):
     party.client.add_schedule("bad", cron="@daily", pipeline="plain")
     with pytest.raises(Conflict, match="already has a schedule"):
         party.client.add_schedule("bad", cron="@daily", pipeline="plain")
+
+
+@pytest.mark.slow
+def test_a_restored_party_keeps_its_tags_and_its_schedules_are_paused(make_network, tmp_path):
+    [party] = make_network(ids=["9999"]).start()
+    party.install("keep_number", KEEP)
+    party.client.tag_model(party.run(JOB)["job_id"], "kept")
+    store(party.client, "nothing", uses="noop")
+    party.client.add_schedule("yearly", cron=YEARLY, pipeline="nothing")
+    party.cli("backup", tmp_path / "party.zip")
+    party.stop()
+    shutil.rmtree(party.home.root)
+    assert "Schedule yearly is paused" in party.cli("restore", tmp_path / "party.zip").stderr
+    party.start()
+    assert party.client.model("kept")["tags"] == ["kept"]
+    assert party.client.schedule("yearly")["next_at"] is None
+    assert party.client.resume_schedule("yearly")["next_at"] is not None

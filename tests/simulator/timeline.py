@@ -19,6 +19,7 @@ class Timeline:
         self.chance = random.Random(seed)
         self.now_ms = 0
         self.history = []
+        self.observers = []  # Called after every event.
         self._events = []
         self._serial = itertools.count()
 
@@ -30,6 +31,8 @@ class Timeline:
     def step(self):
         self.now_ms, _, act, arguments = heapq.heappop(self._events)
         act(*arguments)
+        for observe in self.observers:
+            observe()
 
     def happens(self, probability):
         return self.chance.random() < probability

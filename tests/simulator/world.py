@@ -284,9 +284,9 @@ class World(Timeline):
             self.chance.choice(site.nodes).crash()
 
 
-def simulate(seed):
+def simulate(seed, kind=World):
     """Returns the world, and what went wrong in it if anything did."""
-    world = World(seed)
+    world = kind(seed)
     try:
         world.run()
     except Violation as violation:
