@@ -80,6 +80,11 @@ class Job:
         return self._record.get("reason")
 
     @property
+    def absent(self) -> list[Record]:
+        """The parties that this run goes on without, each with `party_id` and `reason`."""
+        return list(self._record.get("absent") or ())
+
+    @property
     def notes(self) -> list[str]:
         """Remarks on the request that gave this snapshot."""
         return list(self._record.get("notes") or ())
@@ -142,10 +147,14 @@ class Job:
         assignments: Sequence[str] = (),
         allow: Sequence[str] = (),
         min_rows: int | None = None,
+        without: Sequence[str] = (),
     ) -> Self:
-        """Runs the job again under the same id, from the first step that failed or whose inputs changed."""
+        """Runs the job again under the same id, from the first step that failed or whose inputs changed.
+
+        `without` names parties to leave out of this run.
+        """
         changes = {"from_step": from_step, "params": params, "assignments": list(assignments)}
-        return self._post("rerun", **changes, allow=listed(allow), min_rows=min_rows)
+        return self._post("rerun", **changes, allow=listed(allow), min_rows=min_rows, without=listed(without))
 
     def approve(
         self, digest: str | None = None, *, allow: Sequence[str] = (), min_rows: int | None = None

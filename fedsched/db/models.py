@@ -188,6 +188,7 @@ class Job(Row):
     started_ms = BigIntegerField(null=True)
     ended_ms = BigIntegerField(null=True, index=True)
     model = JsonField(null=True)
+    absent = JsonField(null=True)  # A `core.spec.quorum.Absence` for each party that the run goes on without.
     revision = IntegerField(default=0)  # Rises with every change that users can see.
 
     owner = CharField(32)  # The node that runs its tasks, timers and deliveries.
@@ -262,6 +263,7 @@ class Task(Row):
     party_id = CharField(64)
     run = IntegerField()
     superseded = BooleanField(default=False)  # By a rerun.
+    absent = JsonField(null=True)  # Those of the step's parties that this version runs without.
 
     status = CharField(16)
     reason = TextField(null=True)
@@ -330,6 +332,7 @@ class SavedModel(Row):
     fitted = JsonField()
     origins = JsonField()  # The tables here that it was trained on.
     files = JsonField(null=True)  # Each one's size and digest, by name. The first release listed none.
+    absent = JsonField(null=True)  # As in the job that trained it.
     created_ms = BigIntegerField()
 
 

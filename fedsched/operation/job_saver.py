@@ -23,7 +23,9 @@ from fedsched.operation.store import Store
 from fedsched.operation.tracing.requests import RequestTimes
 
 PLANS_KEPT = 256
-_VISIBLE = frozenset({"status", "reason", "progress", "run", "consent", "model", "cut_off", "deleted"})
+_VISIBLE = frozenset(
+    {"status", "reason", "progress", "run", "consent", "model", "cut_off", "deleted", "absent"}
+)
 
 
 def _of_seat(job_id: str, step: str, role: str, party_id: str) -> Any:
@@ -154,6 +156,7 @@ class JobSaver:
             "verdict": False,
             "update_number": 0,
             "model": None,
+            "absent": None,
             "consent": Consent.UNKNOWN,
             "findings": None,
             "agreement": None,
@@ -254,6 +257,7 @@ class JobSaver:
             "coordination": None,
             "requester": None,
             "waits": None,
+            "absent": None,
             "model": None,
         }
         self.change(job, deleted=True, idempotency_key=None, ended_ms=None, wake_ms=None, **blank)

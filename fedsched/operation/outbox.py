@@ -75,6 +75,11 @@ def supersede(job: Job) -> None:
     _SUPERSEDE.execute(job.job_id, job.run)
 
 
+def supersede_for(job: Job, peer: str) -> None:
+    stale = Outbox.job_id == job.job_id, Outbox.run == job.run, Outbox.peer == peer, ~Outbox.lasting
+    Outbox.delete().where(*stale).execute()
+
+
 def due(store: Store, peer: str, held_back: Collection[str]) -> tuple[list[OutboxEntry], bool]:
     """The next batch for a peer, in the order of commit, less the jobs that are held back; and whether it is full."""
     entries: list[OutboxEntry] = []

@@ -58,6 +58,7 @@ class StartProcess:
     inputs: TaskInputs
     run: int
     digest: str
+    optional: frozenset[str] = frozenset()  # The parties that a quorum may go on without.
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,15 @@ class Commands(ScheduleCommands):
 
     def do_submit(self, job, *parties, lines, **keys):
         steps = {name: _step(**options) for (name,), options in lines}
-        spec = JobSpec(name=job, parties={party: [party] for party in parties}, steps=steps, **keys)
+        roles = {party: [party] for party in parties}
+        if "sites" in keys:
+            roles["site"] = keys.pop("sites").split(",")
+        if "quorum" in keys:
+            keys["quorum"] = {"site": keys["quorum"]}
+        if "reuse" in keys:
+            keys["reuse"] = self._job_ids[keys["reuse"]]
+        roles = {role: ids for role, ids in roles.items() if role not in roles.get("site", ())}
+        spec = JobSpec(name=job, parties=roles, steps=steps, **keys)
         job_id = self._job_ids[job] = self._services(parties[0]).submission.open(Draft(spec), "user")[0]
         self.world.submitted[job_id] = Submitted(spec, parties[0], sound=False)
 
@@ -86,8 +94,9 @@ class Commands(ScheduleCommands):
         for note in notes:
             self.world.say(note)
 
-    def do_rerun(self, job, party, step=None, **parameters):
-        self.world.sites[party].rerun(self._services(party), self._job_ids[job], step, parameters)
+    def do_rerun(self, job, party, step=None, without="", **parameters):
+        site, left_out = self.world.sites[party], without.split(",") if without else []
+        site.rerun(self._services(party), self._job_ids[job], step, parameters, left_out)
 
     def do_approve(self, job, party):
         self.world.sites[party].approve(self._services(party), self._job_ids[job])
@@ -128,6 +137,11 @@ class Commands(ScheduleCommands):
                 for job, hold, cores, insists in site.disk.rows(query)
             ]
             self.world.say(f"cores of {party}: {', '.join(claims) or 'all free'}")
+
+    def do_attendance(self, job, party):
+        view = self._services(party).views.get(self._job_ids[job])
+        steps = "; ".join(f"{step} by {', '.join(parties)}" for step, parties in view.took_part.items())
+        self.world.say(" ".join([f"{party} records: {steps}.", *(each.reason for each in view.absent)]))
 
     def do_trace(self, *commands):
         assert set(commands) <= set(ROUTES), f"the protocol's commands are {', '.join(ROUTES)}"

@@ -12,9 +12,12 @@ read the diff before you commit it.
                                          and `fails=PARTY:N`, which fails its first N versions there.
                                          With `spoils=PARTY:start` or `:end`, its first version there reports a
                                          metric that cannot be stored. With `uses=read` it reads the table.
+                                         `sites=A,B,C` gives those parties the role `site`, and `quorum=N` is
+                                         its quorum. `uses=pool` exchanges messages and can do without a site;
+                                         `uses=join` needs everyone.
     upload PARTY                         Adds or replaces that party's one table.
     stop JOB PARTY                       What a user does at that party.
-    rerun JOB PARTY [step=STEP] [STEP.PARAMETER=VALUE...]
+    rerun JOB PARTY [step=STEP] [without=PARTY] [STEP.PARAMETER=VALUE...]
     approve JOB PARTY
     reject JOB PARTY
     why JOB PARTY
@@ -29,6 +32,7 @@ read the diff before you commit it.
     clock PARTY TIME                     Sets that party's clock.
     wait DURATION                        Only this lets time pass: messages and commits take none.
     cores                                Prints who holds cores at each party, and who is in line.
+    attendance JOB PARTY                 Prints who took part in which step, and why others are absent.
     trace [COMMAND...]                   From now on, prints these commands of the protocol as they arrive.
     drop FROM TO COMMAND                 Loses the next request that carries that command,
     drop-reply FROM TO COMMAND           or its reply,

@@ -110,7 +110,9 @@ class ScriptedWorld(World):
             site.nodes, site.disk.may_lose_power = [None] * settings.pop("nodes", 1), True
             if not settings.pop("grants", True):
                 site.disk.rows("DELETE FROM peer_grant")
-            site.settings = Settings(party_id=name, url=site.settings.url, **{"cores": 4, **settings})
+            site.settings = Settings(
+                party_id=name, url=site.settings.url, **{"cores": 4, "fan_out": "serial", **settings}
+            )
         for site in self.sites.values():
             for number in range(len(site.nodes)):
                 site.boot(number)

@@ -9,10 +9,15 @@ _PARAMETERS = tuple(
     ParameterInfo(name, "int", False, 0) for name in ("ms", "fail_versions", "talks", "unstorable")
 )
 _TABLE = ParameterInfo("table", "str", False, TABLE, is_table=True)
+_OPTIONAL = ("host", "site")
 CATALOG = Catalog(
     {
         "work": ComponentInfo("work", "digest", parameters=_PARAMETERS, talks=(), reveals={}),
-        "read": ComponentInfo("read", "digest", parameters=(*_PARAMETERS, _TABLE), reveals={}),
+        "read": ComponentInfo(
+            "read", "digest", parameters=(*_PARAMETERS, _TABLE), reveals={}, optional=_OPTIONAL
+        ),
+        "pool": ComponentInfo("pool", "digest", parameters=_PARAMETERS, reveals={}, optional=_OPTIONAL),
+        "join": ComponentInfo("join", "digest", parameters=_PARAMETERS, reveals={}),
     }
 )
 # The values of `unstorable`: when a task's first version reports a metric that SQLite cannot take.

@@ -11,6 +11,7 @@ from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.recovery import Recovery
 from fedsched.scheduler.tasks.controller import TaskController
+from fedsched.scheduler.tasks.inputs import Inputs
 
 # For each: the function, a piece of its source, and what to put there instead.
 SAFEGUARDS = {
@@ -35,6 +36,12 @@ SAFEGUARDS = {
         reserving._insist,
         "members = decision.state.members",
         "members = decision.state.members; parties = sorted(parties, key=decision.state.initiator.__ne__)",
+    ),
+    "a task is told only of those present": (Inputs.gather, "not in (task.absent or ())", "not in ()"),
+    "a dropped party's step begins again": (
+        stepping.go_on_without,
+        "if attempt.failure is None:",
+        "if False:",
     ),
     "a restart finds its tasks lost": (Recovery._lose_unknown, "task.key not in known", "False"),
     "a node without a lease is fenced off": (Fence.check, "if self.shared", "if False"),

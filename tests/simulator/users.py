@@ -14,6 +14,7 @@ class Submitted:
     initiator: str
     sound: bool  # Nothing in the job itself can make it end badly.
     stopped: bool = False
+    left_out: bool = False  # A rerun was asked to go without a party.
 
 
 class Users:
@@ -54,9 +55,8 @@ class Users:
 
     def _spec(self, crowd):
         world, chance = self._world, self._world.chance
-        members = chance.sample(
-            sorted(world.sites), min(len(world.sites), chance.choice([1, 2, 2, 2, 3, 3, 7]))
-        )
+        size = 7 if world.has_quorums else chance.choice([1, 2, 2, 2, 3, 3, 7])
+        members = chance.sample(sorted(world.sites), min(len(world.sites), size))
         parties = {
             "guest": members[:1],
             "host": members[1:],
@@ -64,9 +64,10 @@ class Users:
         }
         parties = {role: ids for role, ids in parties.items() if ids}
         steps, sound = {}, True
+        plain = chance.choice(["work", "pool"]) if world.has_quorums else "work"
         for name in "abcd"[: 1 if crowd else chance.choice([1, 2, 2, 3, 4])]:
             step = steps[name] = {
-                "uses": "read" if world.has_tables and world.happens(0.6) else "work",
+                "uses": "read" if world.has_tables and world.happens(0.6) else plain,
                 "roles": chance.sample(sorted(parties), chance.randint(1, len(parties)))
                 if world.happens(0.2)
                 else [],
@@ -85,6 +86,9 @@ class Users:
             if world.happens(0.05):
                 step["timeout"], sound = 1, False
         extras = {"priority": chance.choice([0, 0, 5]), "polled": world.happens(0.05)}
+        if world.has_quorums and world.happens(0.9):
+            extras["quorum"] = {"host": chance.randint(1, len(parties["host"]) - 1)}
+            extras["quorum_wait"] = chance.choice([0.5, 0.5, 2, 60])
         return (
             JobSpec.model_validate({"parties": parties, "steps": steps, **extras}),
             chance.choice(members),
@@ -137,10 +141,12 @@ class Users:
 
     def _retry(self, job_id, step=None):
         site = self._world.sites[self._member(job_id)]
+        without = [self._member(job_id)] if self._world.has_quorums and self._world.happens(0.3) else []
+        self.acknowledged[job_id].left_out |= bool(without)
         self._at(
             site.id,
-            f"reruns {job_id} from {step}",
-            lambda services: site.rerun(services, job_id, step, {}),
+            f"reruns {job_id} from {step} without {without}",
+            lambda services: site.rerun(services, job_id, step, {}, without),
         )
 
     def look_at_inbox(self, site):

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from tests.simulator.attendance import Attendance
 from tests.simulator.consent import ConsentLedger
 from tests.simulator.timeline import Violation, require
 
@@ -14,6 +15,7 @@ class Watchman:
         self._world = world
         self.started = set()
         self.consent = ConsentLedger()
+        self.attendance = Attendance(world)
         self._succeeded = set()
         self._changes = {}
         self._jobs = {}
@@ -36,9 +38,17 @@ class Watchman:
         require(consent == "accepted", f"{key} starts in a job that is {consent} there")
         spec = json.loads(text)
         self.consent.task_starts(node.site, order, run, {p for ids in spec["parties"].values() for p in ids})
-        for source in spec["steps"][key.step].get("needs", ()):
+        self.attendance.task_starts(order, spec, run)
+        [(initiator,)] = node.site.disk.rows("SELECT initiator FROM job WHERE job_id = ?", key.job_id)
+        absent = self.attendance.absent(initiator, key.job_id)
+        [(latest,)] = self._world.sites[initiator].disk.rows(
+            "SELECT run FROM job WHERE job_id = ?", key.job_id
+        )
+        # A later run has its own absences, and a party that is cut off may still start a task of this one.
+        outdated = latest != run and ("quorum" in spec or "without" in spec)
+        for source in () if outdated else spec["steps"][key.step].get("needs", ()):
             for role in spec["steps"][source]["roles"]:
-                for party in spec["parties"][role]:
+                for party in set(spec["parties"][role]) - absent.keys():
                     require(
                         self._is_done(key.job_id, source, role, party),
                         f"{key} starts before {source} is done at {party}",
@@ -168,10 +178,11 @@ class Watchman:
                     )
         if initiator == site.id and status == "success":
             [(text,)] = site.disk.rows("SELECT text FROM spec WHERE job_id = ? AND run = ?", job_id, run)
-            spec = json.loads(text)
+            spec, absent = json.loads(text), self.attendance.absent(site.id, job_id)
+            self.attendance.job_succeeds(site, job_id, spec)
             for step, definition in spec["steps"].items():
                 for role in definition["roles"]:
-                    for party in spec["parties"][role]:
+                    for party in (p for p in spec["parties"][role] if p not in absent or step in absent[p]):
                         require(
                             self._is_done(job_id, step, role, party),
                             f"{what} succeeded without {step} at {party}",
@@ -202,6 +213,7 @@ class Watchman:
             verdict = views[submitted.initiator]
             require(verdict, f"job {job_id} was acknowledged, and is lost")
             require(all(view == verdict for view in views.values()), f"parties disagree on {job_id}: {views}")
+            self.attendance.at_rest(job_id, submitted)
             [(_, status, reason)] = verdict
             excuses = ("`peer_timeout`", "`lost_task_retries`") if self._world.plan_of_faults.any else ()
             if any(sites[party].uploads > 1 for party in views):

@@ -106,9 +106,9 @@ class Site:
         with self._consenting(job_id, 0):
             services.approvals.approve(job_id)
 
-    def rerun(self, services, job_id, step, parameters):
+    def rerun(self, services, job_id, step, parameters, without=()):
         with self._consenting(job_id, 1):
-            services.reruns.rerun(job_id, step, parameters, [])
+            services.reruns.rerun(job_id, step, parameters, [], without=without)
 
     @contextmanager
     def _consenting(self, job_id, runs_ahead):
@@ -140,6 +140,7 @@ class World(Timeline):
         # Tasks here make no files, so it exists only if there are tables.
         self.folder = Path(tempfile.gettempdir(), f"fedsched-simulated-{uuid.uuid4().hex}")
         self.has_tables = self.happens(0.25)
+        self.has_quorums = seed % 3 == 2
         levels = Faults(
             loss=0.15,
             repeat=0.3,
@@ -156,7 +157,8 @@ class World(Timeline):
         self.faults = Faults()
         self._ids = itertools.count()
         self.network, self.watchman = Network(self), Watchman(self)
-        everyone = [f"p{number}" for number in range(self.chance.choice([2, 2, 3, 3, 3, 4, 5, 6, 7]))]
+        sizes = [3, 4, 4, 5, 6] if self.has_quorums else [2, 2, 3, 3, 3, 4, 5, 6, 7]
+        everyone = [f"p{number}" for number in range(self.chance.choice(sizes))]
         self.sites = {party_id: Site(self, party_id, everyone) for party_id in everyone}
         if seed % 5 == 3:
             *others, relay = everyone

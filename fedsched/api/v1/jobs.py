@@ -88,6 +88,7 @@ class Rerun(Options):
     from_step: str | None = None
     params: dict[str, JsonValue] = Field(default={})
     assignments: list[str] = Field(default=[])
+    without: list[str] = Field(default=[], max_length=100, description="Parties to leave out of this run.")
 
 
 class Approval(Options):
@@ -202,7 +203,9 @@ def stop_job(path: JobPath) -> Response:
 def rerun_job(path: JobPath, body: Rerun) -> Response:
     """Run an ended job again, from the first step that failed or changed, or from a chosen one."""
     wishes = body.from_step, body.params, body.assignments
-    before, notes = services().reruns.rerun(path.job, *wishes, user=user(), options=options_of(body))
+    before, notes = services().reruns.rerun(
+        path.job, *wishes, user=user(), options=options_of(body), without=body.without
+    )
     services().views.wait(before.job_id, lambda job: job.run > before.run, ANSWER_WAIT_S)
     return show(before.job_id, notes)
 

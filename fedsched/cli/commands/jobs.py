@@ -187,15 +187,24 @@ def why(job_id: str) -> None:
 @job.command(epilog="fedsched job stop last")
 @job_argument
 def stop(job_id: str) -> None:
-    """Stop a job at every party. Any member can."""
+    """Stop a job at every party. Any member can.
+
+    If the job's quorum holds without this party, only this party leaves, and the job goes on.
+    """
     conclude(connect().job(job_id).stop())
 
 
-@job.command(epilog="fedsched job rerun last --watch\nfedsched job rerun last --from train train.max_iter=30")
+@job.command(
+    epilog="fedsched job rerun last --watch\nfedsched job rerun last --from train train.max_iter=30\n"
+    "fedsched job rerun last --without 10001"
+)
 @job_argument
 @assignments_argument
 @click.option(
     "--from", "from_step", metavar="STEP", help="Start here.  [default: the first that failed or changed]"
+)
+@click.option(
+    "--without", metavar="PARTY", multiple=True, help="Leave this party out of the run; repeatable."
 )
 @terms_options
 @watch_options

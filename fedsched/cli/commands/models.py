@@ -7,7 +7,7 @@ import click
 from fedsched.cli.base import PATH, Group, connect, source, terms_options
 from fedsched.cli.commands.jobs import assignments_argument
 from fedsched.cli.display import output
-from fedsched.cli.display.job_result import conclude, watch_options
+from fedsched.cli.display.job_result import absences, conclude, watch_options
 
 _FIELDS = "model_id model_version job_id name tags parties steps created_at"
 _model_argument = click.argument("reference", metavar="JOB")
@@ -41,7 +41,10 @@ def show(reference: str) -> None:
         for name, known in found["files"].items()
     ]
     output.result(
-        found, output.fields(found, _FIELDS), *([output.columns(files, "file size sha256")] if files else [])
+        found,
+        output.fields(found, _FIELDS),
+        *absences(found),
+        *([output.columns(files, "file size sha256")] if files else []),
     )
 
 
@@ -75,6 +78,8 @@ def predict(
 
     The tables need no label. Every input id gets a row, with no score where a partner lacks the id. A partner
     whose columns go into the scores must allow `rows`. KEY=VALUE sets a parameter, as in `job submit`.
+
+    A model that this party holds whole, such as homo_lr's, predicts here alone, unless --table names another party.
     """
     from fedsched.client.files import table_format
 

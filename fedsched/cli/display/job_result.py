@@ -73,7 +73,7 @@ def _described(job: output.Record) -> list[str]:
     keys += " created_at took" + " requested_by" * bool(job.get("run"))
     asker = job.get("requested_by") or {}
     facts["requested_by"] = f"{asker.get('user')} at party {asker.get('party_id')}"
-    blocks = [output.fields(facts, keys)]
+    blocks = [output.fields(facts, keys), *absences(job)]
     if approval := job.get("approval"):
         blocks += _approval(job["job_id"], approval)
     keys = "step role party_id attempt status took reason" + (" parameters" if "attempts" in job else "")
@@ -92,6 +92,22 @@ def _sweep(settings: list[output.Record]) -> str:
         f"It is the first of a sweep. The approval covers one run with each of these {len(lines)} settings:"
     )
     return "\n".join([head, *lines]) if lines else ""
+
+
+def absences(record: output.Record) -> list[str]:
+    """A table of the parties that a job or a model is without, if there are any."""
+
+    def steps(absence: output.Record) -> list[str]:
+        return [
+            step
+            for step, parties in (record.get("took_part") or {}).items()
+            if absence["party_id"] in parties
+        ]
+
+    if not record.get("absent"):
+        return []
+    keys = "absent took_part_in reason"
+    return [output.columns(record["absent"], keys, absent=lambda each: each["party_id"], took_part_in=steps)]
 
 
 def _approval(job_id: str, approval: output.Record) -> list[str]:

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from pydantic import Field, FiniteFloat, StrictInt
 
 from fedsched import Context, Reveal, component
-from fedsched.components.learn.inputs import INPUTS
+from fedsched.components.learn import held_out, scores
+from fedsched.components.learn.inputs import INPUTS, given_model, own_tables
 from fedsched.components.learn.linear import step
 from fedsched.components.learn.linear.horizontal import BATCH_ROWS_MIN, Horizontal, anyone_adds_noise
+from fedsched.components.learn.linear.model import Model
 from fedsched.components.learn.linear.settings import AGREED, Settings, takes_settings
 
 Classes = Annotated[list[StrictInt | FiniteFloat] | list[str], Field(min_length=2)]
@@ -43,6 +45,14 @@ def _check(parameters: dict[str, Any]) -> None:
         )
 
 
+def _predict(ctx: Context, threshold: float) -> None:
+    saved = given_model(ctx, "homo_lr")
+    assert saved is not None, "a prediction without a model has been refused"
+    model = Model.load(saved)
+    table = held_out.checked(ctx, own_tables(ctx, has_model=True), model.classes, threshold)["predict"]
+    ctx.output("data", scores.joined([model.scored(table, "predict", model.margins(table), threshold)]))
+
+
 @component(
     "homo_lr",
     inputs=INPUTS,
@@ -50,6 +60,7 @@ def _check(parameters: dict[str, Any]) -> None:
     roles=["guest", "host", "arbiter"],
     required_roles=["guest"],
     optional=["host"],
+    predicts_alone=True,
     agree=[*AGREED, "aggregate_iters", "fit_intercept", "classes"],
     talks=[("guest", "host"), ("guest", "arbiter")],
     same_columns=True,
@@ -62,6 +73,10 @@ def _check(parameters: dict[str, Any]) -> None:
 def homo_lr(ctx: Context, classes: Classes | None = None, **given: Any) -> None:
     """Trains one logistic regression on rows that stay with their parties, and scores rows with it."""
     settings = Settings(**given)
-    if noisy := not ctx.predicting and anyone_adds_noise(ctx):
+    if ctx.predicting:
+        if ctx.role != "arbiter":
+            _predict(ctx, settings.threshold)
+        return
+    if noisy := anyone_adds_noise(ctx):
         settings = replace(settings, tol=0)  # A noisy loss would seem to converge at random.
     step.run(ctx, "homo_lr", settings, partial(Horizontal, ctx, settings, classes, noisy), aligned=False)

@@ -1,6 +1,6 @@
 """Computes a job's next state, and the commands to send, from its state and one event."""
 
-from fedsched.core.coordination import reasons
+from fedsched.core.coordination import patience, quorum, reasons
 from fedsched.core.coordination import state as events
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.reserving import reserve
@@ -30,7 +30,8 @@ def advance(job_id: str, plan: Plan, rules: Rules, stored: str, event: Event, no
     reason, done = state.reason, state.done
     _apply(decision, event)
     # What follows depends on the state alone, so no event can be missed for having come too early.
-    for settle in (_end_if_refused, _keep_deadlines, watch_active_steps, reserve, _run, _heartbeat):
+    presence = (quorum.drop_missing, _end_if_refused, _keep_deadlines)
+    for settle in (*presence, _agree_on_reuse, watch_active_steps, reserve, _run, _heartbeat):
         if not decision.state.status.ended:
             settle(decision)
     if decision.state.status.ended:
@@ -52,33 +53,47 @@ def _withhold(decision: Decision, event: Event) -> None:
 
 def _apply(decision: Decision, event: Event) -> None:
     state = decision.state
+    if any(getattr(event, "party", None) == each.party_id for each in state.absent):
+        return
     match event:
-        case events.Opened(user, redo, asked_by, retry):
+        case events.Opened():
             if state.withheld:
                 state.withheld, state.opened_ms, state.heartbeat_ms = False, decision.now_ms, decision.now_ms
-            if state.run == 0:
-                decision.tell_all(commands.Create, spec=decision.plan.text, user=user)
-            else:
-                rerun = {"redo": list(redo), "asked_by": asked_by, "retry": retry}
-                decision.tell_all(commands.UpdateParameters, spec=decision.plan.text, user=user, **rerun)
+            _open(decision, event)
         case events.MemberStateHeard(party, reported):
             _hear_member(decision, party, reported)
         case events.ReuseHeard(party, steps):
-            _hear_reuse(decision, party, steps)
+            if state.reused is None:
+                state.members[party].reusable = steps
         case events.TaskHeard(fact):
             hear_task(decision, fact)
         case events.Unreachable():
             _lose_link(decision, event)
         case events.Reachable(party):
             state.members[party].down_since_ms, state.members[party].problem = None, ""
-        case events.EndRequested(status, reason):
+        case events.EndRequested(status, reason, None):
             decision.end(status, reason)
+        case events.EndRequested(status, reason, str(party)):
+            if decision.can_spare([party]):
+                quorum.drop(decision, party, reason.text)
+            else:
+                decision.end(status, reasons.with_quorum(decision, reason, [party]))
         case events.Resumed():
             for member in state.members.values():
                 member.down_since_ms, member.problem = None, ""
-            state.heartbeat_ms = 0
+            state.heartbeat_ms, state.regained_ms = 0, decision.now_ms
         case events.Refresh():
             state.heartbeat_ms = 0
+
+
+def _open(decision: Decision, event: events.Opened) -> None:
+    """The absent are told of the run too, so that their record of the job stays whole."""
+    rerun = {"redo": list(event.redo), "asked_by": event.asked_by, "retry": event.retry}
+    kind, fields = (commands.UpdateParameters, rerun) if decision.state.run else (commands.Create, {})
+    for party in decision.plan.members:
+        decision.tell(party, kind, spec=decision.plan.text, user=event.user, **fields)
+    for absence in decision.state.absent:
+        quorum.dismiss(decision, absence.party_id)
 
 
 def _lose_link(decision: Decision, event: events.Unreachable) -> None:
@@ -115,12 +130,9 @@ def _hear_member(decision: Decision, party: str, reported: MemberState) -> None:
         member.free, member.position = reported.free, reported.position
 
 
-def _hear_reuse(decision: Decision, party: str, steps: list[str]) -> None:
+def _agree_on_reuse(decision: Decision) -> None:
     state, plan = decision.state, decision.plan
-    if state.reused is not None:
-        return
-    state.members[party].reusable = steps
-    if any(member.reusable is None for member in state.members.values()):
+    if state.reused is not None or any(member.reusable is None for member in state.members.values()):
         return
     answers = [set(member.reusable or ()) for member in state.members.values()]
     changed = plan.with_downstream(step for step in plan.order if not all(step in yes for yes in answers))
@@ -133,29 +145,30 @@ def _end_if_refused(decision: Decision) -> None:
     members = decision.state.members
     for party, member in members.items():
         if member.consent is Consent.STOPPED:
-            decision.end(Status.CANCELED, member.refusal or Reason(text=f"Party {party} stopped the job."))
-    refusals = [
-        member.refusal or Reason(text=f"Party {party} refused the job.", party_id=party)
+            stop = member.refusal or Reason(text=f"Party {party} stopped the job.")
+            decision.end(Status.CANCELED, reasons.with_quorum(decision, stop, [party]))
+    refusals = {
+        party: member.refusal or Reason(text=f"Party {party} refused the job.", party_id=party)
         for party, member in members.items()
         if member.consent is Consent.REFUSED
-    ]
+    }
     # Waiting for the last answer lets the user see every party's faults at once.
     if refusals and not any(
         m.consent is Consent.UNKNOWN and m.down_since_ms is None for m in members.values()
     ):
-        text = " ".join(reason.text for reason in refusals)
-        decision.end(Status.FAILED, Reason(**{**refusals[0].model_dump(), "text": text}))
+        text = " ".join(reason.text for reason in refusals.values())
+        together = next(iter(refusals.values())).model_copy(update={"text": text})
+        decision.end(Status.FAILED, reasons.with_quorum(decision, together, refusals))
 
 
 def _keep_deadlines(decision: Decision) -> None:
     state, rules = decision.state, decision.rules
     for party, member in state.members.items():
-        if member.down_since_ms is not None and decision.due(member.down_since_ms + rules.peer_timeout_ms):
+        if member.down_since_ms is not None and decision.due(patience.give_up_ms(decision, party)):
             limit = format_duration(rules.peer_timeout_ms / 1000)
             outcome = f"the job gave up after {limit}, the initiator's setting `peer_timeout`"
-            decision.end(
-                Status.FAILED, reasons.unreachable(party, member.problem, member.down_since_ms, outcome)
-            )
+            reason = reasons.unreachable(party, member.problem, member.down_since_ms, outcome)
+            decision.end(Status.FAILED, reasons.with_quorum(decision, reason, patience.unreachable(decision)))
     if state.started_ms is None:
         if decision.due(state.opened_ms + rules.wait_timeout_ms):
             decision.end(Status.TIMEOUT, reasons.waited_too_long(decision))
@@ -199,7 +212,7 @@ def _heartbeat(decision: Decision) -> None:
 def _explain(decision: Decision, reason_before: Reason | None, done_before: int) -> None:
     state = decision.state
     state.reason = reasons.waiting(decision)
-    if state.reason != reason_before or state.done != done_before:
+    if state.reason != reason_before or decision.dropped or state.done != done_before:
         wait_ms = PROGRESS_WAIT_MAX_MS if state.reason == reason_before else UPDATE_AFTER_MS
         state.update_due_ms = min(decision.now_ms + wait_ms, state.update_due_ms or 2**62)
     if state.update_due_ms is None:
@@ -221,4 +234,5 @@ def _explain(decision: Decision, reason_before: Reason | None, done_before: int)
                     number=state.updates,
                     progress=decision.progress,
                     reason=None if outdated else state.reason,
+                    absent=state.absent,
                 )

@@ -1,5 +1,6 @@
 """Collects what one event leads to: the next state, the commands and the next timer."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ class Decision:
     commands: list[Command] = field(default_factory=list)
     wake_ms: int | None = None  # When a `Tick` is next needed.
     ended_now: bool = False
+    dropped: list[str] = field(default_factory=list)  # What is still undelivered to these is void.
 
     @property
     def progress(self) -> int:
@@ -35,6 +37,11 @@ class Decision:
             self.wake_ms = at_ms if self.wake_ms is None else min(self.wake_ms, at_ms)
         return at_ms <= self.now_ms
 
+    def can_spare(self, parties: Collection[str]) -> bool:
+        """Whether the job keeps its quorum without these members too."""
+        absent = {*parties, *(each.party_id for each in self.state.absent)}
+        return self.state.initiator not in absent and not self.plan.spec.short_roles(absent)
+
     def tell(self, party: str, kind: type[Command], **fields: Any) -> None:
         fields.setdefault("role", self.plan.role_of(party))
         self.commands.append(
@@ -42,7 +49,7 @@ class Decision:
         )
 
     def tell_all(self, kind: type[Command], **fields: Any) -> None:
-        for party in self.plan.members:
+        for party in self.state.members:
             self.tell(party, kind, **fields)
 
     def tell_task(self, attempt: Attempt, seat: Seat, kind: type[TaskCommand], **fields: Any) -> None:
@@ -65,17 +72,26 @@ class Decision:
         state.ready, state.active, state.blocked, state.versions = [], {}, {}, {}
         self.ended_now = True
         self.commands = [command for command in self.commands if command.lasting]
-        for party, member in state.members.items():
+        for party in self.plan.members:
             if reason is not None:
                 self.tell(party, commands.Stop, **stop_fields(status, reason))
-            elif state.fitted and self.plan.spec.model is None:
-                self.tell(party, commands.SaveModel, fitted=state.fitted)
-            self.tell(party, commands.SetStatus, status=status, reason=reason, progress=self.progress)
+            elif state.fitted and self.plan.spec.model is None and self._has_whole_share(party):
+                self.tell(party, commands.SaveModel, fitted=state.fitted, absent=state.absent)
+            verdict = {"status": status, "reason": reason, "progress": self.progress, "absent": state.absent}
+            self.tell(party, commands.SetStatus, **verdict)
             # Sent whatever the member is thought to hold, since an earlier return may be superseded.
-            if member.turn:
+            if (member := state.members.get(party)) and member.turn:
                 self.tell(party, commands.ReturnResources, turn=member.turn + 1)
             if state.started_ms is not None:
                 self.tell(party, commands.Clean)
+
+    def _has_whole_share(self, party: str) -> bool:
+        """A party that was lost after the training still keeps its share of the model."""
+        for absence in self.state.absent:
+            if absence.party_id == party:
+                fitted = {step for step, _ in self.plan.work_at(party)}.intersection(self.state.fitted)
+                return bool(fitted) and fitted <= set(absence.steps)
+        return True
 
 
 def stop_fields(status: Status, cause: Reason) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """The sentences that say why a job waits or ended."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from fedsched.core.coordination import patience
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.coordination.state import Attempt
 from fedsched.core.protocol.reports import Consent, Reservation, TaskFact
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.packages import AWAITS_OFFER
 from fedsched.core.status import Reason, Status
-from fedsched.core.units import clock_time, format_duration
+from fedsched.core.units import clock_time, format_duration, rfc3339
 
 POSITION_COUNTED_MAX = 1000
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
@@ -117,16 +118,84 @@ def awaits_cores(party: str, needed: int, free: int, position: int) -> Reason:
     )
 
 
+def absent(decision: Decision, party: str) -> str:
+    """Why a member is missing."""
+    member = decision.state.members[party]
+    if member.consent in (Consent.REFUSED, Consent.STOPPED):
+        return member.refusal.text if member.refusal else f"Party {party} refused the job."
+    if member.down_since_ms is not None:
+        return f"Party {party} is unreachable since {clock_time(member.down_since_ms)}: {member.problem}."
+    return f"Party {party} has not {'approved the job' if member.consent is Consent.HELD else 'answered'}."
+
+
+def left_out(party: str) -> str:
+    return f"Party {party} was left out of this run."
+
+
+def below_quorum(decision: Decision, missing: Collection[str]) -> list[str]:
+    """A sentence for each role that is below its quorum without these members."""
+    state, spec = decision.state, decision.plan.spec
+    gone = {*missing, *(each.party_id for each in state.absent)}
+    return [
+        f"Role {role} has {len(set(spec.parties[role]) - gone)} of the {needed} parties that its `quorum` needs."
+        for role, needed in spec.short_roles(gone).items()
+        if role in spec.quorum
+    ]
+
+
+def with_quorum(decision: Decision, reason: Reason, missing: Collection[str]) -> Reason:
+    """Adds to an ending why the job could not go on without these members."""
+    return Reason(
+        **{**reason.model_dump(), "text": " ".join([reason.text, *below_quorum(decision, missing)])}
+    )
+
+
+def _when(decision: Decision, at_ms: int) -> str:
+    """With its date, if it is a day or more after the run began."""
+    return clock_time(at_ms) if at_ms - decision.state.opened_ms < 86_400_000 else rfc3339(at_ms)
+
+
+def _awaits_quorum(decision: Decision, missing: list[str]) -> Reason:
+    state, down = decision.state, patience.unreachable(decision)
+    waits = f"The job waits for {at_parties(missing)}"
+    if decision.can_spare(missing):
+        at_ms = max(patience.overdue_ms(decision, party) for party in missing)
+        sentences = [
+            f"{waits}, and goes on without {'it' if len(missing) == 1 else 'them'} at {_when(decision, at_ms)}."
+        ]
+    else:
+        if not decision.can_spare(down):
+            at_ms = min(patience.give_up_ms(decision, party) for party in down)
+        else:
+            at_ms = state.opened_ms + decision.rules.wait_timeout_ms
+        sentences = [*below_quorum(decision, missing), f"{waits}, and gives up at {_when(decision, at_ms)}."]
+    party = (down or missing)[0]
+    return Reason(
+        text=" ".join([*sentences, *(absent(decision, each) for each in missing)]),
+        remedy=(
+            unreachable(party, "", 0, "")
+            if down
+            else awaits_approval(decision.job_id, party, state.members[party].notes)
+        ).remedy,
+        party_id=party,
+    )
+
+
 def waiting(decision: Decision) -> Reason | None:
     """What holds a live job up, if anything does."""
     state = decision.state
-    for party, member in state.members.items():
+    late = {
+        p: m for p, m in state.members.items() if m.down_since_ms is not None or m.consent is Consent.HELD
+    }
+    needed = {p: m for p, m in late.items() if p == state.initiator or not decision.plan.has_quorum(p)}
+    for party, member in needed.items():
         if member.down_since_ms is not None:
-            deadline = clock_time(member.down_since_ms + decision.rules.peer_timeout_ms)
+            deadline = clock_time(patience.give_up_ms(decision, party))
             return unreachable(party, member.problem, member.down_since_ms, f"the job gives up at {deadline}")
-    for party, member in state.members.items():
-        if member.consent is Consent.HELD:
-            return awaits_approval(decision.job_id, party, member.notes)
+    for party, member in needed.items():
+        return awaits_approval(decision.job_id, party, member.notes)
+    if late:
+        return _awaits_quorum(decision, list(late))
     for party, member in state.members.items():
         if member.hold is Reservation.QUEUED:
             return awaits_cores(party, decision.plan.need[party], member.free, member.position)

@@ -6,6 +6,7 @@ insists: it takes its cores party by party in the order of their ids, keeping wh
 jobs go in that one order, so none can wait for another in a circle.
 """
 
+from fedsched.core.coordination import patience
 from fedsched.core.coordination.decision import Decision
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.reports import Consent, Reservation
@@ -19,11 +20,14 @@ OUTAGE_TOLERATED_MS = 5_000
 
 def reserve(decision: Decision) -> None:
     state = decision.state
-    parties = [party for party, cores in decision.plan.need.items() if cores]
+    parties = [party for party, cores in decision.plan.need.items() if cores and party in state.members]
     outages = [m.down_since_ms for m in state.members.values() if m.down_since_ms is not None]
     if state.admitted:
         lapsed = any(state.members[party].hold is Reservation.NONE for party in parties)
-        if not lapsed and not (outages and decision.due(min(outages) + OUTAGE_TOLERATED_MS)):
+        # A job that is about to drop those members keeps its cores until then.
+        spared = outages and decision.can_spare(patience.unreachable(decision))
+        tolerated_ms = patience.LOST_AFTER_MS if spared else OUTAGE_TOLERATED_MS
+        if not lapsed and not (outages and decision.due(min(outages) + tolerated_ms)):
             return
         # Running tasks go on, and their parties still count them. New steps wait for a new reservation.
         state.admitted = False
@@ -95,7 +99,7 @@ def _admit(decision: Decision) -> None:
     if state.started_ms is None:
         state.status, state.started_ms = Status.RUNNING, decision.now_ms
         for party, cores in decision.plan.need.items():
-            if not cores:
+            if not cores and party in state.members:
                 decision.tell(party, commands.CheckDependence)
         decision.tell_all(commands.Start)
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.protocol.reports import Consent, MemberState, Reservation, TaskFact
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import Absence
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
 
@@ -84,10 +85,14 @@ class State(BaseModel):
     initiator: str
     run: int
     opened_ms: int
-    members: dict[str, Member]
+    members: dict[str, Member]  # Those that are not absent.
     status: Status = Status.WAITING
     reason: Reason | None = None
     started_ms: int | None = None
+
+    absent: list[Absence] = Field(default_factory=list)  # Nobody returns within a run.
+    below_quorum: bool = False  # A member is overdue, and the job cannot do without it.
+    regained_ms: int = 0  # When that last ceased, or this node took the job over.
 
     withheld: bool = False  # It waits for its turn in a sweep, and no member has been told of it.
     admitted: bool = False  # Every member holds the job's cores.
@@ -118,17 +123,20 @@ def begin(
     versions: Mapping[str, int] | None = None,
     fitted: Collection[str] = (),
     resume: Mapping[str, int] | None = None,
+    absent: Collection[Absence] = (),
 ) -> State:
     """The state before a run's first event. `kept` are the steps that an earlier run has done.
 
-    `resume` holds the checkpoints that the first steps go on from.
+    `resume` holds the checkpoints that the first steps go on from, and `absent` those left out from the start.
     """
+    left_out = {each.party_id for each in absent}
     state = State(
         initiator=initiator,
         run=run,
         opened_ms=now_ms,
         heartbeat_ms=now_ms,
-        members={party: Member() for party in plan.members},
+        members={party: Member() for party in plan.members if party not in left_out},
+        absent=list(absent),
         done=len(kept),
         versions=dict(versions or {}),
         fitted=[step for step in fitted if step in kept],
@@ -202,6 +210,7 @@ class EndRequested:
 
     status: Status
     reason: Reason
+    party: str | None = None  # The member, if it is one's wish or fault. A quorum may go on without it.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from fedsched.core.coordination.reserving import resize
 from fedsched.core.coordination.state import Attempt, Failure
 from fedsched.core.protocol import commands
 from fedsched.core.protocol.reports import TaskFact
-from fedsched.core.status import Status
+from fedsched.core.status import Reason, Status
 
 # Tasks of a step mostly end together. Only those that outlast a partner by this much are told of it,
 # so that a `recv` from it can fail.
@@ -29,7 +29,7 @@ def start_ready_steps(decision: Decision) -> None:
     for attempt in state.ready[:LOOKAHEAD_STEPS]:
         if not decision.due(attempt.not_before_ms):
             continue
-        needed = cores[attempt.step]
+        needed = {party: n for party, n in cores[attempt.step].items() if party in state.members}
         if all(in_use[party] + n <= state.members[party].cores for party, n in needed.items()):
             in_use.update(needed)
             _start(decision, attempt)
@@ -43,10 +43,12 @@ def _start(decision: Decision, attempt: Attempt) -> None:
     state.ready.remove(attempt)
     state.active[attempt.step] = attempt
     attempt.started_ms, attempt.failure = decision.now_ms, None
-    attempt.unfinished = list(decision.plan.seats[attempt.step])
+    seats = decision.plan.seats[attempt.step]
+    attempt.unfinished = [seat for seat in seats if seat.party_id in state.members]
+    absent = sorted({seat.party_id for seat in seats} - state.members.keys())
     reused = attempt.step in (state.reused or ())
     for seat in attempt.unfinished:
-        decision.tell_task(attempt, seat, commands.CreateTask, resume_at=attempt.resume_at)
+        decision.tell_task(attempt, seat, commands.CreateTask, resume_at=attempt.resume_at, absent=absent)
         if reused:
             decision.tell_task(attempt, seat, commands.SetTaskStatus)
         else:
@@ -90,7 +92,27 @@ def hear_task(decision: Decision, fact: TaskFact) -> None:
         # A task that never began, because its party had let the cores go, is not counted as lost at first.
         free = fact.lost and fact.started_ms is None
         failure = Failure(status=fact.status, reason=reasons.task_failed(decision.job_id, fact))
-        _fail(decision, attempt, failure, lost=fact.lost, free=free)
+        # A party that withdraws stops its tasks, and word of that may come before word of the withdrawal.
+        withdrew = fact.status is Status.CANCELED and decision.can_spare([fact.party_id])
+        _fail(decision, attempt, failure, lost=fact.lost or withdrew, free=free)
+    _conclude(decision, attempt)
+
+
+def go_on_without(decision: Decision, party: str, reason: str) -> None:
+    """Begins a new version of each step that a dropped party had not finished. That costs no retry."""
+    for attempt in list(decision.state.active.values()):
+        if all(seat.party_id != party for seat in attempt.unfinished):
+            continue
+        attempt.unfinished = [seat for seat in attempt.unfinished if seat.party_id != party]
+        if attempt.failure is None:
+            text = f"Step {attempt.step} goes on without party {party}. {reason}"
+            cause = Reason(text=text, party_id=party, step=attempt.step)
+            _stop(decision, attempt, Failure(status=Status.CANCELED, reason=cause))
+        _conclude(decision, attempt)
+
+
+def _conclude(decision: Decision, attempt: Attempt) -> None:
+    state = decision.state
     if attempt.unfinished or state.status.ended:
         return
     del state.active[attempt.step]
@@ -117,6 +139,10 @@ def _fail(decision: Decision, attempt: Attempt, failure: Failure, lost: bool, fr
     if not again:
         decision.end(failure.status, reasons.out_of_tries(attempt, failure.reason, lost))
         return
+    _stop(decision, attempt, failure)
+
+
+def _stop(decision: Decision, attempt: Attempt, failure: Failure) -> None:
     attempt.failure = failure
     for seat in attempt.unfinished:
         decision.tell_task(attempt, seat, commands.StopTask, **stop_fields(failure.status, failure.reason))
@@ -128,6 +154,8 @@ def _try_again(decision: Decision, attempt: Attempt) -> None:
     if state.reused:
         redone = decision.plan.with_downstream([attempt.step])
         state.reused = [step for step in state.reused if step not in redone]
+    for absence in state.absent:
+        absence.steps = [step for step in absence.steps if step != attempt.step]
     successor = Attempt(
         step=attempt.step,
         version=attempt.version + 1,
@@ -146,7 +174,8 @@ def _succeed(decision: Decision, attempt: Attempt) -> None:
     state.done += 1
     if attempt.checkpointed:
         for seat in attempt.finished:
-            decision.tell_task(attempt, seat, commands.CleanTask)
+            if seat.party_id in state.members:
+                decision.tell_task(attempt, seat, commands.CleanTask)
     for step in plan.downstream[attempt.step]:
         missing = state.blocked.pop(step, len(plan.upstream[step])) - 1
         if missing:

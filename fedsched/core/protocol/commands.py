@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, Field, JsonValue
 
 from fedsched.core.names import Id, Name
-from fedsched.core.protocol.reports import Count, MemberState, Reusable, TaskFact, Verdict
+from fedsched.core.protocol.reports import Absent, Count, MemberState, Parties, Reusable, TaskFact, Verdict
 from fedsched.core.status import Reason, Status, Text
 from fedsched.core.tasks import Seat, TaskKey
 
@@ -162,12 +162,13 @@ class Start(Command):
 
 
 class Update(Command):
-    """Gives a member the job's progress, and why it waits."""
+    """Gives a member the job's progress, why it waits, and who is absent. One that is absent lets go of the job."""
 
     route = f"/party{_JOB}/update"
     number: Count  # A later update has a higher one.
     progress: int = Field(ge=0, le=100)
     reason: Reason | None = None
+    absent: Absent = []
 
 
 class SetStatus(Command):
@@ -177,6 +178,7 @@ class SetStatus(Command):
     status: Ending
     progress: int = Field(default=0, ge=0, le=100)
     reason: Reason | None = None
+    absent: Absent = []
 
 
 class SaveModel(Command):
@@ -184,6 +186,7 @@ class SaveModel(Command):
 
     route = f"/party{_JOB}/model"
     fitted: list[Name]  # The steps that saved a model at any party.
+    absent: Absent = []
 
 
 class Stop(Command):
@@ -208,6 +211,7 @@ class CreateTask(TaskCommand):
 
     route = f"/party{_TASK}/create"
     resume_at: Count | None = None
+    absent: Parties = []  # Those of the step's parties that this version runs without.
 
 
 class StartTask(TaskCommand):
@@ -297,6 +301,7 @@ class RequestRerun(Command):
     afresh: bool = False  # From every step.
     params: dict[str, JsonValue] = {}
     assignments: list[str] = []
+    without: list[str] = []
 
 
 # From any member to any other.

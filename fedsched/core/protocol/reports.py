@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from fedsched.core.names import Id, Name
 from fedsched.core.spec.faults import Fault
+from fedsched.core.spec.graph import MAX_PARTIES
+from fedsched.core.spec.quorum import Absence
 from fedsched.core.status import Reason, Status, Text
 from fedsched.core.tasks import Seat, TaskKey
 
@@ -19,6 +21,8 @@ Millis = Annotated[int, Field(ge=0, lt=2**47)]
 DIGEST_LENGTH = 12
 Digests = Annotated[dict[Name, Annotated[str, Field(max_length=DIGEST_LENGTH)]], Field(max_length=5000)]
 CHECKPOINTS_REPORTED_MAX = 256
+Absent = Annotated[list[Absence], Field(max_length=MAX_PARTIES)]
+Parties = Annotated[list[Id], Field(max_length=MAX_PARTIES)]
 
 
 def _bounded(faults: list[Fault]) -> list[Fault]:
@@ -138,3 +142,4 @@ class Verdict(BaseModel):
     status: Status
     reason: Reason | None = None
     progress: int = Field(default=0, ge=0, le=100)
+    absent: Absent = []

@@ -55,6 +55,8 @@ class ComponentInfo:
     pools: bool = False
     # Its parties hold different rows of the same columns, so the steps that prepare those rows are pooled.
     same_columns: bool = False
+    # Each party that saves its model holds all of it, and predicts without the others.
+    predicts_alone: bool = False
     package: str = ""  # The package that it comes from, if any. `digest` is then the package's.
 
     @property

@@ -47,6 +47,7 @@ def check_graph(spec: JobSpec) -> list[Fault]:
         islice(
             chain(
                 _check_job(spec),
+                _check_quorum(spec),
                 check_params(spec.params, spec.param_types),
                 steps,
                 _check_values(spec),
@@ -125,6 +126,24 @@ def _check_job(spec: JobSpec) -> Iterator[Fault]:
             yield _fault(("users", party), message, nearest(party, members, "parties"))
     if spec.timeout <= 0:
         yield _fault(("timeout",), "The job's timeout is zero.", "Raise it, or leave it out.")
+
+
+def _check_quorum(spec: JobSpec) -> Iterator[Fault]:
+    members = spec.members()
+    for party in spec.without:
+        if party not in members:
+            yield _fault((), f"Party {party} takes no part in the job.", nearest(party, members, "parties"))
+    for role in spec.quorum:
+        if role not in spec.parties:
+            message = f"A quorum is given for the role {role!r}, which no party of the job has."
+            yield _fault(("quorum", role), message, nearest(role, spec.parties, "roles"))
+    for role, needed in spec.short_roles(()).items():
+        if needed > (count := len(spec.parties[role])) > 0:
+            message = f"The quorum of role {role!r} is {needed}, but the role has only {count}."
+            yield _fault(("quorum", role), message, "Lower it, or add parties.")
+        elif left_out := [party for party in spec.parties[role] if party in spec.without]:
+            message = f"Without {', '.join(left_out)}, role {role!r} has too few parties: it needs {needed}."
+            yield _fault((), message, "Leave out fewer, or submit a new job.")
 
 
 def _check_step(spec: JobSpec, name: str) -> Iterator[Fault]:

@@ -87,6 +87,12 @@ class Plan:
         """The role that a party is addressed by in commands that concern the whole job."""
         return next(role for role, parties in self.spec.parties.items() if party in parties)
 
+    def has_quorum(self, party: str) -> bool:
+        """Whether a quorum covers each of the party's roles."""
+        return all(
+            role in self.spec.quorum for role, parties in self.spec.parties.items() if party in parties
+        )
+
     def work_at(self, party: str) -> list[tuple[str, Seat]]:
         return [(s, seat) for s in self.order for seat in self.working_seats[s] if seat.party_id == party]
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from fedsched.core.errors import Invalid, suggest
 from fedsched.core.spec.catalog import ComponentInfo
-from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.plan import FREE_ROLE, Plan
+from fedsched.core.spec.quorum import Absence, exchanges
 from fedsched.core.spec.spec import MODEL_OUTPUT, JobSpec, ModelRef, Step
 from fedsched.core.tasks import Seat
 
@@ -102,6 +103,51 @@ def replay(trained: Plan, last: str, components: Mapping[str, ComponentInfo], mo
     return spec.model_copy(update={**changes, "steps": dict(reversed(steps.items()))})
 
 
+def without_absent(spec: JobSpec, absent: Collection[Absence]) -> JobSpec:
+    """Leaves out of a prediction the parties that missed any of its steps in training."""
+    plan = Plan(spec.text())
+    without = [
+        a.party_id for a in absent if not {step for step, _ in plan.work_at(a.party_id)} <= set(a.steps)
+    ]
+    return spec.model_copy(update={"without": sorted({*spec.without, *without})})
+
+
+def alone(
+    spec: JobSpec,
+    trained: JobSpec,
+    components: Mapping[str, ComponentInfo],
+    own: str,
+    choices: Collection[str],
+) -> JobSpec:
+    """The prediction at this party only, if it holds the whole model and no other party's table was chosen."""
+    plan, roles = Plan(spec.text()), [role for role, parties in spec.parties.items() if own in parties]
+    scopes = {own, *(f"{role}:{own}" for role in roles)}
+    only_own = scopes | {role for role in roles if spec.parties[role] == [own]}
+    before = _tables_read(trained, components)
+    chosen = {
+        place[1].party_id
+        for place, table in _tables_read(spec, components).items()
+        if before.get(place) != table
+    }
+    if chosen - {own} or any(choice.partition("=")[0] not in only_own for choice in choices if "=" in choice):
+        return spec
+    if any(exchanges(plan, step, role, components) for step in plan.order for role in spec.parties):
+        return spec
+    if not any(
+        components[step.uses].predicts_alone for step in spec.steps.values() if step.uses in components
+    ):
+        return spec
+    steps = {}
+    for name, step in spec.steps.items():
+        if not (kept := [role for role in step.roles if role in roles and role != FREE_ROLE]):
+            return spec
+        applying = {own, *kept, *(f"{role}:{own}" for role in kept)}
+        at = {scope: values for scope, values in step.at.items() if scope in applying}
+        steps[name] = step.model_copy(update={"roles": kept, "at": at})
+    parties = {role: [own] for role in roles if role != FREE_ROLE}
+    return spec.model_copy(update={"parties": parties, "steps": steps, "quorum": {}, "without": []})
+
+
 def _tables_read(spec: JobSpec, components: Mapping[str, ComponentInfo]) -> dict[tuple[str, Seat, str], str]:
     """By step, seat and parameter, the stored tables whose rows can reach the prediction's last step."""
     plan, read = Plan(spec.text()), {}
@@ -136,6 +182,11 @@ def with_tables(
     for choice in choices:
         scope, _, table = choice.partition("=") if "=" in choice else (own, "", choice)
         meant = [p for p in read if scope in (p[1].party_id, p[1].role, f"{p[1].role}:{p[1].party_id}")]
+        if scope in spec.without:
+            raise Invalid(
+                f"Party {scope} cannot score {table}: it was absent when the model was trained.",
+                "Train the model again with that party, by `fedsched job rerun`.",
+            )
         if not meant:
             known = {name for _, seat, _ in read for name in seat}
             raise Invalid(

@@ -138,7 +138,7 @@ def check_step(plan: Plan, name: str, components: Components) -> Iterator[Fault]
             )
     if not working:
         return
-    for role in info.required_roles:
+    for role in () if info.predicts_alone and plan.spec.model else info.required_roles:
         if not any(seat.role == role for seat in working):
             message = f"Step {name} has no {role}, which {step.uses} cannot do without."
             yield Fault(message=message, hint="Add that role to the job and the step.", path=here)

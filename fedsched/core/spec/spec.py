@@ -7,6 +7,7 @@ digests of jobs that do not use it. For the same reason, never reorder fields or
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -179,10 +180,27 @@ class JobSpec(_Part):
     # In a sweep: the id of its first job, and in that job the settings of all.
     sweep: Annotated[Id | None, _NOT_IN_FILE] = None
     settings: Annotated[list[Setting], _NOT_IN_FILE] = Field([], max_length=SETTINGS_MAX)
+    quorum: Annotated[
+        dict[RoleName, Annotated[int, Field(ge=1, le=100)]],
+        InFile("a mapping of roles to numbers, such as {site: 3}"),
+    ] = Field({}, description="For a role, the fewest parties that the job needs. Default: all.")
+    quorum_wait: Duration = Field(60, description="How long the job waits for parties beyond its quorum.")
+    # The parties that this run leaves out from the start.
+    without: Annotated[list[Id], _NOT_IN_FILE] = []
 
     def members(self) -> list[str]:
         """Every party once, in the order that all parties agree on."""
         return sorted({party for parties in self.parties.values() for party in parties})
+
+    def short_roles(self, absent: Collection[str]) -> dict[str, int]:
+        """The roles that are left with too few parties if these are absent, and how many each needs."""
+        short = {}
+        for role, parties in self.parties.items():
+            asked = [party for party in parties if party not in self.without]
+            needed = self.quorum.get(role, max(1, len(asked)))
+            if sum(party not in absent for party in asked) < needed:
+                short[role] = needed
+        return short
 
     def parameters(self, step: str, role: str, party: str) -> dict[str, Any]:
         """What one task is given, `need_run` included if it was set."""

@@ -17,11 +17,13 @@ from fedsched.core.protocol.reports import Count
 from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.plan import FREE_ROLE, Plan
 from fedsched.core.spec.prediction import model_sources
+from fedsched.core.spec.quorum import Absence, took_part
 from fedsched.core.spec.spec import MODEL_OUTPUT, ModelRef
 from fedsched.db.models import Deployment, Job, SavedModel
 from fedsched.fate import model_id
 from fedsched.files import sync
 from fedsched.operation.access import audit
+from fedsched.operation.attendance import AbsentView, absent_from
 from fedsched.operation.data import model_tags
 from fedsched.operation.files import Checksum, damage, share
 from fedsched.operation.job_saver import JobSaver
@@ -52,6 +54,8 @@ class ModelView(BaseModel):
     tags: list[str] = Field(description="The names that stand for this version at this party.")
     parties: dict[str, list[str]]
     steps: list[str]
+    absent: list[AbsentView] = Field(description="The parties that its job went on without.")
+    took_part: dict[str, list[str]] = Field(description="For each step of its job, the parties that ran it.")
     files: Files = Field(
         description="This party's, as STEP.ROLE. Null if the model is too old to have checksums."
     )
@@ -69,6 +73,7 @@ class _Manifest(BaseModel):
     fitted: list[Name]
     origins: list[str]
     files: Files | None = None
+    absent: list[Absence] = []
 
 
 def version_of(job_id: str, run: int) -> str:
@@ -122,7 +127,7 @@ class Models:
                 saved[name] = Checksum.recorded(files[0])
                 with suppress(FileNotFoundError):  # It stays on the list, so every use of the model names it.
                     share(self._store.data.root / files[0]["file"], self._store.data.model(version) / name)
-        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [], saved)
+        row = self._insert(job.job_id, job.run, plan, fitted, job.origins or [], saved, absent_from(job))
         self._jobs.change(job, model=ModelRef(id=row.model_id, version=version).model_dump())
         return True
 
@@ -134,6 +139,7 @@ class Models:
         fitted: Sequence[str],
         origins: list[str],
         files: Files,
+        absent: Sequence[Absence],
     ) -> SavedModel:
         return SavedModel.create(
             version=version_of(job_id, run),
@@ -142,6 +148,7 @@ class Models:
             run=run,
             spec=plan.text,
             origins=origins,
+            absent=[each.model_dump() for each in absent] or None,
             files={name: checksum and checksum.model_dump() for name, checksum in files.items()},
             fitted=[step for step in plan.order if step in fitted],
             created_ms=self._store.now_ms(),
@@ -206,13 +213,19 @@ class Models:
         return runs.order_by(SavedModel.run.desc()).get_or_none()
 
     def view(self, row: SavedModel) -> ModelView:
-        spec = self._jobs.parse(row.spec).spec
+        plan = self._jobs.parse(row.spec)
         with self._store.db.read():
             newest, tags = self._newest(row.job_id), model_tags.names(row.version)
         # The job's bare id means its newest model, so an outdated first one is shown by its full name.
         outdated = newest is not None and newest.run > row.run
         version = f"{row.job_id}.{row.run}" if outdated else row.version
-        about = {"party_id": self._store.party_id, "name": spec.name, "parties": spec.parties, "tags": tags}
+        about: dict[str, Any] = {
+            "party_id": self._store.party_id,
+            "name": plan.spec.name,
+            "parties": plan.spec.parties,
+            "tags": tags,
+        }
+        about |= {"absent": row.absent or [], "took_part": took_part(plan, absent_from(row))}
         return from_row(
             ModelView, row, model_version=version, steps=row.fitted, files=files_of(self._store, row), **about
         )
@@ -267,7 +280,8 @@ class Models:
         files = {
             name: known or Checksum.of(folder / name) for name, known in files_of(self._store, row).items()
         }
-        manifest = from_row(_Manifest, row, format=ARCHIVE_FORMAT, party_id=self._store.party_id, files=files)
+        about = {"party_id": self._store.party_id, "files": files, "absent": absent_from(row)}
+        manifest = from_row(_Manifest, row, format=ARCHIVE_FORMAT, **about)
         audit.record(self._store, "model.read", version=row.version)
         with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_MANIFEST, manifest.model_dump_json())
@@ -297,7 +311,13 @@ class Models:
                     share(scratch / "shares" / name, store.data.model(version) / name)
                 return self.view(
                     self._insert(
-                        manifest.job_id, manifest.run, plan, manifest.fitted, manifest.origins, files
+                        manifest.job_id,
+                        manifest.run,
+                        plan,
+                        manifest.fitted,
+                        manifest.origins,
+                        files,
+                        manifest.absent,
                     )
                 )
 

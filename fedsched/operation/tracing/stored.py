@@ -8,6 +8,7 @@ from fedsched.core.tasks import TaskKey
 from fedsched.core.tracing.timings import MILLIS_MAX, Timings, read_waits
 from fedsched.db.models import Job, Outbox, Task, TracePart
 from fedsched.db.prepared import Prepared, insert
+from fedsched.operation.attendance import absent_ids
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 
@@ -46,7 +47,8 @@ def timings_of(store: Store, jobs: JobSaver, job: Job) -> Timings:
         # A partner may have reported any time at all.
         if task["started_ms"] is not None and max(task["started_ms"], task["ended_ms"] or 0) < MILLIS_MAX:
             tasks.append({**task, "spans": _read_spans(task["spans"] or "[]")})
-    owed = any(peer in parties for (peer,) in _OWED.tuples(job.job_id) for parties in job.parties.values())
+    present = {party for parties in job.parties.values() for party in parties}.difference(absent_ids(job))
+    owed = any(peer in present for (peer,) in _OWED.tuples(job.job_id))
     return Timings.model_validate(
         {
             "final": job.verdict and not live and not owed,

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from fedsched.core.coordination import reasons
 from fedsched.core.protocol.reports import Consent
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import took_part
 from fedsched.core.spec.spec import ModelRef
 from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import Seat
@@ -19,6 +20,7 @@ from fedsched.db.models import Job, Task
 from fedsched.db.prepared import Prepared
 from fedsched.operation import disk, outbox
 from fedsched.operation.access.agreements import Agreements
+from fedsched.operation.attendance import AbsentView, absent_from, absent_ids
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -85,6 +87,7 @@ class JobSummary(BaseModel):
     user: str = Field(description="Who submitted it, as the initiator knows them.")
     requested_by: Requester = Field(description="Who asked for this run.")
     parties: dict[str, list[str]]
+    absent: list[AbsentView] = Field(description="The parties that this run goes on without.")
     status: Status
     progress: int
     reason: str | None
@@ -102,6 +105,9 @@ class JobView(JobSummary):
 
     steps: list[str]
     tasks: list[TaskView]
+    took_part: dict[str, list[str]] | None = Field(
+        description="By step, the parties that run or ran it. Null if the job needs them all."
+    )
     pipeline: str | None = Field(description="NAME@VERSION at the initiator, if it was made from one.")
     params: dict[str, Any] = Field(description="The values that it runs with.")
     notes: list[str] = []
@@ -199,7 +205,8 @@ class JobViews:
         with self._store.db.read():
             job = self._jobs.find(reference)
             plan = self._jobs.plan(job)
-            if since is None or since > job.revision:
+            # A party's absence changes how steps are shown whose tasks have not changed.
+            if since is None or since > job.revision or job.absent:
                 since, steps, tasks = None, plan.order, self._jobs.tasks(job)
             else:
                 changed = _CHANGED if job.ended_ms is None else _CHANGED_OR_OPEN
@@ -208,6 +215,7 @@ class JobViews:
             view = JobView(
                 **dict(self._summary(job, self._owed(job))),
                 steps=steps,
+                took_part=took_part(plan, absent_from(job)) if plan.spec.quorum or job.absent else None,
                 pipeline=plan.spec.pipeline,
                 params=plan.spec.params,
                 tasks=self._latest(job, plan, steps, tasks),
@@ -262,6 +270,7 @@ class JobViews:
             JobSummary,
             job,
             requested_by=job.requester or {"party_id": job.initiator, "user": job.user},
+            absent=job.absent or [],
             reason=reason and reason.text,
             remedy=(reason and reason.remedy) or None,
         )
@@ -269,7 +278,7 @@ class JobViews:
     def _reason(self, job: Job, owed: dict[str, str | None]) -> Reason | None:
         stored = Reason(**job.reason) if job.reason else None
         if job.ended_ms is not None:
-            if not (silent := {peer: problem for peer, problem in owed.items() if problem}):
+            if not (silent := [peer for peer in owed if owed[peer] and peer not in absent_ids(job)]):
                 return stored
             notes = [
                 f"Party {peer} has not confirmed this ending, and is told when it can be reached."
@@ -310,11 +319,17 @@ class JobViews:
             version = 0 if task is None else task.version + 1
             return TaskView(step=step, **seat._asdict(), version=version, status=Status.WAITING)
 
+        def runs(step: str, seat: Seat) -> bool:
+            return seat.party_id not in absent or (
+                (step, seat) in latest and not latest[step, seat].superseded
+            )
+
+        absent = absent_ids(job)
         return [
             view(step, seat)
             for step in steps
             for seat in plan.seats[step]
-            if me in (job.initiator, seat.party_id)
+            if me in (job.initiator, seat.party_id) and runs(step, seat)
         ]
 
     def _task(self, job: Job, task: Task) -> TaskView:
@@ -322,7 +337,7 @@ class JobViews:
         if (
             not status.ended
             and task.party_id != self._store.party_id
-            and (job.ended_ms is not None or task.superseded)
+            and (job.ended_ms is not None or task.superseded or task.party_id in absent_ids(job))
         ):
             status = Status.CANCELED
             reason = f"Told to stop; party {task.party_id} has not reported on it since."

@@ -16,6 +16,7 @@ from fedsched.core.status import Reason, Status
 from fedsched.db.models import Job
 from fedsched.operation import outbox
 from fedsched.operation.access import audit
+from fedsched.operation.attendance import absent_from, ending_details, record_absent
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.effects import MoveSweep, emit
@@ -49,11 +50,17 @@ class Coordinator:
         )
         state = decision.state
         moved = (job.status, job.progress) != (state.status, decision.progress)
+        record_absent(store, jobs, job, state.absent)
+        for party in decision.dropped:
+            outbox.supersede_for(job, party)
         if decision.ended_now:
             outbox.supersede(job)
             jobs.change(job, verdict=True)
             text = state.reason and state.reason.text
-            audit.record(store, "job.end", job.job_id, "(server)", status=state.status, reason=text)
+            details = ending_details(decision.plan, state.absent)
+            audit.record(
+                store, "job.end", job.job_id, "(server)", status=state.status, reason=text, **details
+            )
             log.info("Job ended as %s. %s", state.status, text or "", extra={"job_id": job.job_id})
         jobs.change(
             job, coordination=state.model_dump_json(exclude_defaults=True), progress=decision.progress
@@ -65,7 +72,7 @@ class Coordinator:
         jobs.wake_at(job, decision.wake_ms)
         for command in decision.commands:
             if isinstance(command, commands.CreateTask) and command.party_id != store.party_id:
-                jobs.add_task(job, command.key)
+                jobs.add_task(job, command.key, absent=command.absent or None)
         self.federated.post(job, [(command.party_id, command) for command in decision.commands])
         if moved and jobs.plan(job).spec.sweep:
             emit(store, MoveSweep(job))
@@ -86,11 +93,17 @@ class Coordinator:
         if f"party {command.party_id}".casefold() not in text.casefold():
             text = f"Party {command.party_id} stopped the job: {text}"
         reason = Reason(text=text, remedy=command.reason.remedy, party_id=command.party_id)
-        self.handle(job, events.EndRequested(command.status, reason))
+        self.handle(job, events.EndRequested(command.status, reason, command.party_id))
         return done(self.verdict(job), effective=live)
 
     def verdict(self, job: Job) -> Verdict:
-        return Verdict(run=job.run, status=Status(job.status), reason=job.reason, progress=job.progress)
+        return Verdict(
+            run=job.run,
+            status=Status(job.status),
+            reason=job.reason,
+            progress=job.progress,
+            absent=absent_from(job),
+        )
 
     def on_reply(self, job: Job, party: str, command: Command, reply: Reply) -> None:
         if command.run != job.run:
@@ -114,7 +127,7 @@ class Coordinator:
             reason = Reason(
                 text=text, remedy=f"Party {party} may find more in its server's log.", party_id=party
             )
-            self.handle(job, events.EndRequested(Status.FAILED, reason))
+            self.handle(job, events.EndRequested(Status.FAILED, reason, party))
 
     def _hear_data(self, job: Job, party: str, command: Command, data: object) -> None:
         if command.reply_type is MemberState:

@@ -19,6 +19,7 @@ from fedsched.core.tasks import Seat
 from fedsched.core.terms import Options
 from fedsched.db.models import SavedModel
 from fedsched.operation.access.memberships import members_by_group
+from fedsched.operation.attendance import absent_from
 from fedsched.operation.data.models import Models
 from fedsched.operation.data.pipelines import Pipelines
 from fedsched.operation.job_saver import JobSaver
@@ -94,9 +95,8 @@ class Drafts:
         spec = self._with_timeouts(change_submitted(draft.spec, wanted.params, wanted.assignments), wanted)
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
-        spec = prediction.with_tables(
-            spec, self.store.catalog.pinned(spec.packages), self.store.party_id, wanted.tables
-        )
+        choosing = self.store.catalog.pinned(spec.packages), self.store.party_id, wanted.tables
+        spec = prediction.alone(prediction.with_tables(spec, *choosing), draft.spec, *choosing)
         return replace(draft, spec=spec, options=options)
 
     def _with_timeouts(self, spec: JobSpec, given: JobSource | Prediction) -> JobSpec:
@@ -119,7 +119,8 @@ class Drafts:
             else []
         )
         reference = ModelRef(id=model.model_id, version=model.version)
-        return Draft(prediction.replay(trained, last, components, reference), notes=notes)
+        spec = prediction.replay(trained, last, components, reference)
+        return Draft(prediction.without_absent(spec, absent_from(model)), notes=notes)
 
     def _fate_job(self, source: JobSource, conf: str | Mapping[str, Any]) -> Draft:
         try:

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
-from fedsched.core.coordination.reasons import at_parties
+from fedsched.core.coordination.reasons import at_parties, left_out
 from fedsched.core.protocol.reports import Cause, Findings
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.preflight import Components
+from fedsched.core.spec.quorum import Absence, exchanges
 
 _CAUSES: dict[Cause, str] = {
     "table": "a table that it read has been replaced",
@@ -15,6 +17,46 @@ _CAUSES: dict[Cause, str] = {
 STEPS_EXPLAINED_MAX = 20
 
 
+def absences(
+    plan: Plan, answers: Mapping[str, Findings], kept: Collection[str], missed: Mapping[str, Collection[str]]
+) -> list[Absence]:
+    """Those that the rerun leaves out, and those that found a fault or gave no answer.
+
+    `missed` has, for each step that has been started, the parties that its last version ran without.
+    """
+    reasons = {party: left_out(party) for party in plan.spec.without}
+    reasons |= {
+        p: " ".join(fault.message for fault in each.faults) for p, each in answers.items() if each.faults
+    }
+    return [
+        Absence(
+            party_id=party,
+            reason=reason,
+            steps=list(
+                dict.fromkeys(s for s, _ in plan.work_at(party) if s in kept and party not in missed[s])
+            ),
+        )
+        for party, reason in reasons.items()
+    ]
+
+
+def changed_parties(
+    plan: Plan, absent: Collection[str], missed: Mapping[str, Collection[str]], components: Components
+) -> dict[str, str]:
+    """The steps that a party has come back to, or whose results hold the part of one that is left out; and why."""
+    why = {}
+    for step, parties in missed.items():
+        if back := [party for party in parties if party not in absent]:
+            why[step] = f"it ran without {at_parties(back)}"
+        elif gone := [
+            party
+            for role, party in plan.working_seats[step]
+            if party in plan.spec.without and party not in parties and exchanges(plan, step, role, components)
+        ]:
+            why[step] = f"it ran with {at_parties(gone)}"
+    return why
+
+
 def resume_points(
     plan: Plan, redo: Collection[str], afresh: Collection[str], found: Mapping[str, Findings]
 ) -> dict[str, int]:
@@ -22,7 +64,8 @@ def resume_points(
     points = {}
     for step in redo:
         if step not in afresh and not any(source in redo for source in plan.upstream[step]):
-            saved = [set(found[seat.party_id].checkpoints.get(step, ())) for seat in plan.working_seats[step]]
+            present = [found[party] for _, party in plan.working_seats[step] if party in found]
+            saved = [set(each.checkpoints.get(step, ())) for each in present]
             if saved and (common := set.intersection(*saved)):
                 points[step] = max(common)
     return points

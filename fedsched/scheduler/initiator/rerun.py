@@ -16,6 +16,7 @@ from fedsched.core.spec.graph import check_graph
 from fedsched.core.spec.overrides import change_submitted, move_timeouts
 from fedsched.core.spec.packages import pin
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import Absence
 from fedsched.core.status import Status
 from fedsched.core.terms import Options
 from fedsched.db.models import Job
@@ -27,7 +28,7 @@ from fedsched.scheduler.authority import job_for, plan_for
 from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.initiator.coordinator import Coordinator
-from fedsched.scheduler.initiator.redo import explain, resume_points
+from fedsched.scheduler.initiator.redo import absences, changed_parties, explain, resume_points
 from fedsched.scheduler.member.consent import Consents
 from fedsched.scheduler.member.preflight import Preflight
 from fedsched.scheduler.tasks.reuse import Reuse
@@ -62,6 +63,7 @@ class Reruns:
         afresh: bool = False,
         user: str = "",
         options: Options | None = None,
+        without: Sequence[str] = (),
     ) -> tuple[Job, list[str]]:
         """At any member, which hears of the new run a moment later. Returns the job as it was, and what is redone."""
         me, options = self.store.party_id, options or Options()
@@ -70,7 +72,14 @@ class Reruns:
             role = self.jobs.plan(job).role_of(me)
         wishes = {"from_step": from_step, "params": params, "assignments": assignments, "afresh": afresh}
         command = commands.RequestRerun(
-            job_id=job.job_id, role=role, party_id=me, run=job.run, digest=job.digest, user=user, **wishes
+            job_id=job.job_id,
+            role=role,
+            party_id=me,
+            run=job.run,
+            digest=job.digest,
+            user=user,
+            without=list(without),
+            **wishes,
         )
         reply = (
             self._open_next(me, command, options)
@@ -154,6 +163,14 @@ class Reruns:
         spec = change_submitted(before.spec, *changes)
         spec = move_timeouts(spec, *changes, lambda: self.preflight.refresh().components)
         spec = pin(spec, self.preflight.refresh())
+        if job.initiator in command.without:
+            raise Invalid(
+                f"The job cannot run without party {job.initiator}, its initiator.",
+                "Submit it at another party.",
+            )
+        # A prediction stays without those that hold no share of its model.
+        without = {*command.without, *(spec.without if spec.model else ())}
+        spec = spec.model_copy(update={"without": sorted(without)})
         if faults := check_graph(spec):
             raise refusal(located(Draft(spec), faults))
         return self.jobs.parse(spec.text())
@@ -170,23 +187,30 @@ class Reruns:
                 f"Wait for it, or run `fedsched job stop {job.job_id}`.",
             )
         plan = self._next_plan(job, command)
-        others = [party for party in plan.members if party != store.party_id]
+        others = [party for party in plan.members if party not in (store.party_id, *plan.spec.without)]
         self.preflight.refresh()
         with store.db.read():
             retry = plan.digest == job.digest and self._may_retry(job)
         answers = self.federated.ask_members(
             job.job_id, job.run + 1, plan, commands.CheckRerun, others, retry=retry
         )
-        theirs = answers.findings().values()
+        heard = answers.findings()
+        faulty = [party for party, each in heard.items() if each.faults]
+        spared = [] if plan.spec.short_roles(faulty) else faulty
+        present = {party: each for party, each in heard.items() if party not in spared}
+        theirs = present.values()
         with store.db.read():
             here = self._review(job, plan, self._basis(job, plan, sender, options, retry))
-            found = {**answers.findings(), store.party_id: here}
+            found = {**present, store.party_id: here}
+            finished, missed = self._attempted(job, plan)
             afresh = dict.fromkeys(
                 plan.order if command.afresh else [command.from_step or ""], "that was asked for"
             )
             afresh |= dict.fromkeys(plan.changed_since(jobs.plan(job)), "its parameters have changed")
+            afresh |= changed_parties(
+                plan, [*spared, *plan.spec.without], missed, store.catalog.pinned(plan.spec.packages)
+            )
             chosen = {*afresh, *(step for each in found.values() for step in each.gone)}
-            finished = self._finished(job, plan)
             redo = plan.with_downstream(step for step in plan.order if step in chosen or step not in finished)
             retry = retry and redo.isdisjoint(finished) and not any(each.tables_changed for each in theirs)
             basis = self._basis(job, plan, sender, options, retry)
@@ -203,10 +227,11 @@ class Reruns:
         redo = redo or {plan.order[-1]}  # It was stopped just as its last step finished.
         opened = Opened(command.user, tuple(step for step in plan.order if step in redo), sender, retry)
         resume = resume_points(plan, redo, afresh, found)
+        absent = absences(plan, heard, set(plan.order) - redo, missed)
         with self.dispatcher.write():
             if (job := job_for(store, jobs, sender, command)) is None:
                 return done(effective=False)
-            self._open(job, plan, opened, own, basis, resume)
+            self._open(job, plan, opened, own, basis, resume, absent)
             details = (
                 options.model_dump(exclude_defaults=True) if options is not None else {"user": command.user}
             )
@@ -214,7 +239,10 @@ class Reruns:
             audit.record(
                 store, "job.rerun", job.job_id, actor, run=job.run, digest=job.digest, retry=retry, **details
             )
-        return done(Redone(notes=explain(plan, redo, afresh, resume, found)))
+        notes = [
+            f"The job goes on without party {a.party_id}. {a.reason}" for a in absent if a.party_id in spared
+        ]
+        return done(Redone(notes=[*notes[:50], *explain(plan, redo, afresh, resume, found)]))
 
     def _basis(self, job: Job, plan: Plan, sender: str, options: Options | None, retry: bool) -> Basis:
         if options is not None and not self._was_agreed(job):
@@ -224,9 +252,17 @@ class Reruns:
         author = self.agreements.basis(job).author if plan.digest == job.digest else sender
         return self.agreements.next_basis(job, plan, retry)._replace(author=author)
 
-    def _finished(self, job: Job, plan: Plan) -> set[str]:
-        good = {place for place, task in self.jobs.latest_tasks(job).items() if Status(task.status).good}
-        return {step for step in plan.order if all((step, seat) in good for seat in plan.seats[step])}
+    def _attempted(self, job: Job, plan: Plan) -> tuple[set[str], dict[str, list[str]]]:
+        """The finished steps; and for each started one, the parties that its last version ran without."""
+        latest = self.jobs.latest_tasks(job)
+        good = {place for place, task in latest.items() if Status(task.status).good}
+        missed = {task.step: task.absent or [] for task in sorted(latest.values(), key=lambda t: t.version)}
+        finished = {
+            step
+            for step, absent in missed.items()
+            if all((step, seat) in good or seat.party_id in absent for seat in plan.seats[step])
+        }
+        return finished, missed
 
     def _review(self, job: Job, plan: Plan, basis: Basis) -> Findings:
         """If the run will be held, its terms are not known yet: it is taken to have the last run's."""
@@ -237,7 +273,14 @@ class Reruns:
         return self.reuse.review(job, agreement)
 
     def _open(
-        self, job: Job, plan: Plan, opened: Opened, own: Findings, basis: Basis, resume: Mapping[str, int]
+        self,
+        job: Job,
+        plan: Plan,
+        opened: Opened,
+        own: Findings,
+        basis: Basis,
+        resume: Mapping[str, int],
+        absent: Sequence[Absence],
     ) -> None:
         jobs = self.jobs
         versions = {
@@ -249,7 +292,9 @@ class Reruns:
         jobs.open(job.job_id, plan, job.run + 1, job.initiator, job.user, set(opened.redo))
         jobs.change(job, requester={"party_id": opened.asked_by, "user": opened.user, "author": basis.author})
         self.consents.decide(job, own, basis)
-        state = begin(plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted, resume)
+        state = begin(
+            plan, job.initiator, self.store.now_ms(), job.run, kept, versions, fitted, resume, absent
+        )
         self.coordinator.begin(job, state, opened)
 
     def basis_at_member(

@@ -5,12 +5,15 @@ import threading
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fedsched.core.coordination.reasons import left_out
 from fedsched.core.coordination.state import Opened, Tick, begin
 from fedsched.core.errors import Conflict
 from fedsched.core.jobfile.draft import Draft
 from fedsched.core.names import job_id_for
 from fedsched.core.protocol.reports import Consent, Findings
+from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import Absence
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
 from fedsched.operation.access.agreements import Basis
@@ -81,11 +84,12 @@ class Submission:
         """Waits for the parties' answers to a new job. Returns the notes, or raises with their faults."""
         self._await_answers(job_id)
         with self.store.db.read():
-            members = self.coordinator.state(self.jobs.find(job_id)).members.items()
+            state = self.coordinator.state(self.jobs.find(job_id))
         others = {
             party: Findings(faults=m.faults if m.turn == 0 else [], notes=m.notes, digests=m.digests)
-            for party, m in members
+            for party, m in state.members.items()
         }
+        others |= {each.party_id: Findings(faults=[Fault(message=each.reason)]) for each in state.absent}
         return self.validation.conclude(draft, own, others)
 
     def open(self, draft: Draft, user: str, once: Idempotency | None = None) -> tuple[str, Findings]:
@@ -112,7 +116,8 @@ class Submission:
             store, "job.submit", job.job_id, **details, **draft.options.model_dump(exclude_defaults=True)
         )
         self.consents.decide(job, Findings(), Basis(store.party_id, draft.options))
-        state = begin(plan, store.party_id, store.now_ms())
+        absent = [Absence(party_id=party, reason=left_out(party)) for party in plan.spec.without]
+        state = begin(plan, store.party_id, store.now_ms(), absent=absent)
         state.withheld = plan.spec.sweep not in (None, job_id)
         self.coordinator.begin(job, state, Tick() if state.withheld else Opened(user))
         return job

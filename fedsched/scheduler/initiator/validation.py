@@ -101,7 +101,7 @@ class Validation:
         me = self.store.party_id
         for role, parties in spec.parties.items():
             for party in parties:
-                if party != me and self.peers.get(party) is None:
+                if party not in (me, *spec.without) and self.peers.get(party) is None:
                     known = suggest(party, [peer.party_id for peer in self.peers.all()], "paired parties")
                     yield Fault(
                         message=f"Party {me} has no entry for party {party}.",
@@ -120,8 +120,14 @@ class Validation:
         """Returns the notes: this party's first, and last what only all findings together show."""
         me = self.store.party_id
         found = {me: own, **{party: findings for party, findings in others.items() if party != me}}
-        if faults := [fault for each in found.values() for fault in each.faults]:
-            raise refusal(located(draft, faults))
+        faulty = {party: each.faults for party, each in found.items() if each.faults}
+        if me in faulty or draft.spec.short_roles(faulty):
+            raise refusal(located(draft, [fault for faults in faulty.values() for fault in faults]))
         notes = [*draft.notes, *(note for each in found.values() for note in each.notes)]
+        notes += [
+            fault.model_copy(update={"message": f"The job goes on without party {party}. {fault.message}"})
+            for party, faults in faulty.items()
+            for fault in faults
+        ]
         notes += differing_sources({party: each.digests for party, each in found.items()})
         return [str(note) for note in located(draft, notes)]

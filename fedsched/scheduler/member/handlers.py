@@ -1,6 +1,7 @@
 """Handles the initiator's commands about a job as a whole."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,11 +11,13 @@ from fedsched.core.protocol import commands
 from fedsched.core.protocol.encoding import Reply, done, parse
 from fedsched.core.protocol.reports import Consent, Findings, Verdict
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import Absence
 from fedsched.core.status import Reason, Status
 from fedsched.db.models import Job
 from fedsched.operation.access import audit
 from fedsched.operation.access.agreements import Basis
 from fedsched.operation.access.quotas import JOB_BYTES_MIN, Quotas
+from fedsched.operation.attendance import ending_details, record_absent
 from fedsched.operation.data.models import Models
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -79,7 +82,8 @@ class MemberHandlers:
         audit.record(self.store, "job.receive", job.job_id, f"party:{sender}", **details)
         log.info("Job opened by party %s, run %d.", sender, command.run, extra={"job_id": job.job_id})
         self.liveness.restart(job)
-        self.consents.decide(job, findings, basis)
+        if self.store.party_id not in plan.spec.without:
+            self.consents.decide(job, findings, basis)
         return self.reports.answer(job)
 
     def check_dependence(self, job: Job) -> Reply:
@@ -100,13 +104,30 @@ class MemberHandlers:
         return self.reports.answer(job, effective)
 
     def update(self, job: Job, command: commands.Update) -> Reply:
-        effective = command.number > job.update_number and job.ended_ms is None
+        effective = command.number > job.update_number and not job.verdict
         if effective:
-            self.jobs.change(job, update_number=command.number, progress=command.progress)
+            self.jobs.change(job, update_number=command.number)
+            self._hear_absent(job, command.absent)
+        if effective and job.ended_ms is None:
+            self.jobs.change(job, progress=command.progress)
             self.jobs.set_status(job, Status(job.status), command.reason)
         return done(effective=effective)
 
+    def _hear_absent(self, job: Job, absent: Sequence[Absence]) -> None:
+        """If this party is among them, the job ends here for now, and the verdict follows."""
+        record_absent(self.store, self.jobs, job, absent)
+        me = self.store.party_id
+        own = next((each for each in absent if each.party_id == me), None)
+        if own is not None:
+            remedy = f"Once the job has ended, `fedsched job rerun {job.job_id}` asks party {me} again."
+            text = f"The job goes on without party {me}. {own.reason}"
+            status = Status.CANCELED if job.ended_ms is None else Status(job.status)
+            self.jobs.set_status(job, status, Reason(text=text, remedy=remedy, party_id=me))
+            self.wind_up(job, text)
+
     def save_model(self, job: Job, command: commands.SaveModel) -> Reply:
+        if not job.verdict:
+            record_absent(self.store, self.jobs, job, command.absent)
         fitted = [step for step in command.fitted if step in self.jobs.plan(job).spec.steps]
         return done(effective=bool(fitted) and job.started_ms is not None and self.models.save(job, fitted))
 
@@ -114,6 +135,8 @@ class MemberHandlers:
         effective = not job.verdict
         if effective:
             ending = {"status": verdict.status, "reason": verdict.reason and verdict.reason.text}
+            ending |= ending_details(self.jobs.plan(job), verdict.absent)
+            record_absent(self.store, self.jobs, job, verdict.absent)
             audit.record(self.store, "job.end", job.job_id, f"party:{job.initiator}", **ending)
             self.jobs.change(job, verdict=True, progress=verdict.progress)
             self.jobs.set_status(job, verdict.status, verdict.reason)
@@ -136,10 +159,9 @@ class MemberHandlers:
             verdict = None
             with suppress(Invalid):
                 verdict = parse(Verdict, reply.data)
-            if (
-                verdict
-                and verdict.run == job.run
-                and verdict.status.ended
-                and verdict.status is not Status.PASS
-            ):
+            if verdict is None or verdict.run != job.run:
+                return
+            if verdict.status.ended and verdict.status is not Status.PASS:
                 self.set_status(job, verdict)
+            elif any(each.party_id == self.store.party_id for each in verdict.absent):
+                self._hear_absent(job, verdict.absent)

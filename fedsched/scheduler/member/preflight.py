@@ -11,6 +11,7 @@ from fedsched.core.spec import packages, preflight
 from fedsched.core.spec.catalog import Catalog
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import check_quorum
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job
 from fedsched.operation.access.agreements import Agreements, Basis
@@ -81,6 +82,7 @@ class Preflight:
             faults = [*self._missing(plan, initiator), *self._capacity(plan, initiator)]
             faults += packages.mismatches(plan, self.store.party_id, catalog, self._trained_with(plan))
             faults += self.agreements.faults(plan, basis) if asked_here else []
+            faults += check_quorum(plan, self.store.catalog.pinned(plan.spec.packages))
             notes: list[Fault] = []
             work = self.footprints.installed_work(plan)
             for step in dict.fromkeys(step for step, _ in work):
@@ -140,7 +142,7 @@ class Preflight:
         if (wanted := plan.spec.model) is not None:
             model = self.models.get(wanted.version)
             trained = model and self.jobs.parse(model.spec).spec
-            if not trained or trained.parties != plan.spec.parties:
+            if not trained or (trained.parties != plan.spec.parties and plan.members != [me]):
                 hint = f"Party {me} can bring its share back with `fedsched model import`."
                 yield Fault(message=f"Party {me} has no model {wanted.version} for these parties.", hint=hint)
             elif any(
@@ -188,6 +190,8 @@ class Preflight:
     ) -> None:
         me, info = seat.party_id, self.store.catalog.pinned(plan.spec.packages)[plan.spec.steps[step].uses]
         for party in preflight.partners(plan, step, seat, info):
+            if party in plan.spec.without:
+                continue
             certain = info.talks is not None
             exchanges = f"step {step} {'exchanges' if certain else 'may exchange'} messages"
             if (peer := self.peers.get(party)) is None:

@@ -15,6 +15,7 @@ from fedsched.core.tracing.profile import profile
 from fedsched.core.tracing.timings import JOB_SPANS_MAX, MS, Timings
 from fedsched.db.models import Job
 from fedsched.operation.access.audit_reads import AuditReads
+from fedsched.operation.attendance import absent_from
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.operation.tracing.stored import keep_trace, kept_trace, timings_of
@@ -104,7 +105,7 @@ class Traces:
 
     def _ask(self, wanted: list[_Gathered], most: int) -> None:
         me = self.store.party_id
-        asked = [(party, each) for each in wanted for party in each.plan.members if party != me]
+        asked = [(party, each) for each in wanted for party in _timed_parties(each) if party != me]
         questions = [(party, _question(party, each, most)) for party, each in asked]
         before_ns = time.time_ns()
         answers = self.federated.ask(questions, timeout_s=PATIENCE_S + PATIENCE_PER_JOB_S * len(wanted))
@@ -159,6 +160,12 @@ class Traces:
         self.audit_reads.note("spans.read", job.job_id, f"party:{sender}", run=job.run)
         timings.cut_to(min(command.most, JOB_SPANS_MAX))
         return done(timings)
+
+
+def _timed_parties(each: _Gathered) -> list[str]:
+    """A party that took part in no step has nothing to add, and may never answer."""
+    idle = {absence.party_id for absence in absent_from(each.job) if not absence.steps}
+    return [party for party in each.plan.members if party not in idle]
 
 
 def _question(party: str, each: _Gathered, most: int) -> commands.GetSpans:

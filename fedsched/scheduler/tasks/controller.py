@@ -38,11 +38,14 @@ class TaskController:
         plan, key = self.jobs.plan(job), command.key
         if key.seat not in plan.seats.get(key.step, ()):
             raise Invalid(f"The job has no step {key.step} for role {key.role} at party {key.party_id}.")
+        if key.party_id in command.absent or plan.spec.short_roles(command.absent):
+            raise Invalid(f"Step {key.step} would run with fewer parties than the job's quorum allows.")
         if job.ended_ms is not None or job.consent != Consent.ACCEPTED or self.jobs.task(key) is not None:
             return done(effective=False)
         if sum((task.step, task.role) == (key.step, key.role) for task in self.jobs.live_tasks(job)) >= 2:
             raise Invalid(f"Step {key.step} has two versions here that have not ended.")
-        self.jobs.add_task(job, key, cores=plan.task_cores(key.step, key.seat), resume_at=command.resume_at)
+        cores = plan.task_cores(key.step, key.seat)
+        self.jobs.add_task(job, key, cores=cores, resume_at=command.resume_at, absent=command.absent or None)
         return done()
 
     def _waiting(self, job: Job, command: commands.TaskCommand) -> tuple[Task | None, bool]:

@@ -81,7 +81,8 @@ class Inputs:
             raise Invalid("a table has been replaced since its last attempt, so the job must be run again")
         parties: dict[str, list[str]] = {}
         for seat in plan.working_seats[key.step]:
-            parties.setdefault(seat.role, []).append(seat.party_id)
+            if seat.party_id not in (task.absent or ()):
+                parties.setdefault(seat.role, []).append(seat.party_id)
         # Sizes are compared here. The task's own process compares digests, when it reads a file.
         checksums: dict[Path, Checksum | None] = {}
 

@@ -83,7 +83,8 @@ class Launcher:
         self.audit(job, task, "task.start", used)
         facts = task.step, task.role, task.version, task.user_id or job.user
         log.info("Step %s starts as %s, attempt %d, for user %r.", *facts, extra={"job_id": job.job_id})
-        emit(self.store, StartProcess(inputs, job.run, job.digest))
+        optional = frozenset(filter(self.jobs.plan(job).has_quorum, self.jobs.plan(job).members))
+        emit(self.store, StartProcess(inputs, job.run, job.digest, optional))
         if task.partners_ended:
             self.update_process(job, task)
 
@@ -106,6 +107,7 @@ class Launcher:
         details = {"step": task.step, "role": task.role, "version": task.version, "user_id": task.user_id}
         details |= {name: value for name, value in used.items() if name != "parameters"}
         details["model"] = model and model.version
+        details |= {"absent": task.absent} if task.absent else {}
         audit.record(self.store, action, job.job_id, f"party:{job.initiator}", **details)
 
 

@@ -7,6 +7,7 @@ from fedsched.core.errors import Invalid
 from fedsched.core.protocol.encoding import Reply, done
 from fedsched.core.protocol.reports import CHECKPOINTS_REPORTED_MAX, Cause, Consent, Findings, Reusable
 from fedsched.core.spec.plan import Plan
+from fedsched.core.spec.quorum import exchanges
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
 from fedsched.db.models import Job, Task
@@ -136,6 +137,10 @@ class Reuse:
         }
         if earlier is None or not all(same_source(step) for step in sources if seat in plan.seats[step]):
             raise Invalid("the earlier job's result can no longer be used")
+        if earlier.absent != task.absent and exchanges(
+            plan, task.step, seat.role, self.store.catalog.pinned(plan.spec.packages)
+        ):
+            raise Invalid("the earlier job ran the step with other parties")
         outputs: Outputs = {}
         for name, output in (earlier.outputs or {}).items():
             file = data.outputs(task.key) / name

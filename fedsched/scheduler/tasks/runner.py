@@ -46,9 +46,12 @@ class _Running:
     run: int
     digest: str
     on_end: Callable[[TaskKey, Outcome], None]
+    optional: frozenset[str]
+    partners_ended: Sequence[Seat] = ()  # These read no more messages.
     unsent: int = 0
     abandoned: bool = False  # Its messages need no longer be delivered.
     error: str | None = None  # Why the server fails the task, whatever its own outcome.
+    lost: bool = False  # The error is a partner's that the job may do without, so it costs no retry.
     outcome: Outcome | None = None
     recording: bool = False
 
@@ -82,7 +85,7 @@ class Runner:
         """`on_end` commits the task's ending, and then calls `forget`. If it raises, it is called again later."""
         inputs = effect.inputs
         with self._lock:
-            self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end)
+            self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end, effect.optional)
         try:
             if inputs.to_copy:
                 # Opened under the write lock, so that a table that is replaced later is still read whole.
@@ -125,6 +128,7 @@ class Runner:
             if running.outcome is not None:
                 self._store.signals.timer_set(0)
         else:
+            running.partners_ended = effect.partners_ended
             self._engine.partners_ended(key, effect.partners_ended)
 
     def abandon_all(self) -> None:
@@ -155,9 +159,9 @@ class Runner:
             Outgoing(
                 message,
                 file,
-                wanted=lambda: not running.abandoned,
+                wanted=lambda: not running.abandoned and to not in running.partners_ended,
                 delayed=partial(self._note, key),
-                finished=partial(self._sent, running),
+                finished=partial(self._sent, running, to),
             )
         )
 
@@ -173,16 +177,16 @@ class Runner:
         Mailbox(self._store.data.mailbox(key)).answer(name, number, answer)
         self._engine.wake(key)
 
-    def _sent(self, running: _Running, error: str | None) -> None:
+    def _sent(self, running: _Running, to: Seat, error: str | None) -> None:
         with self._lock:
             running.unsent -= 1
         if error is not None:
-            self._fail(running, error)
+            self._fail(running, error, lost=to.party_id in running.optional)
         self._record(running)
 
-    def _fail(self, running: _Running, error: str) -> None:
+    def _fail(self, running: _Running, error: str, lost: bool = False) -> None:
         if not running.abandoned:
-            running.error, running.abandoned = error, True
+            running.error, running.lost, running.abandoned = error, lost, True
             self._engine.stop(running.inputs.key)
 
     def _note(self, key: TaskKey, trouble: str | None) -> None:
@@ -232,7 +236,7 @@ class Runner:
                 return
             running.recording = True
         if running.error is not None:
-            outcome = replace(outcome, error=running.error, lost=False)
+            outcome = replace(outcome, error=running.error, lost=running.lost)
         try:
             running.on_end(inputs.key, outcome)
         except Exception as error:

@@ -83,6 +83,8 @@ export function Job({ id, tab = "overview", options }) {
     <${Loaded} state=${useData(`${v1("jobs", id)}?detail=true`, { read: readJob })}>${(job) => html`
       <${Head} job=${job} />
       <${Why} job=${job} />
+      ${job.absent.map((each) => html`
+        <${Notice} kind="waiting" text=${`Party ${each.party_id} is absent. ${each.reason}`} />`)}
       ${job.tasks.flatMap((task) => task.warnings.map((text) => html`
         <${Notice} kind="waiting" text=${`Warning from step ${task.step} (${task.role}): ${text}`} />`))}
       <nav class="tabs" aria-label="Parts of the job">

@@ -72,6 +72,7 @@ class _Program(BaseModel, extra="forbid"):
     agree: list[str] = []
     talks: list[tuple[str, str]] | None = None
     in_prediction: bool = True
+    predicts_alone: bool = False
     reveals: dict[str, Kind | list[Kind]] | None = None
     owner_sets: list[str] = []
     shows: list[str] | None = None

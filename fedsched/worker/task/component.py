@@ -151,6 +151,7 @@ def component(
     agree: Sequence[str] = (),
     talks: Sequence[Sequence[str]] | None = None,
     in_prediction: bool = True,
+    predicts_alone: bool = False,
     sums_over: Sequence[str] = (),
     reveals: Mapping[str, Kind | Reveal | Sequence[Kind | Reveal]] | None = None,
     owner_sets: Sequence[str] = (),
@@ -166,6 +167,7 @@ def component(
     of a step's tasks, and `talks` the pairs of roles that exchange messages. `check` is given the validated
     parameters, and raises ValueError for a combination that is not allowed. It may be a mapping by role.
     `optional` lists the roles in which a step can go on with fewer parties, under a job's quorum.
+    `predicts_alone` says that each party holds the whole model, and exchanges nothing in a prediction.
 
     `reveals` says what each role learns from the other parties; without it, no wildcard in a grant covers the
     component. `owner_sets` lists the parameters that only a table's owner may set, and `shows` the summary's keys
@@ -188,6 +190,7 @@ def component(
         required_roles=_names("required_roles", required_roles),
         optional=_names("optional", optional),
         in_prediction=in_prediction,
+        predicts_alone=predicts_alone,
         sums_over=_names("sums_over", sums_over),
         reveals=None if reveals is None else {role: _reveals(given) for role, given in reveals.items()},
         owner_sets=tuple(_listed("owner_sets", owner_sets)),
