@@ -16,7 +16,7 @@ from fedsched.api.node import node, services
 from fedsched.api.user_auth import Query, list_of, respond, routes, status_of
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol.encoding import done, parse
-from fedsched.scheduler.packages.installation import Access, PackageView, Removed
+from fedsched.scheduler.packages.installation import Access, PackageView, RemovedPackage
 from fedsched.scheduler.packages.offers import OFFER_PATH, Offered, OfferView, Sent
 from fedsched.scheduler.packages.review import Review
 from fedsched.worker.packages.archive import unpack
@@ -96,7 +96,7 @@ def add_package(query: Progress, body: NewPackage) -> Response:
     return _slowly(query, lambda say: packages.add(contents, body, say))
 
 
-@blueprint.delete("/packages/<name>", responses={200: Removed})
+@blueprint.delete("/packages/<name>", responses={200: RemovedPackage})
 def remove_package(path: PackagePath) -> Response:
     """Remove every version of a package that no live job uses."""
     return respond(node().packages.remove(path.name))

@@ -42,7 +42,7 @@ class PackageView(BaseModel):
     earlier: list[str] = Field(description="Digests that are kept for running jobs and stored models.")
 
 
-class Removed(PackageView):
+class RemovedPackage(PackageView):
     """A package that has been removed."""
 
     models: list[str] = Field(description="Those that cannot predict until their version is added again.")
@@ -130,7 +130,7 @@ class Installation:
                 )
         return os.path.normpath(given)
 
-    def remove(self, name: str) -> Removed:
+    def remove(self, name: str) -> RemovedPackage:
         """Every version of it."""
         with self.store.db.write(), self.launcher.registry.changing() as index:
             if name not in index.current:
@@ -154,4 +154,4 @@ class Installation:
             with self.store.db.write():
                 self.launcher.registry.discard(digest)
             self.launcher.discard(digest, version.environment)
-        return Removed(**view.model_dump(), models=models)
+        return RemovedPackage(**view.model_dump(), models=models)

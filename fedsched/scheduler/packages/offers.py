@@ -16,6 +16,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 from fedsched.core.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable, suggest
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.operation.access import audit
+from fedsched.operation.access.memberships import parties_meant
 from fedsched.operation.access.peers import Peers
 from fedsched.operation.store import Store
 from fedsched.scheduler.packages.installation import Access, Installation, PackageView
@@ -71,7 +72,14 @@ class Offers:
         return self.installation.launcher.registry
 
     def send(self, contents: archive.Contents, to: Sequence[str], sandbox: bool, say: Say) -> Offered:
-        parties = list(dict.fromkeys(self.peers.require(party).party_id for party in to))
+        with self.store.db.read():
+            meant = dict.fromkeys(party for word in to for party in parties_meant(word))
+        parties = [self.peers.require(party).party_id for party in meant if party != self.store.party_id]
+        if not parties:
+            raise Invalid(
+                "The offer names no party but this one.",
+                "To install a package here, use `fedsched component add`.",
+            )
         name, digest, index = contents.project.name, contents.digest, self._registry.index()
         if (version := index.versions.get(digest)) is None:
             with self.installation.examined(contents, Access(sandbox=sandbox), say) as examined:

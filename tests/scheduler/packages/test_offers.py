@@ -124,6 +124,18 @@ def test_a_running_job_and_a_model_keep_their_version(net, tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_an_offer_to_a_group_reaches_its_other_members(net, tmp_path):
+    guest = net[9999].client
+    guest.add_group("offered", [party.card for party in net])
+    try:
+        sent = guest.offer_package(package(tmp_path, GREETING), ["@offered"])
+    finally:
+        guest.remove_group("offered")
+    assert (sent["to"], sent["installed"]) == (["10000", "10001"], False)
+    assert [each["digest"] for each in net[10001].client.offers()] == [sent["digest"]]
+
+
 def offer(net, files, components):
     body = {"archive": base64.b64encode(Contents(files).packed()).decode(), "components": components}
     return signed(net[10000], "9999", load_key(net[9999].home), "/party/offer", json.dumps(body).encode())
