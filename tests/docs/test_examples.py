@@ -1,5 +1,6 @@
 """Runs the manual's examples as written, in bash, against real parties on loopback."""
 
+import csv
 import os
 import re
 import shlex
@@ -21,7 +22,7 @@ from tests.support.gateways import Authority
 from tests.support.network import environment, free_port
 
 # These have a test each. Every other page goes on from the first job.
-APART = ("README.md", "docs/first-job.md", "docs/two-organisations.md")
+APART = ("README.md", "docs/first-job.md", "docs/two-organisations.md", "docs/consortium.md")
 
 
 class Reader:
@@ -137,3 +138,32 @@ def test_two_organisations(reader):
     assert "align at host insurer" in printed
     homes = [Home(reader.folder / party / ".fedsched") for party in ("bank", "insurer")]
     assert servers.stop(homes) == homes
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_a_consortium(reader):
+    *study, stop = PAGES["docs/consortium.md"].examples
+    instead = {f"127.0.0.1:{port}": f"127.0.0.1:{free_port()}" for port in range(9401, 9406)}
+    # North dies once its task of the second step has begun.
+    instead["kill -9"] = (
+        "until find north/data -name 'fit.site.0.log' | grep . > /dev/null; do sleep 0.02; done; kill -9"
+    )
+    printed = reader.follow(study, instead)
+    assert re.search(r"(?m)^west .*\b(north|south|east) ", printed.partition("peer check")[2])
+    with reader.client("island") as island:
+        (job,) = [island.job(each.job_id).to_dict() for each in island.jobs()]
+    assert [each["party_id"] for each in job["absent"]] == ["north"]
+    assert job["took_part"]["fit"] == ["east", "island", "south", "west"]
+    assert "north" in job["took_part"]["read"]
+
+    from statsmodels.genmod.families import Binomial
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    files = [reader.folder / f"{site}.csv" for site in job["took_part"]["fit"]]
+    rows = [row for file in files for row in csv.DictReader(file.read_text().splitlines())]
+    columns = [[1, int(row["age"]), int(row["treated"])] for row in rows]
+    pooled = GLM([int(row["died"]) for row in rows], columns, Binomial()).fit()
+    found = csv.DictReader((reader.folder / "estimates.csv").read_text().splitlines())
+    assert [float(row["estimate"]) for row in found] == pytest.approx(list(pooled.params), abs=1e-6)
+    reader.follow([stop])

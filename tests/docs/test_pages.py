@@ -79,7 +79,7 @@ def check_yaml(text):
     if all("uses" in value for value in written.values()):
         written = {"steps": written}
     job = {"parties": {"guest": "1"}, "steps": {"only": {"uses": "noop"}}} | written
-    draft = load_job(json.dumps(job))
+    draft = load_job(json.dumps(job), groups={"cohort": list("abcde")})
     assert draft.faults == []
     components = built_in().components
     for step in draft.spec.steps.values():
