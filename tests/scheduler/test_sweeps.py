@@ -1,8 +1,16 @@
 """Sweeps on real servers: turns, shared steps, one approval and its limits, stopping, and restarts."""
 
+import json
+
 import pytest
 
 from fedsched.core.errors import Invalid
+from fedsched.core.names import job_id_for
+from fedsched.core.protocol.commands import Create
+from fedsched.core.protocol.encoding import encode
+from fedsched.core.spec.spec import JobSpec, digest_of
+from fedsched.trust.keys import load_key
+from tests.api.access.scene import signed
 from tests.support.consent import grant, held, reading
 from tests.support.network import chain, eventually, noted, running, starts
 
@@ -151,3 +159,24 @@ def test_an_approval_ends_with_a_replaced_table_or_when_it_is_taken_back(wary, t
     eventually(lambda: host.job(second)["ended_at"])
     guest.post(f"/jobs/{second}/rerun")
     held(wary, second)
+
+
+def test_an_approval_covers_no_other_spec_id_or_run(wary, tmp_path):
+    guest, host = wary[9999], wary[10000]
+    job = reading("demo/a", train=noted(tmp_path, gate=tmp_path / "never"))
+    first, second, third, fourth = start(guest, job, "train.max_iter=1,2,3,4", at_once=1)["jobs"]
+    held(wary, first)
+    host.post(f"/jobs/{first}/approve")
+
+    def is_held(job_id, spec_of, run=0):
+        spec = JobSpec.model_validate(guest.job(spec_of, detail="true")["spec"]).text()
+        place = {"job_id": job_id, "role": "host", "party_id": "10000", "run": run}
+        request = encode(Create(**place, digest=digest_of(spec), spec=spec))
+        reply = signed(host, "9999", load_key(guest.home), request.path, json.dumps(request.body).encode())
+        host.post(f"/jobs/{job_id}/stop")  # It takes only three of a partner's jobs at a time.
+        return {"held": True, "accepted": False}[reply.json()["data"]["consent"]]
+
+    assert not is_held(second, spec_of=second)
+    assert is_held(second, spec_of=second, run=1)
+    assert is_held(third, spec_of=fourth)
+    assert is_held(job_id_for("9999", "unlisted"), spec_of=fourth)

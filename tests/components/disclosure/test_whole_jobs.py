@@ -259,8 +259,18 @@ def test_a_sweep_of_twelve_intersects_once_asks_once_and_is_charged_once(net, tm
     bank, shop = net
     income, spent, luck = np.random.default_rng(7).normal(size=(3, 300))
     ids = [f"c{number}" for number in range(300)]
-    upload(bank, ids=ids, y=(spent - income + luck / 2 > 0).astype(int), income=income)
-    upload(shop, ids=ids, spent=spent)
+
+    def begin_new_budgets():
+        upload(bank, ids=ids, y=(spent - income + luck / 2 > 0).astype(int), income=income)
+        upload(shop, ids=ids, spent=spent)
+
+    def charges(party, job_ids):
+        entries = [
+            each for job_id in job_ids for each in party.get("/audit", job=job_id, action="budget.spend")
+        ]
+        return sorted(each["details"]["sums"] for each in entries)
+
+    begin_new_budgets()
     (file := tmp_path / "first.json").write_text(json.dumps(first_job()))
     values = "train.learning_rate=0.05,0.1,0.3,1", "train.alpha=0,0.01,0.1"
 
@@ -282,6 +292,10 @@ def test_a_sweep_of_twelve_intersects_once_asks_once_and_is_charged_once(net, tm
             (each["job_id"], each["details"]["step"]) for each in entries if each["action"] == "task.start"
         ]
         assert [job_id for job_id, step in started if step == "align"] == [first]
-        spent = [each["details"]["step"] for each in entries if each["action"] == "budget.spend"]
-        assert spent.count("train") == 1
         assert [each["action"] for each in entries].count("job.approve") == (party is shop)
+
+    begin_new_budgets()
+    grant(shop)
+    alone = succeeded(net, bank.submit(first_job()))
+    for party in net:
+        assert charges(party, jobs) == charges(party, [alone]) != []
