@@ -9,7 +9,7 @@ from typing import Literal
 from benchmarks.peers import environment, isolation
 from benchmarks.peers.errors import PeerError
 
-__all__ = ["Counts", "PeerError", "PeerFigures", "measure"]
+__all__ = ["Counts", "PeerError", "PeerFigures", "measure", "run_on_flower"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,17 @@ def measure(name: Literal["flare", "flower"], tuned: bool, counts: Counts | None
         if isolation.run(python, "benchmarks.peers.trial", plan, home=home) != 0:
             raise PeerError(f"{label} could not be measured. Its logs end as follows.\n{_log_ends(home)}")
         return PeerFigures(label, **json.loads((home / "figures.json").read_text()))
+
+
+def run_on_flower(app: Path, files: list[str]) -> dict[str, bytes]:
+    """Runs an app on Flower's runtime with three clients, and gives these files that its ServerApp wrote."""
+    isolation.check()
+    python = environment.python_with(*PEERS["flower"][1:3])
+    with tempfile.TemporaryDirectory(prefix="fedsched-peer-") as folder:
+        home = Path(folder)
+        if isolation.run(python, "benchmarks.peers.flower_run", str(app.resolve()), home=home) != 0:
+            raise PeerError(f"Flower could not run {app}. Its logs end as follows.\n{_log_ends(home)}")
+        return {name: (home / name).read_bytes() for name in files}
 
 
 def _log_ends(home: Path) -> str:

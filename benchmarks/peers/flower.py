@@ -47,7 +47,13 @@ class Federation:
         processes.wait_for_port(PORT)
         address = f"127.0.0.1:{PORT}"
         self.clients = [
-            start(f"supernode-{number}", "flower-supernode", PORT + number, f"--superlink={address}")
+            start(
+                f"supernode-{number}",
+                "flower-supernode",
+                PORT + number,
+                f"--superlink={address}",
+                f"--node-config=partition-id={number - 1} num-partitions={CLIENTS}",
+            )
             for number in range(1, CLIENTS + 1)
         ]
         self._control = init_http_client_from_connection(SuperLinkConnection("bench", address, insecure=True))
@@ -62,6 +68,9 @@ class Federation:
         project = PROJECT.format(rounds=rounds, pull_interval_s=TUNED_POLL_S if self._tuned else 0)
         (folder / "pyproject.toml").write_text(project)
         shutil.copy(Path(__file__).with_name("flower_app.py"), folder)
+        return self.build(folder)
+
+    def build(self, folder: Path) -> Fab:
         content = build_fab_from_disk(folder)
         return Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from benchmarks import peers
 from benchmarks.report import Figure, finish
-from benchmarks.scheduling import distance, floor, history, scale, speed, training
+from benchmarks.scheduling import distance, floor, flower, history, scale, speed, training
 
 ours = cache(speed.measure)
 
@@ -41,6 +41,7 @@ def against_the_peers():
 PARTS = {
     "floor": against_the_floor,
     "peers": against_the_peers,
+    "flower": flower.figures,
     "distance": distance.figures,
     "steps": scale.steps,
     "members": scale.members,

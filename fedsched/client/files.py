@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from fedsched.core.errors import Invalid
 from fedsched.files import replacing
@@ -61,6 +62,35 @@ def writing(target: File) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise Invalid(f"{target} cannot be written: {error.strerror}.", "Choose another path.") from None
+
+
+def unpack(table: Any, folder: Path) -> list[Path]:
+    """Writes a table of `path` and `content`, in which a large file has several rows in a row.
+
+    A package made the table, so nothing is written unless every path stays inside the folder.
+    """
+    kinds = {field.name: str(field.type) for field in table.schema}
+    if (
+        kinds != {"path": "string", "content": "binary"}
+        or table["path"].null_count
+        or table["content"].null_count
+    ):
+        raise Invalid("The step's output `files` holds no files.", "Read it with `fedsched job output`.")
+    paths, root = table["path"].to_pylist(), folder.resolve()
+    for path in dict.fromkeys(paths):
+        if "\0" in path or root not in (root / path).resolve().parents:
+            raise Invalid(
+                f"The step's file {path[:200]!r} would lie outside {folder}.",
+                "Read the table with `fedsched job output`.",
+            )
+    written = []
+    for path, rows in groupby(range(len(paths)), paths.__getitem__):
+        with suppress(OSError):  # `writing` says so.
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with writing(folder / path) as stream:
+            stream.writelines(table["content"][row].as_py() for row in rows)
+        written.append(folder / path)
+    return written
 
 
 def table_format(target: File) -> str:

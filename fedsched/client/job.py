@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from fedsched.client.areas.base import listed
 from fedsched.client.connection import Connection, route
 from fedsched.client.display import as_html, as_line, warnings_of
-from fedsched.client.files import File, table_format, writing
+from fedsched.client.files import File, FilePath, table_format, unpack, writing
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.text import printable
 
@@ -250,6 +251,10 @@ class Job:
         """Writes one of this party's data outputs, the step's first unless named, like `download_table`."""
         query = {"name": name, "role": role, "format": table_format(target), "raw": raw}
         self._connection.download(self._route("output", step), query, target)
+
+    def download_files(self, step: str, folder: FilePath, *, role: str | None = None) -> list[Path]:
+        """Writes the files that a Flower app wrote at this party into a folder, and returns their paths."""
+        return unpack(self.output(step, name="files", role=role), Path(folder))
 
     def download_scores(self, target: File, *, raw: bool = False) -> None:
         """Writes a prediction's scores, like `download_table`."""

@@ -100,7 +100,7 @@ def test_the_first_job_and_the_pages_that_go_on_from_it(reader, subtests, reques
             with subtests.test(page.name):
                 if page.name == "docs/http-api.md" and not shutil.which("curl"):
                     pytest.skip("curl is not installed")
-                if page.name == "docs/packages.md" and (problem := sandbox.problem()):
+                if page.name in ("docs/flower.md", "docs/packages.md") and (problem := sandbox.problem()):
                     pytest.skip(problem)
                 if page.name == "docs/coming-from-fate.md":
                     fate = request.getfixturevalue("shared") / "fate"

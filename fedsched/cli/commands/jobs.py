@@ -60,7 +60,7 @@ def _request(options: dict[str, Any]) -> dict[str, Any]:
     cls=Group,
     commands=[
         *(convert, traces.profile),
-        *(results.compare, results.logs, results.metrics, results.output_, results.summary),
+        *(results.compare, results.files, results.logs, results.metrics, results.output_, results.summary),
     ],
     epilog="fedsched job submit -f job.yaml --watch\nfedsched job why last",
 )

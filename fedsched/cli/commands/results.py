@@ -149,3 +149,17 @@ def output_(job_id: str, step: str, file: str, name: str | None, role: str | Non
     output.save(
         file, lambda to: connect().job(job_id).download_output(step, to, name=name, role=role, raw=raw)
     )
+
+
+@click.command("files", cls=Command, epilog="fedsched job files last train results")
+@job_argument
+@click.argument("step")
+@click.argument("folder", type=click.Path(file_okay=False))
+@click.option("--role", metavar="ROLE", help="Which role's, if this party plays several.")
+def files(job_id: str, step: str, folder: str, role: str | None) -> None:
+    """Write the files that a Flower app wrote at this party into a folder.
+
+    Files of the same names are replaced.
+    """
+    paths = [str(path) for path in connect().job(job_id).download_files(step, folder, role=role)]
+    output.result(paths, "\n".join(map(printable, paths)) or "The step wrote no files here.")

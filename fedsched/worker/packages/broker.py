@@ -7,6 +7,7 @@ none of the package's code. The process is started before its request is known, 
 """
 
 import itertools
+import json
 import os
 import select
 import signal
@@ -121,6 +122,7 @@ class Broker:
             **threads.variables(1),
             "PYTHONPATH": f"{package / 'environment'}:{package / 'runtime'}",
             "USER": "fedsched",  # The sandbox has no list of users to look it up in.
+            "FEDSCHED_READ": json.dumps([str(path) for path in start.read]),
             "HOME": str(work / "home"),
             "TMPDIR": "/tmp" if start.sandboxed else str(work / "tmp"),
         }

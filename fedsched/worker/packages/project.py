@@ -14,6 +14,9 @@ FILE = "pyproject.toml"
 GROUP = "fedsched.components"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
+# The adapter uses parts of Flower that are not public, so it takes only versions that it has been tested with.
+FLOWER = "flwr>=1.42,<1.43"
+
 
 class _Table(BaseModel):
     """The keys of `[project]` that are read."""
@@ -64,14 +67,26 @@ def read(content: bytes) -> Project:
                 "Dependencies come only from the party's package index, as in `scikit-learn>=1.6`.",
             )
     points = table.entry_points.get(GROUP, {})
-    return Project(table.name, table.version, table.dependencies, points, document, *_kind(table, document))
+    adapter, constraints = _kind(table, document)
+    needs = _with_flower(table.dependencies) if FLOWER in constraints else table.dependencies
+    return Project(table.name, table.version, needs, points, document, adapter, constraints)
+
+
+def _with_flower(dependencies: list[str]) -> list[str]:
+    """Flower's runtime gives an app `flwr` unasked. Its `simulation` extra is Ray, which no task would use."""
+    needs = [re.sub(r"(?i)^flwr\[ *simulation *\]", "flwr", each) for each in dependencies]
+    return needs if any(re.match(r"(?i)flwr(?![\w.-])", each) for each in needs) else [*needs, "flwr"]
 
 
 def _kind(table: _Table, document: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
     """The adapter for this kind of package, and its constraints."""
     if table.entry_points.get(GROUP):
         return "fedsched.worker.packages.entry_points", ()
+    match document:
+        case {"tool": {"flwr": {"app": dict()}}}:
+            return "fedsched.worker.flower.adapter", (FLOWER,)
     raise Invalid(
         f"Package {table.name} names no component.",
-        f'List them in {FILE} under [project.entry-points."{GROUP}"], as NAME = "MODULE:FUNCTION".',
+        f'List them in {FILE} under [project.entry-points."{GROUP}"], as NAME = "MODULE:FUNCTION". '
+        "A Flower app has [tool.flwr.app] instead.",
     )

@@ -1,0 +1,1 @@
+"""Logistic regression in NumPy, by federated averaging."""

@@ -1,0 +1,1 @@
+"""A linear classifier from scikit-learn, as a NumPyClient."""

@@ -1,0 +1,1 @@
+"""A small PyTorch network that tells a disc from its surroundings."""
