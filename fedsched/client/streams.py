@@ -59,4 +59,8 @@ def frame_stream(frame: Any) -> BinaryIO:
 def parquet_table(chunks: Iterable[bytes]) -> pa.Table:
     import pyarrow.parquet
 
-    return pyarrow.parquet.ParquetFile(pa.BufferReader(b"".join(chunks))).read()
+    # Into Arrow's own memory: a reading thread that frees Python's bytes while Python exits aborts the process.
+    content = pa.BufferOutputStream()
+    for chunk in chunks:
+        content.write(chunk)
+    return pyarrow.parquet.ParquetFile(pa.BufferReader(content.getvalue())).read()
