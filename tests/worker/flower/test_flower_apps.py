@@ -136,6 +136,16 @@ def test_a_table_under_its_owners_floor_is_not_trained_on(network, cases):
     assert (ended.status, "--min-rows" in ended.reason) == ("failed", True)
 
 
+def test_under_a_quorum_an_absent_client_is_no_node(network, cases):
+    network[10001].stop()
+    try:
+        spec = job("cases", ALL, {"case": "older", "least": 2})
+        ended = run(network, spec | {"quorum": {"client": 2}, "quorum_wait": "1s"})
+    finally:
+        network.start()
+    assert curve(ended, "evaluate/loss") == {1: 1.0, 2: 2.0}
+
+
 def test_a_wrong_run_config_is_refused_at_submit(network, cases):
     with pytest.raises(Invalid) as refused:
         network[9999].client.submit(job("cases", ["9999"], {"leest": 1, "group": {"rate": "fast"}}))
