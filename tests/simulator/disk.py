@@ -58,6 +58,7 @@ class _Connection(peewee.SqliteDatabase):
 
 class Disk:
     is_mysql = False
+    file = Path("/nonexistent/fedsched.db")  # No real disk is measured for it.
     _spare: ClassVar = []  # Emptied connections. They still have their statements compiled.
 
     def __init__(self):

@@ -11,6 +11,8 @@ from tests.simulator.world import simulate
 BATCH = 60
 # Only a short cut: when a change moves the first catch, the search goes on from here.
 FIRST_CATCH = {
+    "a task is told only of those present": 11,
+    "a dropped party's step begins again": 41,
     "a stale version's report is ignored": 70,
     "a stopping task's cores still count": 54,
     "insisting jobs take cores in one order": 24,
