@@ -12,7 +12,7 @@ from flask import Blueprint, Response, send_file
 from pydantic import Base64Bytes, BaseModel, Field
 
 from fedsched.api import peer_auth
-from fedsched.api.node import node, services
+from fedsched.api.node import node
 from fedsched.api.user_auth import Query, list_of, respond, routes, status_of
 from fedsched.core.errors import FedschedError, Unavailable
 from fedsched.core.protocol.encoding import done, parse
@@ -112,8 +112,7 @@ def list_offers() -> Response:
 def send_offer(query: Progress, body: NewOffer) -> Response:
     """Offer a package to peers."""
     offers, contents = node().offers, unpack(body.archive)
-    parties = services().groups.peers_meant(body.to)
-    return _slowly(query, lambda say: offers.send(contents, parties, body.sandbox, say))
+    return _slowly(query, lambda say: offers.send(contents, body.to, body.sandbox, say))
 
 
 @blueprint.get("/offers/<name>", responses={200: Review})

@@ -10,7 +10,7 @@ from fedsched.core.errors import Invalid, NotFound
 from fedsched.db.models import GroupMember
 from fedsched.operation.access import audit
 from fedsched.operation.access.grants import Grants
-from fedsched.operation.access.memberships import members_by_group, members_of, parties_meant
+from fedsched.operation.access.memberships import members_by_group, members_of
 from fedsched.operation.access.peers import Peers, PeerView, Reach
 from fedsched.operation.store import Store
 from fedsched.trust.keys import Card
@@ -86,15 +86,6 @@ class Groups:
     def all(self) -> list[GroupView]:
         with self.store.db.read():
             return [GroupView(name=name, members=members) for name, members in members_by_group().items()]
-
-    def peers_meant(self, words: Sequence[str]) -> list[str]:
-        """Each party once, with a group's other members in place of its `@NAME`."""
-        me = self.store.party_id
-        with self.store.db.read():
-            meant = [party for word in words for party in parties_meant(word) if party != me or word == me]
-        if not meant:
-            raise Invalid(f"Party {me} is the only one in {', '.join(words)}.", "See `fedsched group list`.")
-        return list(dict.fromkeys(meant))
 
     def remove(self, name: str, parties: Sequence[str] = ()) -> GroupView:
         """Takes these out, or else all, and returns those. They stay paired. An empty group loses its grants."""
