@@ -50,12 +50,14 @@ class Watchman:
             for role in spec["steps"][source]["roles"]:
                 for party in set(spec["parties"][role]) - absent.keys():
                     require(
-                        self._is_done(key.job_id, source, role, party),
+                        self._is_done(key.job_id, source, role, party, run if latest != run else None),
                         f"{key} starts before {source} is done at {party}",
                     )
 
-    def _is_done(self, job_id, step, role, party):
-        query = "SELECT status, version FROM task WHERE job_id = ? AND step = ? AND role = ? AND party_id = ? AND NOT superseded"
+    def _is_done(self, job_id, step, role, party, past_run=None):
+        """A start that was on its way when the job was run again is judged by the tasks of its own run."""
+        query = "SELECT status, version FROM task WHERE job_id = ? AND step = ? AND role = ? AND party_id = ? AND "
+        query += "NOT superseded" if past_run is None else f"run <= {past_run}"
         status, version = max(
             self._world.sites[party].disk.rows(query, job_id, step, role, party),
             key=lambda row: row[1],
