@@ -18,7 +18,8 @@ from fedsched.trust.policy import Grant
 
 _IN_FORCE = Prepared(
     lambda peers, now_ms: PeerGrant.select().where(
-        PeerGrant.peer.in_(peers), PeerGrant.expires_ms.is_null() | (PeerGrant.expires_ms > now_ms)
+        PeerGrant.peer.in_(peers) | ((PeerGrant.peer > "@") & (PeerGrant.peer < "A")),  # Or any group.
+        PeerGrant.expires_ms.is_null() | (PeerGrant.expires_ms > now_ms),
     )
 )
 
@@ -114,11 +115,11 @@ class Grants:
             return {grant.peer for grant in self._held_by(peers) if grant.relay} == set(peers)
 
     def _held_by(self, peers: Sequence[str]) -> list[Grant]:
+        grants = [_grant(row) for row in _IN_FORCE.rows(PeerGrant, list(peers), self._store.now_ms())]
         holders = {peer: [peer] for peer in peers}
-        for name, members in members_by_group().items():
+        for name, members in members_by_group().items() if any(g.peer not in holders for g in grants) else ():
             holders[f"@{name}"] = [peer for peer in members if peer in peers and peer != self._store.party_id]
-        grants = map(_grant, _IN_FORCE.rows(PeerGrant, list(holders), self._store.now_ms()))
-        return [replace(grant, peer=peer) for grant in grants for peer in holders[grant.peer]]
+        return [replace(grant, peer=peer) for grant in grants for peer in holders.get(grant.peer, ())]
 
     def _view(self, row: PeerGrant) -> GrantView:
         grant = _grant(row)
