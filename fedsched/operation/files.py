@@ -69,6 +69,13 @@ def share(source: Path, target: Path, durable: bool = True) -> None:
         sync(target.parent, target.parent.parent)
 
 
+def move(source: Path, target: Path) -> None:
+    """Durably, within one file system. It copies nothing, so it may run under the write lock."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+    sync(target.parent, target.parent.parent)
+
+
 def measure(folder: Path) -> tuple[int, int]:
     """How many files a folder holds, and their bytes."""
     sizes = []

@@ -11,7 +11,7 @@ from fedsched.core.protocol.encoding import Code, Reply
 from fedsched.operation import outbox
 from fedsched.operation.signals import NewOutbox, WakeNode
 from fedsched.operation.webhooks import PEER_PREFIX
-from fedsched.scheduler.lease import RENEW_INTERVAL_MS, Lease
+from fedsched.scheduler.lease import RENEW_INTERVAL_MS, CutOff, Lease
 from fedsched.scheduler.services import Services
 from fedsched.transport import webhooks
 from fedsched.transport.interface import LinkError
@@ -25,6 +25,8 @@ TROUBLE_PAUSE_S = 0.5
 LAST_DELIVERIES_S = 0.5
 # A delivering thread ends after this long without work, so a peer or webhook that is removed leaves none.
 IDLE_THREAD_S = 60.0
+# In place of a job's id in a wake-up, before its sender's: that node cannot renew its lease either.
+_STALLED = "!"
 
 
 class Daemon:
@@ -37,6 +39,7 @@ class Daemon:
         self._lease = lease
         self._wakeup = wakeup
         self._closed = False
+        self._cut_off = CutOff(time.monotonic())
 
     def start(self) -> None:
         self._services.preflight.refresh()
@@ -46,6 +49,8 @@ class Daemon:
             self._lease.renew()
             _start("node-wakeup", self._listen, self._wakeup)
             _start("lease", self._keep_lease)
+            # A renewal can hang for a minute on a link that drops packets.
+            _start("lease-watch", self._watch_lease, self._wakeup)
         _start("timers", self._keep_time)
         # Checking a job may wait for a partner, which must delay no other job's deadlines.
         _start("schedules", self._keep_schedules)
@@ -87,14 +92,33 @@ class Daemon:
         while not self._closed:
             time.sleep(RENEW_INTERVAL_MS / 1000)
             try:
-                if self._lease.renew():
+                took_over = self._lease.renew()
+                self._cut_off.renewed(time.monotonic())
+                if took_over:
                     self._deliver_all()
             except Exception as error:
                 _complain("The lease cannot be renewed", error)
 
+    def _watch_lease(self, wakeup: NodeWakeup) -> None:
+        self._cut_off.renewed(time.monotonic())
+        while not self._closed:
+            time.sleep(RENEW_INTERVAL_MS / 1000)
+            others = self._lease.addresses
+            if self._cut_off.stalled(time.monotonic()):
+                for node, address in others.items():
+                    wakeup.send(address, node, _STALLED + self._store.node)
+            if self._cut_off.may_be_replaced(others, time.monotonic()):
+                self._services.runner.lose_all("the server that ran it was cut off from its database")
+
     def _listen(self, wakeup: NodeWakeup) -> None:
         while True:
-            if job_ids := sorted({job_id for node, job_id in wakeup.receive() if node == self._store.node}):
+            news = {job_id for node, job_id in wakeup.receive() if node == self._store.node}
+            for node in self._lease.addresses:
+                if _STALLED + node in news:
+                    self._cut_off.hear_stall(node, time.monotonic())
+            job_ids = sorted(each for each in news if not each.startswith(_STALLED))
+            # While the database stalls, this thread must go on listening. A sweep catches up afterwards.
+            if job_ids and not self._cut_off.stalled(time.monotonic()):
                 try:
                     self._deliver_all()
                     self._services.recovery.reconcile(job_ids)

@@ -181,7 +181,16 @@ class Dispatcher:
             raise
         except Exception as error:
             log.exception("The results of task %s could not be stored.", key, extra={"job_id": key.job_id})
-            self._end_task(key, partial(self.tasks.fail, key, not_stored(error)))
+            self._fail_task(key, not_stored(error))
+
+    def _fail_task(self, key: TaskKey, reason: str) -> None:
+        try:
+            self._end_task(key, partial(self.tasks.fail, key, reason))
+        except Unavailable:
+            raise
+        except Exception as error:
+            self.give_up(key.job_id, f"record the end of step {key.step}", error)
+            self._end_task(key, partial(self.tasks.write_off, key))
 
     def _end_task(self, key: TaskKey, record: Callable[[], None]) -> None:
         with self.write():

@@ -4,10 +4,11 @@ Each node raises a counter in its row. One that sees another's counter stand sti
 own renewals deletes that row and takes the jobs over. No clocks are compared, and an outage of the
 database ages no lease. Every write first checks that the writer's row exists (`db.database.Fence`),
 so a node that was only paused can change nothing afterwards: it ends its tasks and joins again under
-a new id.
+a new id. A node that cannot reach the database cannot learn of that, so `CutOff` ends its tasks.
 """
 
 import logging
+from collections.abc import Collection
 from contextlib import suppress
 
 from fedsched.core.errors import Unavailable
@@ -20,12 +21,36 @@ log = logging.getLogger(__name__)
 
 RENEW_INTERVAL_MS = 1000
 RENEWALS_MISSED_MAX = 6
+# Longer than a paused node can keep the write lock, which stalls the others' renewals too.
+CUT_OFF_S = 10.0
+STALL_HEARD_S = 4.0
 # The counter of a node that has shut down. A renewal that was under way leaves it negative.
 _LEFT = -(2**62)
 
 _BEAT = Prepared(lambda id_: Node.update(beats=Node.beats + 1).where(Node.id == id_))
 _NAMES = Prepared(lambda: Node.select(Node.id, Node.name).order_by(Node.id))
 _ALL = Prepared(lambda: Node.select(Node.id, Node.beats, Node.address).order_by(Node.id))
+
+
+class CutOff:
+    """Tells a node that is cut off from the database from an outage of the database, in which all nodes stall."""
+
+    def __init__(self, now_s: float) -> None:
+        self._renewed_s = now_s
+        self._stalls_heard_s: dict[str, float] = {}
+
+    def renewed(self, now_s: float) -> None:
+        self._renewed_s = now_s
+
+    def stalled(self, now_s: float) -> bool:
+        return now_s - self._renewed_s > 2 * RENEW_INTERVAL_MS / 1000
+
+    def hear_stall(self, node: str, now_s: float) -> None:
+        self._stalls_heard_s[node] = now_s
+
+    def may_be_replaced(self, others: Collection[str], now_s: float) -> bool:
+        heard_s = (self._stalls_heard_s.get(node, self._renewed_s) for node in others)
+        return now_s - self._renewed_s > CUT_OFF_S and any(now_s - at_s > STALL_HEARD_S for at_s in heard_s)
 
 
 class Lease:

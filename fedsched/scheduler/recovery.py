@@ -7,11 +7,14 @@ from functools import partial
 
 from fedsched.core.coordination import state as events
 from fedsched.core.status import Status
+from fedsched.core.tasks import TaskKey
+from fedsched.db.database import is_outage
 from fedsched.db.models import Job, Node, Outbox, Task
 from fedsched.db.prepared import Prepared
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler.dispatch import Dispatcher, together_or_alone
+from fedsched.scheduler.effects import savepoint
 from fedsched.scheduler.initiator.coordinator import Coordinator
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.member.liveness import Liveness
@@ -102,4 +105,15 @@ class Recovery:
         for task in running:
             if task.key not in known:
                 log.warning("Task %s is lost: %s.", task.key, why, extra={"job_id": job.job_id})
-                self.tasks.finish(task.key, Outcome(error=why, lost=True))
+                self._lose(task.key, why)
+
+    def _lose(self, key: TaskKey, why: str) -> None:
+        """One task's unreadable files must not keep a server from starting."""
+        try:
+            with savepoint(self.store, self.jobs):
+                self.tasks.finish(key, Outcome(error=why, lost=True))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            log.exception("What task %s left could not be stored.", key, extra={"job_id": key.job_id})
+            self.tasks.fail(key, why)

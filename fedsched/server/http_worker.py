@@ -4,8 +4,9 @@ import selectors
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -20,6 +21,60 @@ HEAD_S = 20.0
 HEAD_CROWDED_S = 2.0
 CROWD = 128
 WRITE_BYTES = 2**17
+# So many clients may be more than LAG_S behind this pace, in a body or a reply. Of more, those furthest behind go.
+LAGGING_MAX = 64
+LAG_S = 2.0
+PACE_BYTES_PER_S = 4096
+
+
+class _Pace:
+    """Measures how long one request's client has kept its thread waiting, less what its bytes make up for."""
+
+    def __init__(self) -> None:
+        self._behind_s = 0.0
+        self._waits_since_s: float | None = None
+
+    def wait(self) -> None:
+        self._waits_since_s = time.monotonic()
+
+    def moved(self, size: int) -> None:
+        self._behind_s, self._waits_since_s = max(0.0, self.lag_s() - size / PACE_BYTES_PER_S), None
+
+    def lag_s(self) -> float:
+        """Zero while it is the server's turn."""
+        since_s = self._waits_since_s
+        return 0.0 if since_s is None else self._behind_s + time.monotonic() - since_s
+
+
+_pace: ContextVar[_Pace] = ContextVar("pace")  # Of the request that this thread serves.
+
+
+class _PacedReader:
+    """A socket whose reads count towards the pace."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._sock = sock
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._sock, name)
+
+    def recv(self, size: int) -> bytes:
+        pace, data = _pace.get(), b""
+        pace.wait()
+        try:
+            data = self._sock.recv(size)
+        finally:
+            pace.moved(len(data))
+        return data
+
+
+def _paced_slices(body: Iterable[bytes]) -> Iterator[bytes]:
+    pace = _pace.get()
+    for part in body:
+        for at in range(0, len(part), WRITE_BYTES):
+            pace.wait()
+            yield (piece := part[at : at + WRITE_BYTES])
+            pace.moved(len(piece))
 
 
 def in_small_writes(app: WSGIApplication) -> WSGIApplication:
@@ -27,8 +82,7 @@ def in_small_writes(app: WSGIApplication) -> WSGIApplication:
 
     def sliced(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         body = app(environ, start_response)
-        slices = (part[at : at + WRITE_BYTES] for part in body for at in range(0, len(part), WRITE_BYTES))
-        return ClosingIterator(slices, getattr(body, "close", None))
+        return ClosingIterator(_paced_slices(body), getattr(body, "close", None))
 
     return sliced
 
@@ -48,7 +102,7 @@ class _Connection(TConn):
             if self.cfg.is_ssl:
                 self.sock = ssl_wrap_socket(self.sock, self.cfg)
                 self.sock.do_handshake()
-            self.parser = http.get_parser(self.cfg, self.sock, self.client)
+            self.parser = http.get_parser(self.cfg, _PacedReader(self.sock), self.client)
 
     def close(self, graceful: bool = False) -> None:
         """The thread that accepts connections calls this, so it never waits for the client."""
@@ -63,6 +117,7 @@ class HttpWorker(ThreadWorker):
         self._silence_s: float = self.app.settings.client_timeout  # type: ignore[attr-defined]
         self._on_exit: Callable[[], None] = self.app.release_waiters  # type: ignore[attr-defined]
         self._reading_head: dict[TConn, float] = {}  # Since when, oldest first.
+        self._paces: dict[TConn, _Pace] = {}
 
     def init_signals(self) -> None:
         super().init_signals()
@@ -81,9 +136,12 @@ class HttpWorker(ThreadWorker):
 
     def handle(self, conn: TConn) -> Any:
         self._reading_head[conn] = time.monotonic()
+        _pace.set(pace := _Pace())
+        self._paces[conn] = pace
         try:
             keep = super().handle(conn)
         finally:
+            del self._paces[conn]
             self._reading_head.pop(conn, None)
         if not keep:
             util.close_graceful(conn.sock)
@@ -97,14 +155,16 @@ class HttpWorker(ThreadWorker):
             return False
 
     def notify(self) -> None:
-        """Cuts off those that take too long to begin a request. gunicorn calls it at least once a second."""
+        """Cuts off those that take too long to begin a request, or lag in a crowd. gunicorn calls it each second."""
         reading = self._reading_head.copy()
         limit_s = HEAD_CROWDED_S if len(reading) > CROWD or not self.alive else HEAD_S
         for connection, since_s in reading.items():
             if time.monotonic() - since_s < limit_s:
                 break
-            with suppress(OSError):
-                socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)  # Beneath TLS, which is in use.
+            _cut_off(connection)
+        lags = {each: lag_s for each, pace in self._paces.copy().items() if (lag_s := pace.lag_s()) > LAG_S}
+        for connection in sorted(lags, key=lags.__getitem__)[LAGGING_MAX:]:
+            _cut_off(connection)
         if self.nr_conns >= self.cfg.worker_connections - 1 and self.pending_conns:
             self.pending_conns[0].timeout = 0
             self.murder_pending()
@@ -115,3 +175,8 @@ class HttpWorker(ThreadWorker):
         for connection in (*self.keepalived_conns, *self.pending_conns):
             connection.timeout = 0
         self.method_queue.defer(self._on_exit)
+
+
+def _cut_off(connection: TConn) -> None:
+    with suppress(OSError):
+        socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)  # Beneath TLS, which is in use.

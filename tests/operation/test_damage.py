@@ -90,6 +90,15 @@ def test_a_cut_output_is_made_again_instead_of_reused(party):
     assert f"output fit.data of job {party.job_id} is damaged" in party.log
 
 
+def test_a_changed_byte_in_a_reused_output_is_named_by_the_task_that_reads_it(party):
+    change_a_byte(party.fitted)
+    steps = {**TRAINING["steps"], "more": {"uses": "fitter", "inputs": {"data": "fit.data"}}}
+    failed = party.ended(party.submit({**TRAINING, "steps": steps}, reuse=party.job_id))
+    assert "input fit.data is damaged. Rerun the job with --from fit" in failed["reason"]
+    party.cli("job", "rerun", failed["job_id"], "--from", "fit")
+    assert party.ended(failed["job_id"])["status"] == "success"
+
+
 def test_a_damaged_checkpoint_is_named_and_then_done_without(party):
     job_id = party.ended(party.submit(chain(ALONE, a={"uses": "saver"})))["job_id"]
     (file,) = party.home.root.glob(f"data/jobs/{job_id}/checkpoints/*/1")

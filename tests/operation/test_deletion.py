@@ -2,11 +2,12 @@
 
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from tests.support.network import EVERYTHING, eventually, running
+from tests.support.network import EVERYTHING, chain, eventually, running
 
 LEAVES = """
     import time
@@ -164,3 +165,16 @@ def test_a_job_that_a_live_one_reuses_stays(ready):
     live = guest.submit(first, reuse=earlier)
     assert f"needed by job {live}" in guest.request("DELETE", f"/jobs/{earlier}").text
     assert earlier not in [each["job_id"] for each in guest.post("/gc", older_than=0, dry_run=True)]
+
+
+def test_collections_at_the_same_time_are_harmless(make_network):
+    party = make_network(ids=("9999",)).start()[9999]
+    job_ids = {party.run(chain({"guest": [9999]}, "noop", a={}))["job_id"] for _ in range(3)}
+    for job_id in job_ids:
+        for number in range(200):
+            (party.home.root / "data/jobs" / job_id / f"file{number}").touch()
+    with ThreadPoolExecutor(4) as pool:
+        rounds = list(pool.map(lambda _: party.post("/gc", older_than="0s"), range(4)))
+    assert sorted(each["job_id"] for deleted in rounds for each in deleted) == sorted(job_ids)
+    assert party.get("/jobs") == list((party.home.root / "data/jobs").iterdir()) == []
+    assert "Traceback" not in party.log

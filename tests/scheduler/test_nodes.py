@@ -13,9 +13,10 @@ from fedsched.db import schema
 from fedsched.db.connections import Target
 from fedsched.db.database import Database
 from fedsched.db.models import Node
-from fedsched.scheduler.lease import RENEWALS_MISSED_MAX
+from fedsched.scheduler.lease import CUT_OFF_S, RENEWALS_MISSED_MAX
 from tests.support.balancer import Balancer
 from tests.support.network import Network, alive, assert_clean, chain, eventually, noted, running, starts
+from tests.support.relay import Relay
 
 pytestmark = pytest.mark.slow
 
@@ -131,14 +132,40 @@ def test_a_node_that_was_paused_past_its_lease_does_no_harm(cluster, tmp_path):
     assert_clean(cluster.net, tmp_path)
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_restarting_mariadb_mid_job_loses_nothing(cluster, mariadb, tmp_path, how):
+def test_a_node_that_is_cut_off_from_the_database_ends_its_tasks(cluster, mariadb, tmp_path):
+    owner, other = cluster.nodes
+    cluster.net.route(10000, 9999, other.url)
+    settings = owner.home.settings_file
+    direct = settings.read_text()
+    with Relay(mariadb.port) as relay:
+        owner.stop()
+        settings.write_text(direct.replace(f"127.0.0.1:{mariadb.port}", relay.url.removeprefix("http://")))
+        owner.start()
+        settings.write_text(direct)
+        try:
+            job_id = owner.submit(two_steps(tmp_path))
+            at_work(tmp_path)
+            (stale,) = [start[-1] for start in starts(tmp_path) if start[1] == "work" and start[3] == "9999"]
+            relay.cut()
+            eventually(lambda: not alive(stale))
+            assert "cut off from its database" in owner.log
+            (tmp_path / "gate").touch()
+            assert other.ended(job_id)["status"] == "success"
+        finally:
+            owner.kill()
+    assert_clean(cluster.net.start(), tmp_path)
+
+
+@pytest.mark.parametrize(("how", "renewals"), [(signal.SIGTERM, 0), (signal.SIGKILL, CUT_OFF_S + 2)])
+def test_restarting_mariadb_mid_job_loses_nothing(cluster, mariadb, tmp_path, how, renewals):
     owner, other = cluster.nodes
     job_id = owner.submit(two_steps(tmp_path))
     at_work(tmp_path)
 
     mariadb.stop(how)
     try:
+        enough = owner.log.count("lease cannot be renewed") + renewals
+        eventually(lambda: owner.log.count("lease cannot be renewed") >= enough, 60)
         (tmp_path / "gate").touch()
         eventually(lambda: not any(alive(start[-1]) for start in starts(tmp_path)))
         refusal = other.request("POST", "/jobs", json={"job": chain(a={})})

@@ -2,13 +2,14 @@
 
 import signal
 import socket
+import time
 from contextlib import ExitStack
 
 import psutil
 import pytest
 import requests
 
-from fedsched.server.http_worker import CROWD
+from fedsched.server.http_worker import CROWD, LAGGING_MAX
 from fedsched.trust import signatures
 from tests.support.network import chain, eventually
 from tests.support.signing import identity_of
@@ -45,6 +46,41 @@ def test_a_crowd_that_never_finishes_its_headers_is_cut_off(net):
         crowd = [client(stack, net[9999], b"GET /healthz HTTP/1.1\r\n") for _ in range(CROWD + 10)]
         assert until_closed(crowd[0]) == b""
         assert net[9999].ready()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stalls_in", ["body", "reply"])
+def test_a_crowd_that_lags_is_thinned_and_holds_nobody_up(net, stalls_in):
+    party = net[9999]
+    if stalls_in == "body":
+        count, head = 400, "POST /ui/session HTTP/1.1\r\nContent-Type: application/json\r\nContent-Length: 99"
+    else:
+        party.upload("slow/wide", "id,x\n" + "".join(f"{n},{'x' * 5000}\n" for n in range(1200)))
+        count, head = LAGGING_MAX + 6, "GET /api/v1/tables/slow/wide/data HTTP/1.1"
+        head += f"\r\nAuthorization: Bearer {party.token}"
+    (worker,) = psutil.Process(party.process.pid).children()
+
+    def served():
+        return sum(c.status == "ESTABLISHED" and c.raddr.port in ports for c in worker.net_connections("tcp"))
+
+    with ExitStack() as stack:
+        request = f"{head}\r\nHost: 127.0.0.1:{party.port}\r\nOrigin: {party.url}\r\n\r\n".encode()
+        ports = {client(stack, party, request).getsockname()[1] for _ in range(count)}
+        assert party.ready()
+        eventually(lambda: served() == LAGGING_MAX, 60, served)
+
+
+@pytest.mark.slow
+def test_an_upload_that_makes_progress_outlasts_the_timeout(make_network):
+    party = make_network(ids=("9999",), client_timeout=1).start()[9999]
+
+    def lines():
+        yield b"id\n"
+        for number in range(25):
+            time.sleep(0.1)  # The slow link.
+            yield b"row%d\n" % number
+
+    assert party.upload("demo/slow", lines())["rows"] == 25
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,6 +83,15 @@ def test_inputs_parameters_and_models_reach_their_own_seats():
         (lambda ctx: ctx.input("date"), "declares no input"),
         (lambda ctx: ctx.table("demo/other"), "may not read"),
         (lambda ctx: ctx.summary({"x": b""}), "type bytes"),
+        (lambda ctx: ctx.metric("\ud800", 1), "name is not valid Unicode"),
+        (lambda ctx: ctx.metric("loss", 1, iteration=2**63), "iteration must be a whole number"),
+        (lambda ctx: ctx.metric("loss", 10**400), "value must be a number"),
+        (lambda ctx: ctx.progress(None), "Progress must be a number"),
+        (lambda ctx: ctx.checkpoint(2**31, 1), "checkpoint's number must be"),
+        (lambda ctx: ctx.summary({"\ud800": 1}), "key of the summary is not valid"),
+        (lambda ctx: ctx.summary({"x": ["\ud800"]}), "text in the summary is not valid"),
+        (lambda ctx: ctx.summary({"x": 10**5000}), "whole number in the summary"),
+        (lambda ctx: ctx.summary({"x": json.loads("[" * 99 + "]" * 99)}), "nested at most"),
         (lambda ctx: ctx.role == "guest" and ctx.recv("m", ("host", "2")), "party 2 ended without sending"),
         (lambda ctx: ctx.recv("m", "guest"), "Deadlock"),
     ],

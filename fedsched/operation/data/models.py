@@ -25,7 +25,7 @@ from fedsched.files import sync
 from fedsched.operation.access import audit
 from fedsched.operation.attendance import AbsentView, absent_from
 from fedsched.operation.data import model_tags
-from fedsched.operation.files import Checksum, damage, share
+from fedsched.operation.files import Checksum, damage, move, share
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.rows import from_row
 from fedsched.operation.store import Store
@@ -308,7 +308,7 @@ class Models:
                     raise Conflict(f"Party {store.party_id} already has model {version}.", hint)
                 audit.record(store, "model.import", version=version)
                 for name in files:
-                    share(scratch / "shares" / name, store.data.model(version) / name)
+                    move(scratch / "shares" / name, store.data.model(version) / name)
                 return self.view(
                     self._insert(
                         manifest.job_id,

@@ -5,7 +5,7 @@ from typing import Any
 
 from fedsched.core.errors import Invalid
 from fedsched.db.models import Job, Task
-from fedsched.operation.files import share
+from fedsched.operation.files import move
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 
@@ -29,7 +29,7 @@ def carry_over(store: Store, task: Task) -> None:
     if (file := _resume_file(store, task)) is None:
         raise Invalid(f"its checkpoint {task.resume_at} is gone from the disk")
     if file.parent != (folder := store.data.checkpoints(task.key)):
-        share(file, folder / file.name)
+        move(file, folder / file.name)  # Should the commit fail, it is found there too.
         store.remove_after_commit(file.parent)
 
 

@@ -159,6 +159,13 @@ class TaskController:
             self.launcher.reports.send_task_end(job, task)
             self._after_end(job)
 
+    def write_off(self, key: TaskKey) -> None:
+        """Frees the cores of a task whose job has been given up. It changes only the task's row, and tells nobody."""
+        ended = {"status": Status.FAILED, "live_job": None, "ended_ms": self.store.now_ms()}
+        place = (getattr(Task, name) == value for name, value in key._asdict().items())
+        Task.update(**ended).where(Task.status == Status.RUNNING, *place).execute()
+        self.cores.admit_later()
+
     def _after_end(self, job: Job) -> None:
         if job.hold != Reservation.HELD:
             self.cores.admit_later()

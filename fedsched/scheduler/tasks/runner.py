@@ -51,7 +51,7 @@ class _Running:
     unsent: int = 0
     abandoned: bool = False  # Its messages need no longer be delivered.
     error: str | None = None  # Why the server fails the task, whatever its own outcome.
-    lost: bool = False  # The error is a partner's that the job may do without, so it costs no retry.
+    lost: bool = False  # That error is this server's or an optional partner's, so it costs no retry.
     outcome: Outcome | None = None
     recording: bool = False
 
@@ -82,7 +82,7 @@ class Runner:
             return list(self._running)
 
     def start(self, effect: StartProcess, on_end: Callable[[TaskKey, Outcome], None]) -> None:
-        """`on_end` commits the task's ending, and then calls `forget`. If it raises, it is called again later."""
+        """`on_end` commits the task's ending, and then calls `forget`. After an outage it is called again."""
         inputs = effect.inputs
         with self._lock:
             self._running[inputs.key] = _Running(inputs, effect.run, effect.digest, on_end, effect.optional)
@@ -134,6 +134,14 @@ class Runner:
     def abandon_all(self) -> None:
         for key in self.keys():
             self.update(UpdateProcess(key, stop=True, partners_ended=[]))
+
+    def lose_all(self, why: str) -> None:
+        """Stops the tasks that still run, at no cost to their retries. It needs no database."""
+        for running in list(self._running.values()):
+            if running.outcome is None and not running.abandoned:
+                key = running.inputs.key
+                log.warning("Task %s is stopped: %s.", key, why, extra={"job_id": key.job_id})
+                self._fail(running, why, lost=True)
 
     def on_send(self, key: TaskKey, to: Seat, name: str, number: int, file: Path) -> None:
         if to == SERVER:
@@ -237,19 +245,16 @@ class Runner:
             running.recording = True
         if running.error is not None:
             outcome = replace(outcome, error=running.error, lost=running.lost)
+        about = {"job_id": inputs.key.job_id}
         try:
             running.on_end(inputs.key, outcome)
-        except Exception as error:
+        except Unavailable as error:
             running.recording = False
-            expected = isinstance(error, Unavailable)
-            log.warning(
-                "The end of task %s waits to be recorded: %s",
-                inputs.key,
-                error,
-                exc_info=not expected,
-                extra={"job_id": inputs.key.job_id},
-            )
+            log.warning("The end of task %s waits to be recorded: %s", inputs.key, error, extra=about)
             return
+        except Exception:
+            # It stays known here, so that no sweep finds it lost and tries again.
+            log.exception("The end of task %s cannot be recorded.", inputs.key, extra=about)
         if inputs.mailbox.exists():
             shutil.rmtree(inputs.mailbox, ignore_errors=True)
         for pinned in inputs.tables.values():
