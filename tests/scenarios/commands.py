@@ -179,7 +179,8 @@ class Commands(ScheduleCommands):
         self.world.after(_ms(duration), self.world.say, f"the disk of {party} has room again")
 
     def do_power_cut(self, party, duration):
-        assert self.world.sites[party].disk.lose_power(), "every commit there is synced"
+        if not self.world.sites[party].disk.lose_power():
+            self.world.say(f"every commit of {party} is synced")
         self.do_crash(party, duration)
 
     def do_crash(self, party, duration):

@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from fedsched.core.coordination import reserving, stepping
 from fedsched.db.database import Fence
 from fedsched.scheduler import authority
+from fedsched.scheduler.delivery import Delivery
+from fedsched.scheduler.dispatch import Dispatcher
 from fedsched.scheduler.federated import FederatedScheduler
 from fedsched.scheduler.member.cores import Cores
 from fedsched.scheduler.recovery import Recovery
 from fedsched.scheduler.tasks.controller import TaskController
 from fedsched.scheduler.tasks.inputs import Inputs
+from fedsched.scheduler.tasks.runner import Runner
 
 # For each: the function, a piece of its source, and what to put there instead.
 SAFEGUARDS = {
@@ -45,6 +48,14 @@ SAFEGUARDS = {
     ),
     "a restart finds its tasks lost": (Recovery._lose_unknown, "task.key not in known", "False"),
     "a node without a lease is fenced off": (Fence.check, "if self.shared", "if False"),
+    "only a mere acknowledgement goes unsynced": (Delivery._settle, "synced=not mere", "synced=False"),
+    "an ending waits for room on the disk": (Runner._record, "running.recording = False", "pass"),
+    "results that cannot be stored fail their task": (
+        Dispatcher.on_task_end,
+        "self._fail_task(key, not_stored(error))",
+        "pass",
+    ),
+    "a replaced table ends the consent": (Inputs.tables_changed, "return bool(", "return False and bool("),
 }
 
 

@@ -5,18 +5,29 @@ import sys
 import pytest
 
 from tests.conftest import ROOT
+from tests.scenarios.test_scenarios import FOLDER, play
 from tests.simulator.safeguards import SAFEGUARDS, without
+from tests.simulator.timeline import Violation
 from tests.simulator.world import simulate
 
 BATCH = 60
-# Only a short cut: when a change moves the first catch, the search goes on from here.
+# These do not depend on what the seeds draw.
+PROVOKED_BY = {
+    "a stopping task's cores still count": "admission/any_ending_frees_the_cores",
+    "a restart finds its tasks lost": "outages/a_member_crashes",
+    "only a mere acknowledgement goes unsynced": "outages/a_power_cut_does_not_undo_a_tasks_start",
+    "an ending waits for room on the disk": "outages/a_full_disk_delays_a_tasks_end",
+    "results that cannot be stored fail their task": "retry/results_that_cannot_be_stored_fail_the_task_once",
+    "a replaced table ends the consent": "approval/a_replaced_table_makes_a_retry_ask_again",
+}
+# The others need a race. Only a short cut: when a change moves the first catch, the search goes on from here.
 FIRST_CATCH = {
     "a task is told only of those present": 11,
     "a dropped party's step begins again": 41,
-    "a stale version's report is ignored": 70,
-    "a stopping task's cores still count": 54,
-    "insisting jobs take cores in one order": 24,
-    "a node without a lease is fenced off": 12,
+    "an older run's command is not effective": 42,
+    "a repeated create makes no second task": 15,
+    "insisting jobs take cores in one order": 162,
+    "a node without a lease is fenced off": 16,
 }
 
 
@@ -50,7 +61,13 @@ def test_a_seed_replays_exactly_in_another_process():
     assert b"starts" in stories.pop()
 
 
-@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+@pytest.mark.parametrize("safeguard", PROVOKED_BY)
+def test_an_invariant_fails_in_a_scenario_without_its_safeguard(safeguard, tmp_path):
+    with without(safeguard), pytest.raises(Violation):
+        play((FOLDER / f"{PROVOKED_BY[safeguard]}.txt").read_text(), tmp_path)[1].require_rest()
+
+
+@pytest.mark.parametrize("safeguard", [each for each in SAFEGUARDS if each not in PROVOKED_BY])
 def test_the_simulator_notices_a_missing_safeguard(safeguard):
     first = FIRST_CATCH.get(safeguard, 0)
     with without(safeguard):
