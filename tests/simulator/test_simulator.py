@@ -24,9 +24,9 @@ PROVOKED_BY = {
 FIRST_CATCH = {
     "a task is told only of those present": 11,
     "a dropped party's step begins again": 41,
-    "an older run's command is not effective": 42,
-    "a repeated create makes no second task": 15,
-    "insisting jobs take cores in one order": 162,
+    "an older run's command is not effective": 38,
+    "a repeated create makes no second task": 8,
+    "insisting jobs take cores in one order": 50,
     "a node without a lease is fenced off": 16,
 }
 
