@@ -17,6 +17,7 @@ from fedsched.core.status import Reason, Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.database import is_outage
 from fedsched.db.models import Job
+from fedsched.operation.access import sweeps
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.scheduler import effects
@@ -126,6 +127,8 @@ class Dispatcher:
                 return done(effective=self.tasks.stop_all(job, command.status, command.reason))
             case commands.Clean():
                 return done(effective=self.tasks.remove_leftovers(job))
+            case commands.EndSweep():
+                return done(effective=sweeps.hear_end(self.store, self.jobs, job))
             case commands.CreateTask():
                 return self.tasks.create(job, command)
             case commands.StartTask():
@@ -209,6 +212,18 @@ class Dispatcher:
         except Exception:
             log.exception("The job's parties could not be told of its end.", extra={"job_id": job_id})
             self._fail(job_id, self._end_here, reason)
+            self._move_sweep(job_id)
+
+    def _move_sweep(self, job_id: str) -> None:
+        """In a commit of its own, since the job must stay ended even if this fails too."""
+        try:
+            with self.write():
+                if (job := self.jobs.get(job_id)) and not job.deleted and self.jobs.leads(job):
+                    self.sweep_turns.after(job)
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("If the job is in a sweep, that could not go on.", extra={"job_id": job_id})
 
     def _fail(self, job_id: str, end: Callable[[Job, Status, Reason], None], reason: Reason) -> None:
         with self.write():

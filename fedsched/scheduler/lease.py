@@ -82,6 +82,7 @@ class Lease:
         with self._services.dispatcher.write(guarded=False):
             gone = [node for node, name in _NAMES.tuples() if name == self._name or not self.shared]
             self._enter()
+            self._services.recovery.adopt_restored()
             for node in gone:
                 self._services.recovery.take_over(node)
 

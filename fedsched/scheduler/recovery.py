@@ -52,6 +52,10 @@ class Recovery:
     def __post_init__(self) -> None:
         self._cores_seen = self.store.capacity.now()
 
+    def adopt_restored(self) -> None:
+        """Inside `Dispatcher.write`. A restore runs as no node, so the commands that it leaves have no owner."""
+        _ADOPT_OUTBOX.execute("", self.store.node)
+
     def take_over(self, node: str) -> None:
         """Inside `Dispatcher.write`. Deleting the node's row fences it off; its tasks count as lost."""
         store, jobs = self.store, self.jobs

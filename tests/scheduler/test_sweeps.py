@@ -1,6 +1,7 @@
 """Sweeps on real servers: turns, shared steps, one approval and its limits, stopping, and restarts."""
 
 import json
+import shutil
 
 import pytest
 
@@ -9,8 +10,13 @@ from fedsched.core.names import job_id_for
 from fedsched.core.protocol.commands import Create
 from fedsched.core.protocol.encoding import encode
 from fedsched.core.spec.spec import JobSpec, digest_of
+from fedsched.core.terms import Options
+from fedsched.scheduler.dispatch import Dispatcher
+from fedsched.scheduler.initiator.submission import Submission
+from fedsched.scheduler.initiator.sweeps import NewSweep
 from fedsched.trust.keys import load_key
 from tests.api.access.scene import signed
+from tests.scenarios.world import ScriptedWorld
 from tests.support.consent import grant, held, reading
 from tests.support.network import chain, eventually, noted, running, starts
 
@@ -57,6 +63,7 @@ def test_jobs_take_turns_and_one_command_stops_them_all(net, tmp_path):
     assert statuses(guest, sweep) == ["canceled"] * 4
     net.quiet()
     assert host.request("GET", f"/jobs/{fourth}").status_code == 404
+    eventually(lambda: host.client.sweep(first)["status"] == "canceled")
     for job_id in reversed(sweep["jobs"]):
         guest.api("DELETE", f"/jobs/{job_id}")
     assert first not in [each["sweep_id"] for each in guest.client.sweeps()]
@@ -74,6 +81,19 @@ def test_a_sweep_goes_on_after_its_server_was_killed(net, tmp_path):
     shown = guest.cli("sweep", "get", sweep["sweep_id"], "--watch").stdout
     assert ["1", sweep["jobs"][1], "success", "3", "3"] in [line.split() for line in shown.splitlines()]
     assert statuses(guest, sweep) == ["success"] * 3
+
+
+@pytest.mark.slow
+def test_a_partner_hears_of_a_stop_although_the_first_job_ended_before_a_restart(net, tmp_path):
+    guest = net[9999]
+    job = chain(train=noted(tmp_path, gate=tmp_path / "never"))
+    first = start(guest, job, "train.max_iter=1,2,3", at_once=1)["sweep_id"]
+    guest.until(first, running("train"))
+    guest.post(f"/jobs/{first}/stop")
+    guest.stop()
+    guest.start()
+    guest.client.stop_sweep(first)
+    eventually(lambda: net[10000].client.sweep(first)["status"] == "canceled")
 
 
 @pytest.mark.parametrize(
@@ -118,6 +138,10 @@ def test_one_approval_covers_one_run_of_each_listed_job_and_no_more(wary):
     finish(guest, sweep)
     assert statuses(guest, sweep) == ["success"] * 2
     assert host.get("/audit", job=first, action="job.approve")[0]["details"]["sweep"] == sweep["jobs"]
+
+    eventually(lambda: host.client.sweep(first)["status"] == "success")
+    host.api("DELETE", f"/jobs/{first}")
+    assert host.client.sweep(second)["status"] == "success"
 
     guest.post(f"/jobs/{second}/rerun", from_step="train")
     assert held(wary, second)["sweep"] == []
@@ -180,3 +204,63 @@ def test_an_approval_covers_no_other_spec_id_or_run(wary, tmp_path):
     assert is_held(second, spec_of=second, run=1)
     assert is_held(third, spec_of=fourth)
     assert is_held(job_id_for("9999", "unlisted"), spec_of=fourth)
+
+
+def test_an_approval_lapses_when_the_sweep_ends_without_one_of_its_jobs(wary):
+    guest, host = wary[9999], wary[10000]
+    first, second = start(guest, reading("demo/a", train={}), "train.max_iter=1,2")["jobs"]
+    held(wary, first)
+    guest.post(f"/jobs/{second}/stop")
+    host.post(f"/jobs/{first}/approve")
+    eventually(lambda: host.client.sweep(first)["status"] == "canceled")
+    assert guest.client.sweep(first)["status"] == "success"
+
+    spec = JobSpec.model_validate(guest.job(second, detail="true")["spec"]).text()
+    late = encode(
+        Create(job_id=second, role="host", party_id="10000", run=0, digest=digest_of(spec), spec=spec)
+    )
+    reply = signed(host, "9999", load_key(guest.home), late.path, json.dumps(late.body).encode())
+    assert reply.json()["data"]["consent"] == "refused"
+
+
+def test_a_party_that_rejects_a_sweep_with_a_quorum_is_not_asked_again(wary):
+    guest, host, other = wary[9999], wary[10000], wary[10001]
+    job = {**chain({"guest": ["9999"], "host": ["10000", "10001"]}, train={}), "quorum": {"host": 1}}
+    sweep = start(guest, job, "train.max_iter=1,2")
+    first, second = sweep["jobs"]
+    other.post(f"/jobs/{first}/reject")
+    host.post(f"/jobs/{first}/approve")
+    assert "had not agreed to the sweep" in eventually(lambda: guest.job(second)["absent"])[0]["reason"]
+    finish(guest, sweep)
+    assert statuses(guest, sweep) == ["success"] * 2
+
+
+@pytest.mark.slow
+def test_a_restore_stops_an_unfinished_sweep_at_its_partners_too(make_network, tmp_path):
+    guest, host = make_network(ids=["9999", "10000"]).start()
+    job = chain(train=noted(tmp_path, gate=tmp_path / "never"))
+    sweep = start(guest, job, "train.max_iter=1,2", at_once=1)
+    guest.until(sweep["sweep_id"], running("train"))
+    guest.cli("backup", tmp_path / "party.zip")
+    guest.kill()
+    shutil.rmtree(guest.home.root)
+    guest.cli("restore", tmp_path / "party.zip")
+    guest.start()
+    assert "restored from a backup" in guest.client.sweep("last")["reason"]
+    assert statuses(guest, sweep) == ["failed"] * 2
+    eventually(lambda: host.client.sweep("last")["status"] == "canceled")
+
+
+def test_a_sweep_goes_on_past_a_job_whose_end_could_not_be_coordinated(tmp_path, monkeypatch):
+    world = ScriptedWorld()
+    world.folder = tmp_path
+    world.start({"a": {}})
+    services = world.sites["a"].nodes[0].services
+    monkeypatch.setattr(Submission, "hear", lambda *_: [])  # Nothing can wait in the simulator.
+    job = {"parties": {"a": ["a"]}, "steps": {"train": {"uses": "work", "with": {"ms": 1000}}}}
+    wanted = NewSweep(job=job, grid={"train.ms": [1000, 2000]}, best="train.loss", at_once=1)
+    first, _ = services.sweeps.start(wanted, Options(), "user")
+
+    monkeypatch.setattr(Dispatcher, "end", lambda *_: 1 / 0)
+    services.dispatcher.give_up(first, "go on", RuntimeError())
+    assert [each.status for each in services.sweep_views.get(first).ranking] == ["failed", "running"]

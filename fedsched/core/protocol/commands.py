@@ -203,6 +203,13 @@ class Clean(Command):
     route = f"/party{_JOB}/clean"
 
 
+class EndSweep(Command):
+    """Says that no further job of this job's sweep will come."""
+
+    route = f"/party{_JOB}/sweep/end"
+    lasting = True
+
+
 # From the initiator, about one task.
 
 

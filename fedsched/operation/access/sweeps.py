@@ -5,14 +5,19 @@ A job's id is used once, so each spec gets one run. Everything here runs inside 
 
 from collections import Counter
 
+from fedsched.core.coordination.state import State
+from fedsched.core.protocol.commands import EndSweep
 from fedsched.core.spec.faults import Fault
 from fedsched.core.spec.plan import Plan
 from fedsched.core.spec.sweep import later_specs
 from fedsched.core.terms import Options
-from fedsched.db.models import Job, Sweep
+from fedsched.db.models import Job, Node, Sweep
+from fedsched.operation import outbox
+from fedsched.operation.access import audit
 from fedsched.operation.access.agreements import Agreements, Basis
 from fedsched.operation.data.table_refs import TableRefs
 from fedsched.operation.job_saver import JobSaver
+from fedsched.operation.store import Store
 from fedsched.trust.policy import Agreement
 
 
@@ -106,9 +111,45 @@ def faults(agreements: Agreements, job: Job) -> list[Fault]:
         message = f"Party {me} has stopped the sweep."
     elif sweep is not None and table_replaced(agreements.footprints.refs, job, plan):
         message = f"Party {me} has replaced a table since the sweep began."
+    elif job.run == 0 and plan.spec.sweep not in (None, job.job_id) and not _agreed(plan):
+        # A quorum went on without this party, whose admin must not be asked again for each job.
+        message = f"Party {me} had not agreed to the sweep when it began."
     else:
         return []
     return [Fault(message=message, hint="Start a new sweep.", party_id=me)]
+
+
+def _agreed(plan: Plan) -> bool:
+    return Sweep.get_or_none(Sweep.id == plan.spec.sweep) is not None
+
+
+def is_withheld(job: Job) -> bool:
+    """At the initiator: whether no partner has been told of the job."""
+    return job.run == 0 and State.model_validate_json(str(job.coordination)).withheld
+
+
+def announce_end(store: Store, jobs: JobSaver, sweep: Sweep) -> None:
+    """At the initiator, tells the partners that no further job will come. It travels with a job that they know."""
+    own = jobs.select(Job.job_id.in_(list(sweep.digests)), Job.initiator == store.party_id, ~Job.deleted)
+    if (job := next((each for each in own if not is_withheld(each)), None)) is None:
+        return
+    if Node.get_or_none(Node.id == job.owner) is None:  # Nobody takes over a job that has ended.
+        jobs.change(job, owner=store.node)
+    plan, common = jobs.plan(job), {"job_id": job.job_id, "run": job.run, "digest": job.digest}
+    for party in plan.members:
+        if party != store.party_id:
+            outbox.post(store, job, [(party, EndSweep(role=plan.role_of(party), party_id=party, **common))])
+
+
+def hear_end(store: Store, jobs: JobSaver, job: Job) -> bool:
+    """At a partner, lets the unused approvals lapse. Returns whether that was news."""
+    sweep = listing(job.job_id, job.initiator, jobs.plan(job))
+    if sweep is None or sweep.stopped:
+        return False
+    sweep.stopped = f"Party {job.initiator}, the initiator, ended the sweep early."
+    sweep.save()
+    audit.record(store, "sweep.stop", sweep.id, f"party:{job.initiator}")
+    return True
 
 
 def forget(jobs: JobSaver, job: Job) -> None:

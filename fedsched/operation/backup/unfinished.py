@@ -9,6 +9,7 @@ from fedsched.core.protocol.reports import Consent, Reservation
 from fedsched.core.status import LIVE, Reason, Status
 from fedsched.core.tasks import TaskKey
 from fedsched.db.models import Job, Node, Outbox, SavedModel, StoredTable, Sweep, Task
+from fedsched.operation.access import sweeps
 from fedsched.operation.data import model_tags
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
@@ -36,14 +37,16 @@ def end_all(store: Store, backed_up_at: str) -> tuple[list[str], int]:
             remedy = f"`fedsched job rerun {job.job_id}` goes on from the steps that had finished."
             _fail(jobs, job, Reason(text=text, remedy=remedy, party_id=me))
             ended.append(job.job_id)
+    Node.delete().execute()
+    dropped = Outbox.delete().execute()
     # Jobs that ran after the backup are forgotten, so no earlier approval may cover them again.
     for sweep in list(Sweep.select().where(Sweep.stopped.is_null())):
         over = jobs.select(Job.job_id.in_(sorted(set(sweep.digests) - set(ended))))
-        if len(over) < len(sweep.digests):
+        if len(over) < len(sweep.digests) and not (sweep.goal and sweep.goal["outcome"]):
             sweep.stopped = text
             sweep.save()
-    Node.delete().execute()
-    return ended, Outbox.delete().execute()
+            sweeps.announce_end(store, jobs, sweep)
+    return ended, dropped
 
 
 def _skip_versions(jobs: JobSaver, job: Job) -> None:

@@ -117,7 +117,8 @@ class SweepViews:
         elif ended < len(jobs):
             status = Status.RUNNING if any(job.started_ms for job in jobs) else Status.WAITING
         elif goal is None:
-            status = Status.SUCCESS if len(jobs) == len(sweep.digests) else Status.WAITING
+            come = Job.select().where(Job.job_id.in_(list(sweep.digests))).count()  # Deleted ones too.
+            status = Status.SUCCESS if come == len(sweep.digests) else Status.WAITING
         else:
             status = Status.SUCCESS if best and not goal.untagged else Status.FAILED
         waits = jobs[0].reason["text"] if status is Status.WAITING and jobs and jobs[0].reason else None

@@ -32,7 +32,7 @@ class SweepTurns:
             return
         jobs = self.views.jobs_of(sweep)
         live = [job for job in jobs if job.ended_ms is None]
-        withheld = [job for job in live if job.run == 0 and self.coordinator.state(job).withheld]
+        withheld = [job for job in live if sweeps.is_withheld(job)]
         goal.begun |= any(job.started_ms is not None for job in jobs)
         if not live:
             goal.outcome = self._conclude(sweep, goal)
@@ -45,6 +45,8 @@ class SweepTurns:
             goal.outcome = f"The sweep's first job did not start. {moved.reason['text']}"
             for job in withheld:
                 self.coordinator.handle(job, EndRequested(Status.CANCELED, Reason(text=goal.outcome)))
+        if goal.outcome is not None and any(map(sweeps.is_withheld, jobs)):
+            sweeps.announce_end(self.store, self.jobs, sweep)
         if goal.model_dump() != sweep.goal:
             sweep.goal = goal.model_dump()
             sweep.save()

@@ -17,7 +17,7 @@ from fedsched.core.spec.spec import SETTINGS_MAX, JobSpec
 from fedsched.core.status import Reason, Status
 from fedsched.core.terms import Options
 from fedsched.db.models import Sweep
-from fedsched.operation.access import audit
+from fedsched.operation.access import audit, sweeps
 from fedsched.operation.data import model_tags
 from fedsched.operation.store import Store
 from fedsched.operation.views.sweeps import Goal, SweepViews
@@ -131,6 +131,7 @@ class Sweeps:
             for job in self.views.jobs_of(sweep):
                 if job.ended_ms is None:
                     self.dispatcher.end(job, Status.CANCELED, Reason(text=sweep.stopped, party_id=me))
+            sweeps.announce_end(self.store, self.views.jobs, sweep)
         return sweep.id, []
 
 

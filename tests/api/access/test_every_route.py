@@ -40,7 +40,7 @@ COMMANDS = {
     ),
     **dict.fromkeys((c.ApplyResources, c.ReturnResources, c.Start, c.Update, c.SetStatus), INITIATOR),
     **dict.fromkeys((c.SaveModel, c.Stop, c.Clean, c.CreateTask, c.StartTask, c.CollectTask), INITIATOR),
-    **dict.fromkeys((c.UpdateTask, c.SetTaskStatus, c.StopTask, c.CleanTask), INITIATOR),
+    **dict.fromkeys((c.UpdateTask, c.SetTaskStatus, c.StopTask, c.CleanTask, c.EndSweep), INITIATOR),
     **dict.fromkeys((c.ReportTask, c.ReportMemberState, c.RequestStop, c.RequestRerun), MEMBER),
     **dict.fromkeys((c.GetMetrics, c.GetSummary, c.GetOutputs, c.GetSpans, c.Message), MEMBERS),
 }
