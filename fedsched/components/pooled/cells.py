@@ -5,6 +5,7 @@ Each choice depends on the columns alone, so that another job gets the same cell
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,20 @@ def codes_of(text: pa.ChunkedArray, levels: Sequence[str]) -> Counts:
 
 def small(counts: Counts, floor: int) -> Flags:
     return (counts > 0) & (counts < floor)
+
+
+def known_codes(text: pa.ChunkedArray) -> Counts:
+    """A number for each row's level, and -1 for the missing one."""
+    return codes_of(text, [MISSING, *{*text.unique().to_pylist()} - {MISSING}]) - 1
+
+
+def has_small_cell(columns: Sequence[Counts], floor: int) -> bool:
+    """Whether few rows have some code, or some pair of codes in two columns. A negative code is in no cell."""
+    for one, other in combinations_with_replacement(columns, 2):
+        pairs = (one * (other.max() + 1) + other)[(one >= 0) & (other >= 0)]
+        if small(np.unique(pairs, return_counts=True)[1], floor).any():
+            return True
+    return False
 
 
 @dataclass(frozen=True)

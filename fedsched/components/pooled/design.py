@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-import pyarrow.compute as pc
 
 from fedsched import StepError
 from fedsched.components.pooled import cells
@@ -34,10 +33,8 @@ def design(
 ) -> Design:
     numbers = {name: study.numbers(name) for name in [outcome, *columns] if name not in categories}
     texts = {name: cells.as_text(study.table[name]) for name in categories}
-    missing = {name: np.isnan(values) for name, values in numbers.items()}
-    keep = study.complete_rows(
-        missing | {name: pc.equal(text, cells.MISSING).to_numpy() for name, text in texts.items()}
-    )
+    codes = {name: _codes(values) for name, values in numbers.items()}
+    keep = study.complete_rows(codes | {name: cells.known_codes(text) for name, text in texts.items()})
     numbers = {name: values[keep] for name, values in numbers.items()}
     marks = {name: _marks(values) for name, values in numbers.items()}
     for name, marked in marks.items():
@@ -73,6 +70,14 @@ def _marks(values: Floats) -> Flags:
         return np.asarray(values[:, None] == distinct)
     usual = values == distinct[counts.argmax()]
     return np.column_stack([usual, ~usual]) if usual.mean() > 0.5 else np.empty((len(values), 0), bool)
+
+
+def _codes(values: Floats) -> cells.Counts:
+    """Each row's group among those of `_marks`, 0 if there are none, and -1 for a missing value."""
+    codes, known = np.full(len(values), -1), ~np.isnan(values)
+    marked = _marks(values[known])
+    codes[known] = marked @ np.arange(marked.shape[1])
+    return codes
 
 
 def _require_spread(own: Design) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field
 
 from fedsched import Context, StepError, component
@@ -35,7 +34,7 @@ def kaplan_meier(
 ) -> None:
     """Estimates survival at each of `times`, for each level of `by`. `event` is 1 for an event, and 0 if censored."""
     study = Study(ctx, [time, event, by or time])
-    groups, own = _follow_up(study, time, event, by)
+    groups, own = _follow_up(study, time, event, by, sorted(set(times)))
     grid, counts = life_table(study, own, sorted(set(times)))
     if counts is None:
         return
@@ -64,15 +63,19 @@ def kaplan_meier(
     ctx.summary({"rows": int(counts.sum()), "merged_times": merged, "sites": study.sites})
 
 
-def _follow_up(study: Study, time: str, event: str, by: str | None) -> tuple[list[str], FollowUp]:
+def _follow_up(
+    study: Study, time: str, event: str, by: str | None, grid: list[float]
+) -> tuple[list[str], FollowUp]:
     times, events = study.numbers(time), study.numbers(event)
     if (times < 0).any():
         raise StepError(f"The time {time!r} must not be negative.")
     if not np.isin(events[~np.isnan(events)], (0, 1)).all():
         raise StepError(f"Column {event!r} must be 1 for an event, and 0 for a row that is censored.")
     text = cells.as_text(study.table[by]) if by else pa.chunked_array([pa.repeat("all", len(times))])
-    missing = {by: pc.equal(text, cells.MISSING).to_numpy()} if by else {}
-    keep = study.complete_rows(missing | {time: np.isnan(times), event: np.isnan(events)})
+    codes = {by: cells.known_codes(text)} if by else {}
+    codes[time] = np.where(np.isnan(times), -1, np.searchsorted(grid, times))
+    codes[event] = np.nan_to_num(events, nan=-1).astype(np.int64)
+    keep = study.complete_rows(codes)
     text, happened = text.filter(keep), events[keep].astype(np.int64)
     own = text.unique().to_pylist()
     study.require_cells(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedsched import Context, Reveal, StepError
 from fedsched.components import tables
-from fedsched.components.pooled.cells import in_order
+from fedsched.components.pooled.cells import Counts, has_small_cell, in_order
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -105,12 +105,20 @@ class Study:
                 "Correct the value, or use the column as a category."
             ) from None
 
-    def complete_rows(self, missing: Mapping[str, Flags]) -> Flags:
-        """The rows that lack nothing. A job without one of the columns would differ by the others, so they are a cell."""
-        gaps = np.sum(list(missing.values()), axis=0)
-        for column, lacking in missing.items():
-            self.require_cells((lacking & (gaps == 1)).sum(), f"The group that lacks only {column!r}")
-        self.require_cells((gaps > 0).sum(), "The group that is left out for missing values")
+    def complete_rows(self, codes: Mapping[str, Counts]) -> Flags:
+        """The rows that lack nothing. `codes` gives each row's cell in each column, or -1 for a missing value.
+
+        A job without one of the columns has more rows, and the difference of the two jobs is the sums of those.
+        """
+        gaps = np.sum([each < 0 for each in codes.values()], axis=0)
+        left_out = {f"lacks only {column!r}": (each < 0) & (gaps == 1) for column, each in codes.items()}
+        for what, rows in (left_out | {"is left out for missing values": gaps > 0}).items():
+            self.require_cells(rows.sum(), f"The group that {what}")
+            if rows.any() and has_small_cell([each[rows] for each in codes.values()], self.terms.min_cell):
+                self.terms.require(
+                    "exact",
+                    f"a small cell of the group that {what} (complete or remove those rows in the stored table)",
+                )
         if self.has_rows:
             self.terms.require_rows(int((gaps == 0).sum()), "A site's table, without its incomplete rows,")
         if gaps.any():

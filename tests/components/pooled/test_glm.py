@@ -26,7 +26,9 @@ def assert_equals_statsmodels(result, formula, rows, family="gaussian"):
 )
 def test_it_equals_statsmodels_under_a_plain_grant(family, outcome):
     sites = [
-        ONE.assign(age=ONE.age.where(ROW >= 15)),
+        ONE.assign(age=ONE.age.where(ROW >= 15), stage=ONE.stage.where(ROW >= 15, "II")).assign(
+            **{name: ONE[name].where(ROW >= 15) for name in ("treated", outcome)}
+        ),
         SITES[1].query("stage != 'I'").reset_index(drop=True),
         SITES[2],
     ]
@@ -68,6 +70,11 @@ def test_a_columns_unit_changes_only_its_own_estimate(unit):
         (np.where(ROW < 5, ONE.age, 0), PLAIN, "A value of 'x'"),
         (ONE.age + (ROW == 7), PLAIN, "single out one"),
         (ONE.pressure.where(ROW != 7), PLAIN, "lacks only 'x' has fewer than 10"),
+        (
+            ONE.pressure.where(ONE.died.cumsum() * ONE.died != 1).mask((ONE.died == 0) & (ROW < 60)),
+            PLAIN,
+            "a small cell of the group that lacks only 'x'",
+        ),
         (ONE.died ^ (ROW < 6), PLAIN, "A cell of 'died' by 'x'"),
     ],
 )
