@@ -31,15 +31,18 @@ def pass_on() -> Response:
     if not _relays_between(sender(), envelope.party):
         _discard_body()
         raise Forbidden(f"Party {services().store.party_id} does not relay between these parties.")
+    content = None
     try:
         with limits.holding(sender(), min(request.content_length or SEALED_BYTES_MAX, SEALED_BYTES_MAX)):
             content = verified_body(SEALED_BYTES_MAX)
             limits.pace(sender(), len(content))
             outcome = _forward(envelope, content)
-            limits.pace(sender(), len(outcome.answer or ""))
-            return respond(done(outcome))
+            with limits.holding(sender(), size := len(outcome.answer or ""), is_reply=True):
+                limits.pace(sender(), size)
+                return respond(done(outcome))
     except RelayBusy:
-        _discard_body()
+        if content is None:
+            _discard_body()
         raise TooManyRequests("too much is being relayed.") from None
 
 

@@ -55,25 +55,30 @@ class RelayLimits:
 
     def __init__(self, bytes_per_s: float) -> None:
         self._bytes_per_s = bytes_per_s
-        self._held: list[tuple[str, int]] = []  # The sender and size of each request that is being relayed.
+        self._held: list[tuple[str, int, bool]] = []  # Each one's sender, its size, and if it is a request.
         self._due_s: dict[str, float] = {}  # By sender: when its bytes so far will have had their time.
         self._lock = threading.Lock()
 
     @contextmanager
-    def holding(self, peer: str, size: int) -> Iterator[None]:
+    def holding(self, peer: str, size: int, *, is_reply: bool = False) -> Iterator[None]:
+        """A reply takes room for its bytes, and the thread that its request already has."""
+        entry = (peer, size, not is_reply)
         with self._lock:
-            every = [held for _, held in self._held]
-            own = [held for sender, held in self._held if sender == peer]
-            too_many = len(own) >= REQUESTS_PER_PEER_MAX or len(every) >= REQUESTS_MAX
-            too_large = sum(own) + size > BYTES_PER_PEER_MAX or sum(every) + size > BYTES_MAX
-            if too_many or (too_large and size > SMALL_BYTES):
-                raise RelayBusy
-            self._held.append((peer, size))
+            own = [each for each in self._held if each[0] == peer]
+            for held, requests_max, bytes_max in (
+                (own, REQUESTS_PER_PEER_MAX, BYTES_PER_PEER_MAX),
+                (self._held, REQUESTS_MAX, BYTES_MAX),
+            ):
+                too_many = sum(threads for _, _, threads in [*held, entry]) > requests_max
+                too_large = sum(taken for _, taken, _ in [*held, entry]) > bytes_max
+                if too_many or (too_large and size > SMALL_BYTES):
+                    raise RelayBusy
+            self._held.append(entry)
         try:
             yield
         finally:
             with self._lock:
-                self._held.remove((peer, size))
+                self._held.remove(entry)
 
     def pace(self, peer: str, size: int) -> None:
         """Waits until the peer's rate allows these bytes. It may save up one second's worth."""

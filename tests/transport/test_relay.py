@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, suppress
 
 import pytest
@@ -183,6 +185,25 @@ def test_a_relay_can_neither_alter_nor_repeat_nor_forge_a_request(cohort):
     assert deliver(onward).status_code == 403
 
 
+@pytest.mark.slow
+def test_a_relay_turns_away_what_is_over_its_limit_and_serves_on(cohort):
+    east, west, hub = cohort["east"], cohort["west"], cohort["hub"]
+    hub.client.grant("@cohort", relay=True)
+    count = relay.REQUESTS_PER_PEER_MAX + 1
+
+    def passed_on(source, party):
+        return signed_as(source, hub, relay.RELAY_PATH, query=f"party={party}&form=sealed").status_code
+
+    with ThreadPoolExecutor(count) as pool:
+        with socket.create_server(("127.0.0.1", 0), backlog=2 * count) as silent:
+            cohort.route("hub", "spare", f"http://127.0.0.1:{silent.getsockname()[1]}")
+            asked = [pool.submit(passed_on, east, "spare") for _ in range(count)]
+            assert next(as_completed(asked)).result() == 429
+            assert signed_as(east, hub).status_code == passed_on(west, "east") == 200
+        assert [each.result() for each in asked].count(429) == 1
+    assert passed_on(east, "west") == 200
+
+
 def test_a_seal_opens_only_whole_and_for_its_own_parties_and_request():
     key, other = (sealing.sealing_key(Ed25519PrivateKey.generate()) for _ in range(2))
     sealed, reply_key = sealing.seal_request(b"question", key.public_key().public_bytes_raw(), "a", "b")
@@ -223,6 +244,9 @@ def test_a_relay_holds_only_so_much_for_one_peer_and_for_all(size, each, in_all)
             assert (counts[0], sum(counts)) == (each, in_all)
             if size > relay.SMALL_BYTES:
                 held.enter_context(limits.holding("a", relay.SMALL_BYTES))
+                with pytest.raises(RelayBusy):
+                    held.enter_context(limits.holding("a", size, is_reply=True))
+            held.enter_context(limits.holding("a", relay.SMALL_BYTES, is_reply=True))
 
 
 def test_a_relay_keeps_each_peer_to_its_rate(monkeypatch):
