@@ -81,18 +81,19 @@ def test_federated_averaging_leaks_nothing(net):
     job = training({"guest": [GUEST], "host": [HOST, THIRD], "arbiter": [HOST]}, {"uses": "homo_lr"})
     steps = job["steps"]
     del steps["align"]
-    steps["prepare"] |= {"with": {"standardize": True, "label": "y", "pooled": False}, "at": {}}
+    steps["prepare"] |= {"with": {"standardize": True, "label": "y"}, "at": {}}
     steps["train"] |= {"inputs": {"train_data": "prepare.data"}, "with": {"max_iter": 3, "tol": 0}}
     result = audit(net, job, by_rows=True)
     assert result.recording.job["status"] == "success", result.recording.job["reason"]
     assert result.leaks == set()
 
-    # A party that is only a host sends no number at all: just flags, its classes, a key and masked sums.
+    # A party that is only a host sends no number at all: just flags, its classes, keys and masked sums.
     sent = [each.value for each in result.recording.traffic if each.sender == THIRD and not is_json(each)]
-    noisy, label_values, key, moments, no_rate, *updates = sent
-    assert (noisy, no_rate, label_values, len(key), len(updates)) == (False, True, [0, 1], 32, 4)
-    numbers = [limbs for masked in (moments, *updates) for limbs in masked.reshape(len(masked), -1).T]
-    assert len(numbers) == 7 + 3 * 7 + 4
+    first_key, scales, noisy, label_values, key, moments, no_rate, *updates = sent
+    assert (noisy, no_rate, label_values, len(updates)) == (False, True, [0, 1], 4)
+    assert len(first_key) == len(key) == 32
+    numbers = [limbs for masked in (scales, moments, *updates) for limbs in masked.reshape(len(masked), -1).T]
+    assert len(numbers) == 9 + 9 + 3 * 7 + 4
     assert all(len(set(limbs)) >= len(limbs) - 1 for limbs in numbers)  # A bare one repeats 0 or 2³² - 1.
 
 

@@ -49,7 +49,11 @@ def rows(seed):
 def study(train, parties=PARTIES, **keys):
     steps = {
         "read": {"uses": "reader", "with": {"table": "quorum/rows"}},
-        "prepare": {"uses": "data_transform", "inputs": {"data": "read.data"}, "with": {"label": "y"}},
+        "prepare": {
+            "uses": "data_transform",
+            "inputs": {"data": "read.data"},
+            "with": {"label": "y", "standardize": True},
+        },
         "train": {"inputs": {"train_data": "prepare.data"}, **train},
     }
     return {"parties": parties, "steps": steps, **keys}

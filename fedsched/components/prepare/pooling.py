@@ -14,6 +14,7 @@ from fedsched.components import tables
 from fedsched.components.communicator import Communicator
 from fedsched.components.prepare.fitting import Fitting
 from fedsched.components.statistics.moments import Floats, Moments, moments, quantiles, unit_of
+from fedsched.components.statistics.secure_moments import secure_moments
 
 FIGURES = Reveal(
     "aggregates",
@@ -31,6 +32,8 @@ VALUES = Reveal(
 )
 # A distribution is sent as this many values under `rows` and `exact`, and otherwise as this many groups' means.
 POINTS_MAX, GROUPS_MAX = 1001, 21
+_MOMENTS = ("count", "mean", "deviation")
+_NOTHING = {"count": 0.0, "mean": np.nan, "deviation": np.nan, "points": np.empty(0), "weights": np.empty(0)}
 
 
 @dataclass
@@ -96,15 +99,22 @@ class Pool:
         terms.require_rows(columns.shape[1], "A table that is pooled")
         if tables.NAMED_BY_CELLS in (self._table.schema.metadata or {}):
             terms.require("rows", "columns that are named after cells, and that the job does not list")
-        shared = set(self._comm.broadcast("names", list(names)))
+        shared = self._comm.broadcast("names", list(names))
         random = None
         if not terms.exact:
             random = terms.random(names, columns, ordered, sums=2 + ordered, rows=columns.shape[1])
         own = {
             n: self._describe(c[~np.isnan(c)], ordered, random) for n, c in zip(names, columns, strict=True)
         }
-        pooled = self.merged({name: own[name] for name in own if name in shared}, _merge)
-        each = [pooled.get(name) or _combined([own[name]]) for name in names]
+        parts = [own.get(name, _NOTHING) for name in shared]
+        totals = secure_moments(self._ctx, self._comm, *_columns(parts))
+        # Distributions do not add up, so each site's goes to the first site as it is.
+        spread = [{"points": part["points"], "weights": part["weights"]} for part in parts]
+        if ordered:
+            spread = self.merged(spread, lambda sites: [_mixed(each) for each in zip(*sites, strict=True)])
+        for name, three, distribution in zip(shared, totals.T, spread, strict=True):
+            own[name] = dict(zip(_MOMENTS, three, strict=True)) | distribution
+        each = [own[name] for name in names]
         flat = [
             name
             for name, one, deviation in zip(names, each, moments(columns).deviation, strict=True)
@@ -118,20 +128,16 @@ class Pool:
         def quantile(share: float | None) -> Floats:
             return np.array([_quantile(one["points"], one["weights"], share) for one in each])
 
-        count, mean, deviation = (
-            np.array([one[key] for one in each]) for key in ("count", "mean", "deviation")
-        )
+        count, mean, deviation = _columns(each)
         return Figures(count, mean, deviation, quantile(0), quantile(1), quantile)
 
-    def _describe(
-        self, known: Floats, ordered: bool, random: np.random.Generator | None
-    ) -> dict[str, Any] | None:
+    def _describe(self, known: Floats, ordered: bool, random: np.random.Generator | None) -> dict[str, Any]:
         """What may be sent of one column. With `random`, no row moves a figure by more than the noise's deviation."""
         terms, rows = self._ctx.terms, len(known)
         floor = 0 if terms.rows and terms.exact else terms.min_cell
         count = rows + (random.normal() if random else 0.0)
         if rows <= 2 * floor or count < max(3 * floor, 1):
-            return None
+            return _NOTHING
         unit = float(unit_of(np.abs(known).max()))
         values = np.sort(known) / unit
         reach = 0.0  # How far one row can be from the centre.
@@ -183,28 +189,14 @@ def _sites(table: pa.Table) -> list[str] | None:
     return sites
 
 
-def _merge(sites: list[dict[str, Any]]) -> dict[str, Any]:
-    return {name: _combined([site.get(name) for site in sites]) for name in sites[0]}
+def _columns(described: Sequence[Mapping[str, Any]]) -> list[Floats]:
+    return [np.array([one[key] for one in described], float) for key in _MOMENTS]
 
 
-def _combined(given: list[dict[str, Any] | None]) -> dict[str, Any]:
-    if not (sites := [site for site in given if site]):
-        return {
-            "count": 0.0,
-            "mean": np.nan,
-            "deviation": np.nan,
-            "points": np.empty(0),
-            "weights": np.empty(0),
-        }
-    counts, means, deviations = (np.array([s[key] for s in sites]) for key in ("count", "mean", "deviation"))
-    unit = unit_of(np.abs([means, deviations]).max())
-    means, deviations = means / unit, deviations / unit
-    mean = np.clip(np.average(means, weights=counts), means.min(), means.max())
-    deviation = np.sqrt(np.average(deviations**2 + (means - mean) ** 2, weights=counts))
+def _mixed(sites: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
     points, weights = (np.concatenate([site[key] for site in sites]) for key in ("points", "weights"))
     order = np.argsort(points)
-    figures = {"count": float(counts.sum()), "mean": float(mean * unit), "deviation": float(deviation * unit)}
-    return figures | {"points": points[order], "weights": weights[order]}
+    return {"points": points[order], "weights": weights[order]}
 
 
 def _quantile(points: Floats, weights: Floats, share: float | None) -> float:

@@ -102,7 +102,7 @@ class Context:
         self._ended: Collection[Seat] = ()
         self._mail = threading.Condition()
         self._listening = False
-        self._sums: dict[tuple[str, ...], SecureSum] = {}
+        self._sums: dict[tuple[object, ...], SecureSum] = {}
 
     @cached_property
     def model(self) -> Any:
@@ -291,7 +291,7 @@ class Context:
         array: ArrayLike | None,
         *,
         over: str | Sequence[str],
-        to: str,
+        to: Address,
         bits: int | None = None,
     ) -> NDArray[Any] | None:
         """The sum of the arrays of all parties in the role or roles `over`: in the role `to`, and None in any other.
@@ -301,12 +301,13 @@ class Context:
         """
         _name("message", name)
         roles = sorted({over} if isinstance(over, str) else {*over})
-        if (to, *roles) not in self._sums:
+        receivers = self._seats(to)
+        if (key := (*receivers, *roles)) not in self._sums:
             present = [role for role in roles if self.parties.get(role)] or roles[:1] or [""]
             senders = [seat for role in present for seat in self._seats(role)]
             me = Seat(self.role, self.party_id)
-            self._sums[to, *roles] = SecureSum(me, senders, self._seats(to), self.send, self.recv)
-        return self._sums[to, *roles].add(name, array, None if bits is None else _count("bits", bits))
+            self._sums[key] = SecureSum(me, senders, receivers, self.send, self.recv)
+        return self._sums[key].add(name, array, None if bits is None else _count("bits", bits))
 
     def _ask_server(self, request: TaskRequest) -> Answer:
         serial = next(self._serials)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -23,12 +22,11 @@ from fedsched.components.learn.linear.optimizers import Method, Optimizer, Vecto
 from fedsched.components.learn.linear.scaling import Scaling
 from fedsched.components.learn.linear.settings import ALPHA, Settings
 from fedsched.components.prepare.pooling import require_pooled
+from fedsched.components.statistics.secure_moments import secure_moments
 
 # One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
 BATCH_ROWS_MIN = 5
 DEFAULT_CLASSES = (0, 1)
-# Any float is a whole number of these, and a sum of the squares of such numbers fits in so many bits.
-LEAST_FLOAT, MOMENT_BITS = Fraction(1, 2**1074), 4288
 DIVERGED = 2.0**64
 CONTRIBUTORS = ("guest", "host")
 
@@ -163,28 +161,17 @@ class Horizontal:
         )
 
     def _pooled_moments(self, table: pa.Table, columns: Vector) -> tuple[Vector, Vector]:
-        """The means and deviations over all parties' rows. The sums are of integers, so no size or offset rounds them."""
+        """The means and deviations over all parties' rows."""
         terms, rows = self._terms, len(columns)
         if terms.exact:
             own = scaling.moments(columns)
         else:
             random = terms.random("moments", tables.ids(table), columns, terms.min_cell, sums=1, rows=rows)
             own = bounding.noisy_moments(columns, terms, random)
-        means, deviations = (np.array([int(Fraction(v) / LEAST_FLOAT) for v in each], object) for each in own)
-        sums = np.array([rows, *(rows * means), *(rows * (means**2 + deviations**2))], object)
-        at_guest = self._ctx.secure_sum(
-            "masked_moments", sums, over=CONTRIBUTORS, to="guest", bits=MOMENT_BITS
+        _, means, deviations = secure_moments(
+            self._ctx, self.comm, np.full(columns.shape[1], float(rows)), *own
         )
-        pooled = None
-        if at_guest is not None:
-            count, *totals = at_guest.tolist()
-            pairs = zip(totals[: len(means)], totals[len(means) :], strict=True)
-            whole = [(total, math.isqrt(count * squares - total**2)) for total, squares in pairs]
-            pooled = np.array([[float(v * LEAST_FLOAT / count) for v in pair] for pair in whole]).reshape(
-                -1, 2
-            )
-        pooled = self.comm.broadcast("moments", pooled)
-        return pooled[:, 0], pooled[:, 1]
+        return means, deviations
 
     def _losses(
         self,
