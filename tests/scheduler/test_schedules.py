@@ -140,6 +140,27 @@ def test_an_admins_terms_do_not_pass_to_a_submitters_job(party):
     party.api("DELETE", "/tokens/sam")
 
 
+def test_a_submitter_cannot_choose_among_an_admins_versions_for_the_terms(party):
+    submitter = user(party, "rolf")
+    store(party.client, "rolled", uses="noop")
+    store(party.client, "rolled")
+    party.client.add_schedule("rolled", cron=YEARLY, pipeline="rolled", allow=["rows"])
+    submitter.delete_pipeline("rolled@2")
+    with pytest.raises(Forbidden, match="do not cover rolled@1, which is older"):
+        party.client.run_schedule("rolled")
+
+    store(party.client, "rolled", uses="sleep")
+    source = party.client.pipeline("rolled@3")["source"]
+    party.client.delete_pipeline("rolled@3")
+    submitter.upload_pipeline(io.BytesIO(source.encode()), name="rolled", version="3")
+    with pytest.raises(Forbidden, match="do not cover rolled@3, which rolf"):
+        party.client.run_schedule("rolled")
+
+    store(party.client, "rolled", uses="take_text")
+    assert party.client.run_schedule("rolled").wait(timeout=60).status == "success"
+    party.api("DELETE", "/tokens/rolf")
+
+
 def test_a_schedule_that_could_not_work_is_refused(party):
     store(party.client, "plain")
     for changes, complaint in [

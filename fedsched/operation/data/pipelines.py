@@ -88,15 +88,15 @@ class Pipelines:
                 following = str(max((int(v) for v in rows if v.isdecimal()), default=0) + 1)
                 version = kept[-1].version if kept and kept[-1].digest == digest else following
             if (row := rows.get(version)) is None:
-                made = {"created_ms": store.now_ms(), "created_by": store.actor.get()}
-                row = Pipeline(name=name, version=version, digest=digest, params=params, **made)
+                row = Pipeline(name=name, version=version, digest=digest, params=params)
             elif row.digest != digest:
                 raise Conflict(
                     f"Version {version} of pipeline {name} is another file, and versions never change.",
                     "Choose a new version.",
                 )
             if row.source is None:
-                row.source = source
+                # A deleted version that comes back is its new uploader's, whom a schedule's terms may not cover.
+                row.source, row.created_ms, row.created_by = source, store.now_ms(), store.actor.get()
                 row.save()
                 audit.record(store, "pipeline.upload", name=name, version=version, digest=digest)
             return self.show(f"{name}@{version}")

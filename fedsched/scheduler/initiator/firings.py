@@ -224,14 +224,23 @@ class Firings:
         time = datetime.fromtimestamp(due_ms // 1000, schedules.zone_named(row.timezone))
         with self.store.db.read():
             work, version, author = self._pinned(_filled(Work(**row.work), time, table))
-            # Or any submitter could put a job of their own under an admin's terms.
-            if work.given and version != row.first_version and not schedules.has_role(author, Role.ADMIN):
-                raise Forbidden(
-                    f"The schedule's --allow and --min-rows do not cover {version}, which {author} put in its place.",
-                    f"An admin of party {self.store.party_id} can tag that model, or add the schedule anew.",
-                )
+            if work.given and version != row.first_version:
+                self._check_covered(row, work, version, author)
         draft = self._draft(row.name, work)
         return _Checked(draft, *self.validation.check_here(draft))
+
+    def _check_covered(self, row: Schedule, work: Work, version: str, author: str) -> None:
+        """No submitter may choose what runs under an admin's terms, by adding a version or by deleting one."""
+        if not schedules.has_role(author, Role.ADMIN):
+            which = f"{author} put in its place"
+        elif work.pipeline and self.pipelines.show(version).created_at < rfc3339(row.created_ms):
+            which = "is older than the version that they were given for"
+        else:
+            return
+        raise Forbidden(
+            f"The schedule's --allow and --min-rows do not cover {version}, which {which}.",
+            f"An admin of party {self.store.party_id} can {'tag that model, or ' if work.model else ''}add the schedule anew.",
+        )
 
     def _pinned(self, work: Work) -> tuple[Work, str, str]:
         """The work with the version that its pipeline or tag means now, that version, and who chose it."""
