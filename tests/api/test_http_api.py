@@ -117,7 +117,17 @@ def test_the_job_schema_has_every_key_and_judges_files():
     schema = job_file_schema()
     step_keys = schema["properties"]["steps"]["additionalProperties"]["properties"]
     assert set(step_keys) == {field.alias or name for name, field in Step.model_fields.items()}
-    assert set(schema["properties"]) == set(JobSpec.model_fields) - {"reuse", "model", "pipeline"}
+    set_by_commands = {
+        "reuse",
+        "model",
+        "pipeline",
+        "fixed_params",
+        "packages",
+        "sweep",
+        "settings",
+        "without",
+    }
+    assert set(schema["properties"]) == set(JobSpec.model_fields) - set_by_commands
 
     jsonschema.validate(YAML(typ="safe").load(ROOT / "examples" / "credit.yaml"), schema)
     jsonschema.validate(chain(a={"cores": "${params.n}", "timeout": "10m", "needs": "b"}), schema)
