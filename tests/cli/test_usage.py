@@ -10,7 +10,8 @@ from tests.cli.command_tree import commands
 
 
 @pytest.mark.parametrize(("path", "command"), list(commands()), ids=[" ".join(p) for p, _ in commands()])
-def test_every_help_has_examples_that_parse(run, path, command):
+def test_every_help_has_examples_that_parse(run, tmp_path, path, command):
+    (tmp_path / "secret").touch()  # Parsing opens a passphrase file.
     shown = run(*path, "--help")
     examples = shown.stdout.partition("Examples:\n")[2].splitlines()
     assert shown.exit_code == 0
@@ -21,7 +22,7 @@ def test_every_help_has_examples_that_parse(run, path, command):
         while isinstance(command, click.Group):
             at = 2 if words[0] == "--home" else 0
             command = command.commands[words.pop(at)]
-        command.make_context("example", words)
+        command.make_context("example", words).close()
 
 
 @pytest.mark.parametrize(
