@@ -160,7 +160,7 @@ def review(name: str, sender: str | None, save: str | None) -> None:
 @_read
 @_no_sandbox
 def accept(name: str, digest: str, read: tuple[str, ...], no_sandbox: bool) -> None:
-    """Install an offer. Jobs that use it still need a grant or an approval."""
+    """Install an offer. Jobs that use it need an approval, or a grant that matches its components' names."""
     _show_installed(
         connect().accept_offer(name, digest, read=read, sandbox=not no_sandbox, on_progress=output.say)
     )

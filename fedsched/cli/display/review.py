@@ -1,11 +1,11 @@
 """Lays out an offer for the admin who must decide on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fedsched.cli.display import output
 from fedsched.cli.display.job_result import command_line
-from fedsched.cli.display.text import printable
+from fedsched.cli.display.text import cell, printable
 
 Record = Mapping[str, Any]
 
@@ -43,13 +43,30 @@ def _components(components: list[Record]) -> str:
     )
 
 
+def _warnings(review: Record) -> Iterator[str]:
+    """They come last, so that a long list of changes cannot push them off the screen."""
+    changes = review["changes"]
+    if changes and (earlier := changes["accepted_from"]) != review["from"]:
+        origin = f"came from party {earlier}" if earlier else "was added here"
+        yield f"Warning: it is from party {review['from']}, and would replace a package that {origin}."
+    if changes and changes["not_compared"]:
+        yield f"Warning: the changes to these files are not shown: {cell(changes['not_compared'])}."
+    if review["not_text"]:
+        yield f"Warning: these files are not plain UTF-8 text, and may hide code: {cell(review['not_text'])}."
+    if review["grants"]:
+        yield (
+            "Once it is accepted, jobs can run it under these grants, with no approval:\n"
+            + output.columns(review["grants"], "id peer components tables allow")
+        )
+
+
 def blocks(review: Record) -> list[str]:
     shown = [
         output.fields(
             {**review, "dependencies": review["dependencies"] or "none"},
             "name version from digest dependencies",
         ),
-        output.columns(review["files"], "path bytes"),
+        output.columns(review["files"], "bytes path"),  # A file's name must not begin a line either.
         f"Its components declare:\n{_components(review['components'])}\n"
         "Only reading the code shows whether that is true: --save writes the files to an archive.",
     ]
@@ -59,5 +76,6 @@ def blocks(review: Record) -> list[str]:
         if (before := _components(changes["components_before"])) != _components(review["components"]):
             shown.append(f"The declarations have changed. They were:\n{before}")
         shown.append(changes["diff"])
+    shown += _warnings(review)
     accept = command_line(f"component accept {review['name']} --digest {review['digest']}")
     return [*shown, f"Accept it:  {accept}"]

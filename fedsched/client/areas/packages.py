@@ -13,10 +13,7 @@ from fedsched.client.connection import route
 from fedsched.client.files import File, FilePath
 from fedsched.client.job import Record
 from fedsched.core.errors import Invalid
-from fedsched.core.package_limits import BYTES_MAX, FILES_MAX, too_large
-
-# What tools leave in a folder. These are never sent, installed or run.
-_LEFT_OUT = {".git", ".venv", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+from fedsched.core.package_limits import BYTES_MAX, FILES_MAX, LEFT_OUT, too_large
 
 OnProgress = Callable[[str], object] | None
 
@@ -91,7 +88,7 @@ def _packed(folder: Path) -> str:
     try:
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             for path in (
-                path for parent in folders for path in parent.iterdir() if path.name not in _LEFT_OUT
+                path for parent in folders for path in parent.iterdir() if path.name not in LEFT_OUT
             ):
                 if path.is_symlink() or not (path.is_dir() or path.is_file()) or not path.name.isprintable():
                     raise Invalid(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import BaseModel, Field
 
@@ -116,19 +115,11 @@ class Installation:
         return self._view(version)
 
     def _readable(self, given: str) -> str:
-        me = self.store.party_id
-        if not given.startswith("/") or not os.path.exists(given):  # noqa: PTH110 - it raises for no path.
-            raise Invalid(
-                f"The server of party {me} finds no {given}.", "Give --read an absolute path on its machine."
-            )
-        path = Path(given).resolve()
-        for closed in (*(each.resolve() for each in self.launcher.places.private), *sandbox.NEVER_READ):
-            if path.is_relative_to(closed) or closed.is_relative_to(path):
-                raise Invalid(
-                    f"--read {given} would open {closed}, which no package at party {me} may see.",
-                    "Name a folder apart from the party's home and data.",
-                )
-        return os.path.normpath(given)
+        try:
+            sandbox.check_readable(path := os.path.normpath(given), self.launcher.places.private)
+        except Invalid as error:
+            raise Invalid(f"At party {self.store.party_id}: {error.message}", error.hint) from None
+        return path
 
     def remove(self, name: str) -> RemovedPackage:
         """Every version of it."""

@@ -145,7 +145,9 @@ class Offers:
         offer, index = self._one(name, sender), self._registry.index()
         accepted = index.versions.get(index.current.get(name, ""))
         before = (accepted, self._registry.contents(accepted.digest)) if accepted else None
-        return review(offer, self._registry.contents(offer.digest), before)
+        return review(
+            offer, self._registry.contents(offer.digest), before, self.installation.approvals.grants.all()
+        )
 
     def archive_file(self, name: str, digest: str) -> Path:
         return self._registry.archive_file(self._with_digest(name, digest)[0].digest)

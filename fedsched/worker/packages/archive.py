@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from fedsched.core.errors import Invalid
-from fedsched.core.package_limits import BYTES_MAX, FILES_MAX, too_large
+from fedsched.core.package_limits import BYTES_MAX, FILES_MAX, LEFT_OUT, too_large
 from fedsched.worker.packages import project
 
 
@@ -66,8 +66,7 @@ def unpack(content: bytes) -> Contents:
 
 def _path(member: zipfile.ZipInfo) -> str:
     path, parts = member.filename, member.filename.split("/")
-    # Cached bytecode would run in place of the source that an admin has read.
-    odd = {"", ".", "..", "__pycache__"} & set(parts) or "\\" in path or not path.isprintable()
+    odd = {"", ".", "..", *LEFT_OUT} & set(parts) or "\\" in path or not path.isprintable()
     plain = stat.S_IFMT(member.external_attr >> 16) in (0, stat.S_IFREG)
     # zipfile does not bound what the other methods expand to.
     bounded = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -75,5 +74,10 @@ def _path(member: zipfile.ZipInfo) -> str:
         raise Invalid(
             f"The package holds {path[:255]!r}, which is not a plain file inside its folder.",
             "Remove it, or give it a plain and shorter name.",
+        )
+    if path.endswith((".pyc", ".so")):
+        raise Invalid(
+            f"The package holds {path!r}, which Python could import in place of the source that an admin has read.",
+            "Remove it. Compiled code comes as a wheel, under `dependencies`.",
         )
     return path

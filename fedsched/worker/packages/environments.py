@@ -14,7 +14,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +22,7 @@ import uv
 
 import fedsched
 from fedsched.core.errors import Invalid
-from fedsched.worker.packages.project import Project
+from fedsched.worker.packages.project import Project, is_from_index
 
 # What a task's runtime imports, with the versions that it works with.
 RUNTIME = {
@@ -66,9 +66,9 @@ def name_for(project: Project) -> str:
 
 
 def pinned(folder: Path) -> list[str]:
-    return sorted(
-        f"{each.name}=={each.version}" for each in importlib.metadata.distributions(path=[str(folder)])
-    )
+    """These go to the installer again after a restore, and a wheel can bring metadata of any wording."""
+    found = map(importlib.metadata.Distribution.at, folder.glob("*.dist-info"))
+    return sorted(filter(is_from_index, (f"{each.name}=={each.version}" for each in found)))
 
 
 @contextmanager
@@ -84,6 +84,13 @@ def building(folder: Path, scratch: Path) -> Iterator[Path]:
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
+
+
+def discard(folder: Path, scratch: Path) -> None:
+    """Moves it away first, so that neither another node nor a restart finds a part of it and takes that for whole."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as parent, suppress(FileNotFoundError):
+        folder.rename(Path(parent, "gone"))
 
 
 def install(project: Project, requirements: Sequence[str], draft: Path, say: Say) -> None:

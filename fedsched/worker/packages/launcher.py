@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -18,7 +17,7 @@ from fedsched.core.names import NAME_PATTERN
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.worker.local.fork_client import Fork, ForkClient
 from fedsched.worker.local.wire import CheckParameters, Describe, StartPackage
-from fedsched.worker.packages import environments, workspace
+from fedsched.worker.packages import environments, sandbox, workspace
 from fedsched.worker.packages.archive import Contents
 from fedsched.worker.packages.environments import Say
 from fedsched.worker.packages.registry import Registry, Version
@@ -91,6 +90,8 @@ class Launcher:
 
     def prepare(self, version: Version) -> None:
         """Makes what is missing after a restore, or on a node of another kind. Raises `Invalid`."""
+        for path in version.read:  # A link may lead elsewhere by now, and each node has a home of its own.
+            sandbox.check_readable(path, self.places.private)
         if not (self._code(version).exists() and self._environment(version).exists()):
             self._build(version, self.registry.contents(version.digest), version.pinned, lambda _: None)
 
@@ -132,10 +133,10 @@ class Launcher:
         index, root = self.registry.index(), self.places.root
         if digest not in index.versions:
             self._retire(digest)
-            shutil.rmtree(root / "code" / digest, ignore_errors=True)
+            environments.discard(root / "code" / digest, self.places.scratch())
         if environment and all(version.environment != environment for version in index.versions.values()):
             for folder in (root / "environments").glob(f"{environment}.*"):
-                shutil.rmtree(folder, ignore_errors=True)
+                environments.discard(folder, self.places.scratch())
 
     def _code(self, version: Version) -> Path:
         return self.places.root / "code" / version.digest

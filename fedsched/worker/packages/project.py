@@ -45,6 +45,16 @@ class Project:
     constraints: tuple[str, ...]  # On the versions of its dependencies, for the adapter's sake.
 
 
+def is_from_index(dependency: str) -> bool:
+    """Whether it is a name, extras, versions and a marker. A URL, a file or an option would reach past the index."""
+    found = re.fullmatch(
+        r"([A-Za-z0-9][\w.-]*)(\[[\w., -]*\])? *([(<>=!~][\w.*+,()<>=!~ ]*)?(;(-?[\w.*+,()<>=!~ '\"])*)?",
+        dependency,
+        re.ASCII,
+    )
+    return bool(found and not re.search(r"(?i)\.(whl|zip|t[gbxl]z|tar(\.\w+)?)$", found[1]))
+
+
 def read(content: bytes) -> Project:
     try:
         document = tomllib.loads(content.decode("utf-8-sig"))
@@ -58,10 +68,7 @@ def read(content: bytes) -> Project:
             f"List them under `dependencies` in {FILE}.",
         )
     for dependency in table.dependencies:
-        # A name, extras, versions and a marker. A URL, a path or an option would reach past the party's index.
-        if not re.fullmatch(
-            r"[A-Za-z0-9][\w.-]*(\[[\w., -]*\])? *([(<>=!~][\w.*+,()<>=!~ ]*)?(;[ -~]*)?", dependency
-        ):
+        if not is_from_index(dependency):
             raise Invalid(
                 f"Package {table.name} depends on {dependency[:200]!r}, which is not a name with versions.",
                 "Dependencies come only from the party's package index, as in `scikit-learn>=1.6`.",

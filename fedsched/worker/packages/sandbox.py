@@ -7,16 +7,31 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fedsched.core.errors import Invalid
+
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/sys/devices/system/cpu")
 _APART = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--hostname", "sandbox")
 # These lead to other processes, and to the sockets of databases.
-NEVER_READ = (Path("/proc"), Path("/dev"), Path("/run"))
+_NEVER_READ = (Path("/proc"), Path("/dev"), Path("/run"))
 
 
 def python() -> str:
     """The server's interpreter, without its virtual environment."""
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+def check_readable(given: str, private: Sequence[Path]) -> None:
+    """Raises `Invalid` unless the path is there, and apart from all that no package may see."""
+    if not given.startswith("/") or not os.path.exists(given):  # noqa: PTH110 - it raises for no path.
+        raise Invalid(f"The party's server finds no {given}.", "Give --read an absolute path on its machine.")
+    path = Path(given).resolve()
+    for closed in (*(each.resolve() for each in private), *_NEVER_READ):
+        if path.is_relative_to(closed) or closed.is_relative_to(path):
+            raise Invalid(
+                f"--read {given} would open {closed}, which no package may see.",
+                "Name a folder apart from the party's home and data.",
+            )
 
 
 def command(

@@ -94,5 +94,5 @@ def test_a_package_is_denied_all_that_it_reaches_outside_the_sandbox(net, tmp_pa
 
 @pytest.mark.parametrize("path", ["", "data", ".."])
 def test_read_cannot_open_the_home(net, tmp_path, path):
-    with pytest.raises(Invalid, match="no package at party 9999 may see"):
+    with pytest.raises(Invalid, match=r"party 9999: --read .* no package may see"):
         net[9999].client.add_package(package(tmp_path, PROBES), read=[net[9999].home.root / path])

@@ -10,7 +10,7 @@ import pytest
 from fedsched import Invalid, TooLarge
 from fedsched.client.areas.packages import _packed
 from fedsched.core.package_limits import BYTES_MAX
-from fedsched.worker.packages import sandbox
+from fedsched.worker.packages import environments, sandbox
 from fedsched.worker.packages.archive import Contents, unpack
 from tests.support.packages import package
 
@@ -35,7 +35,7 @@ def test_the_digest_covers_every_files_name_and_content_but_no_cache(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", ["../a.py", "/a.py", "a/../../b", "a\\b", "a//b", "__pycache__/a.pyc", "a\x1b[2J"]
+    "path", ["../a.py", "/a.py", "a/../../b", "a\\b", "a//b", "__pycache__/a.pyc", ".git/config", "a\x1b[2J"]
 )
 def test_an_odd_path_is_refused(path):
     with pytest.raises(Invalid, match="not a plain file inside its folder"):
@@ -58,7 +58,18 @@ def test_the_limit_counts_unpacked_bytes():
         unpack(Contents({"zeros": bytes(BYTES_MAX + 1)}).packed())
 
 
-@pytest.mark.parametrize("dependency", ["a @ file:///tmp/a.whl", "./a", "--index-url x", "a\n-e .", "a/b"])
+@pytest.mark.parametrize(
+    "dependency",
+    [
+        "a @ file:///tmp/a.whl",
+        "./a",
+        "--index-url x",
+        "a\n-e .",
+        "a/b",
+        "a.tar.gz",
+        "a; os_name != 'a' --pre",
+    ],
+)
 def test_a_dependency_comes_only_from_the_index(tmp_path, dependency):
     with pytest.raises(Invalid, match="not a name with versions"):
         _ = read(package(tmp_path, "", dependencies=[dependency])).project
@@ -74,3 +85,20 @@ def test_a_home_inside_a_system_folder_is_covered(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.base_prefix", str(tmp_path))
     words = sandbox.command({}, {}, [home, home / "token"])
     assert words[words.index("--tmpfs") + 1] == str(home)
+
+
+@pytest.mark.parametrize("path", ["steps/__init__.pyc", "steps.abi3.so"])
+def test_a_compiled_module_cannot_stand_in_for_the_source(path):
+    with pytest.raises(Invalid, match="in place of the source"):
+        unpack(Contents({"steps.py": b"", path: b""}).packed())
+
+
+def test_a_wheels_metadata_cannot_give_options_to_the_next_installation(tmp_path):
+    for file, name in [
+        ("a.dist-info/METADATA", "a"),
+        ("b.dist-info/METADATA", "-e . #"),
+        ("c.egg-info/PKG-INFO", "c"),
+    ]:
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).write_text(f"Name: {name}\nVersion: 1.0\n")
+    assert environments.pinned(tmp_path) == ["a==1.0"]

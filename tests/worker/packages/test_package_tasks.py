@@ -199,3 +199,16 @@ def test_a_dependency_that_must_be_built_is_refused_and_never_run(rig, wheels, t
         add(rig, package(tmp_path / "p", "", "needy", ["built"]))
     assert not (tmp_path / "ran").exists()
     assert set((rig.root / "packages").glob("*/*")) == before
+
+
+def test_an_opened_path_that_has_come_to_lead_to_the_home_is_refused_at_the_next_task(rig, tmp_path):
+    for name in ("home", "scans"):
+        (tmp_path / name).mkdir()
+    (link := tmp_path / "link").symlink_to(tmp_path / "scans")
+    launcher = Launcher(replace(rig.engine.packages.places, private=[tmp_path / "home"]), rig.engine._forks)
+    version = launcher.registry.index().versions[rig.digest].model_copy(update={"read": [str(link)]})
+    launcher.prepare(version)
+    link.unlink()
+    link.symlink_to(tmp_path / "home")
+    with pytest.raises(Invalid, match="no package may see"):
+        launcher.prepare(version)
