@@ -333,6 +333,7 @@ class SavedModel(Row):
     origins = JsonField()  # The tables here that it was trained on.
     files = JsonField(null=True)  # Each one's size and digest, by name. The first release listed none.
     absent = JsonField(null=True)  # As in the job that trained it.
+    packages = JsonField(null=True)  # By component, the digest of the package that trained it here.
     created_ms = BigIntegerField()
 
 

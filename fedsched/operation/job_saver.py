@@ -135,7 +135,7 @@ class JobSaver:
         return bool(job.initiator == self._store.party_id)
 
     def plan(self, job: Job) -> Plan:
-        return self._plan(job.job_id, job.run, job.digest)
+        return self._plan(job.job_id, job.run, job.digest).keeping((job.agreement or {}).get("packages"))
 
     def _load_plan(self, job_id: str, run: int, digest: str) -> Plan:
         return self.parse(_SPEC.tuples(job_id, run)[0][0])

@@ -83,6 +83,9 @@ class Agreement(BaseModel):
     columns: dict[str, list[list[str]]] = {}  # By table. A column must match a glob of every list.
     grants: list[str] = []  # Those with a number of runs that it rests on.
     since_run: int = 0  # The run that was agreed to. Later ones are its retries.
+    packages: dict[
+        str, str
+    ] = {}  # By component, the digests that this party fixed, since the spec names none.
 
     def terms_for(self, component: str) -> dict[str, Terms]:
         return {partner: terms.get(component, Terms()) for partner, terms in self.terms.items()}

@@ -55,6 +55,13 @@ def mismatches(plan: Plan, me: str, catalog: Catalog, trained: Mapping[str, str]
                     hint="The initiator must install that package too, with `fedsched component add`.",
                     path=("steps", step, "uses"),
                 )
+            elif (own := plan.packages.get(uses)) and f"{uses}@{own}" not in catalog.versions:
+                yield Fault(
+                    code="package",
+                    message=f"The job needs {uses} from the package with digest {own[:12]}, which party {me} has removed.",
+                    hint=f"Party {me} can add that version again with `fedsched component add`.",
+                    path=("steps", step, "uses"),
+                )
         elif (
             (info or kept)
             and not (info and info.digest == wanted)

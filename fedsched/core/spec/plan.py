@@ -1,6 +1,7 @@
 """Derives the order, seats and cores of a job from its spec."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cached_property
 
 from fedsched.core.spec.graph import topological_order
@@ -21,6 +22,16 @@ class Plan:
         self.text = text
         self.digest = digest_of(text)
         self.spec = JobSpec.model_validate_json(text)
+        # By component, the digest of the package that this party runs it from.
+        self.packages: Mapping[str, str] = self.spec.packages
+
+    def keeping(self, packages: Mapping[str, str] | None) -> "Plan":
+        """The same plan, with this party's own versions of the packages that the spec does not name."""
+        if not packages:
+            return self
+        kept = copy(self)
+        kept.packages = {**packages, **self.spec.packages}
+        return kept
 
     @cached_property
     def members(self) -> list[str]:

@@ -36,7 +36,19 @@ class Agreements:
     grants: Grants
     footprints: Footprints
 
+    def own_packages(self, plan: Plan, basis: Basis) -> dict[str, str]:
+        """The versions to run where the spec names none: the accepted run's, the model's, or else the current ones."""
+        used = {plan.spec.steps[step].uses for step, _ in plan.work_at(self.store.party_id)}
+        current = self.store.catalog.components
+        found = {uses: info.digest for uses in used if (info := current.get(uses)) and info.package}
+        if plan.spec.model and (model := self.footprints.models.get(plan.spec.model.version)):
+            found |= self.jobs.parse(model.spec).keeping(model.packages).packages
+        if basis.earlier:
+            found |= basis.earlier.packages
+        return {uses: found[uses] for uses in sorted(used - plan.spec.packages.keys()) if uses in found}
+
     def weigh(self, plan: Plan, basis: Basis) -> Agreement | list[Gap]:
+        plan = plan.keeping(self.own_packages(plan, basis))
         grants = self.grants.in_force([party for party in plan.members if party != self.store.party_id])
         if basis.earlier is not None:
             grants = [replace(g, runs_left=1) if g.id in basis.earlier.grants else g for g in grants]
@@ -73,6 +85,8 @@ class Agreements:
         plan = self.jobs.plan(job)
         if not isinstance(agreement := self.weigh(plan, basis), Agreement):
             return False
+        agreement.packages = self.own_packages(plan, basis)
+        plan = plan.keeping(agreement.packages)
         self.grants.use(
             [each for each in agreement.grants if not basis.earlier or each not in basis.earlier.grants]
         )

@@ -31,7 +31,7 @@ class Footprints:
 
     def arguments(self, plan: Plan, step: str, seat: Seat) -> tuple[dict[str, Any], dict[str, str]]:
         """A task's parameters, and by parameter the tables that they name. Its component must be installed."""
-        info = self.store.catalog.pinned(plan.spec.packages)[plan.spec.steps[step].uses]
+        info = self.store.catalog.pinned(plan.packages)[plan.spec.steps[step].uses]
         values = preflight.arguments(plan, step, seat, info, self.store.settings.min_key_length)
         return values, preflight.tables_named(values, info)
 
@@ -40,7 +40,7 @@ class Footprints:
         return [
             (step, seat)
             for step, seat in work
-            if plan.spec.steps[step].uses in self.store.catalog.pinned(plan.spec.packages)
+            if plan.spec.steps[step].uses in self.store.catalog.pinned(plan.packages)
         ]
 
     def tables_named(self, plan: Plan) -> list[str]:
@@ -71,7 +71,7 @@ class Footprints:
             parties=[party for party in plan.members if party != me],
             steps=steps,
             disclosures=list(
-                disclosures(plan, me, author, self.store.catalog.pinned(plan.spec.packages), pipelines)
+                disclosures(plan, me, author, self.store.catalog.pinned(plan.packages), pipelines)
             ),
             pipelines=list(pipelines),
             predicting=plan.spec.model is not None,
@@ -83,7 +83,7 @@ class Footprints:
         with suppress(FedschedError):
             draft = self.pipelines.draft(label, plan.spec.params, [])
             spec, _ = preflight.fill_roles(
-                draft.spec, self.store.party_id, self.store.catalog.pinned(plan.spec.packages), str
+                draft.spec, self.store.party_id, self.store.catalog.pinned(plan.packages), str
             )
             same = (spec.parties, spec.steps) == (plan.spec.parties, plan.spec.steps)
             if same and not draft.faults and plan.spec.model is None:

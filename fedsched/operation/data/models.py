@@ -74,6 +74,7 @@ class _Manifest(BaseModel):
     origins: list[str]
     files: Files | None = None
     absent: list[Absence] = []
+    packages: dict[str, str] | None = None
 
 
 def version_of(job_id: str, run: int) -> str:
@@ -148,6 +149,7 @@ class Models:
             run=run,
             spec=plan.text,
             origins=origins,
+            packages=dict(plan.packages) or None,
             absent=[each.model_dump() for each in absent] or None,
             files={name: checksum and checksum.model_dump() for name, checksum in files.items()},
             fitted=[step for step in plan.order if step in fitted],
@@ -335,7 +337,7 @@ class Models:
             raise Invalid(
                 f"The archive holds the share of party {manifest.party_id}, and this is party {me}.", hint
             )
-        plan = Plan(manifest.spec)
+        plan = Plan(manifest.spec).keeping(manifest.packages)
         if (
             check_graph(plan.spec)
             or not manifest.fitted

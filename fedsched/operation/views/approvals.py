@@ -138,7 +138,7 @@ def notes_of(job: Job) -> list[Fault]:
 
 def _planned(agreements: Agreements, plan: Plan, step: str, seat: Seat) -> PlannedTask:
     definition = plan.spec.steps[step]
-    info = agreements.store.catalog.pinned(plan.spec.packages).get(definition.uses)
+    info = agreements.store.catalog.pinned(plan.packages).get(definition.uses)
     own = effective(plan.spec, step, seat, info)
     if info is not None:
         own |= agreements.footprints.arguments(plan, step, seat)[0]

@@ -72,17 +72,18 @@ class Preflight:
         A run that a user `asked_here` for is never held: what its options do not allow is a fault.
         """
         catalog = self.refresh()
-        components = catalog.pinned(plan.spec.packages)
         if not asked_here and (offer := packages.awaited(plan, self.store.party_id, catalog)):
             return Findings(notes=[offer], needs_approval=True)
         with self.store.db.read():
+            plan = plan.keeping(self.agreements.own_packages(plan, basis))
+            components = catalog.pinned(plan.packages)
             if not asked_here and not isinstance(self.agreements.weigh(plan, basis), Agreement):
                 faults = list(self._capacity(plan, initiator))
                 return Findings(faults=self._mine(faults), needs_approval=not faults)
             faults = [*self._missing(plan, initiator), *self._capacity(plan, initiator)]
             faults += packages.mismatches(plan, self.store.party_id, catalog, self._trained_with(plan))
             faults += self.agreements.faults(plan, basis) if asked_here else []
-            faults += check_quorum(plan, self.store.catalog.pinned(plan.spec.packages))
+            faults += check_quorum(plan, self.store.catalog.pinned(plan.packages))
             notes: list[Fault] = []
             work = self.footprints.installed_work(plan)
             for step in dict.fromkeys(step for step, _ in work):
@@ -127,7 +128,7 @@ class Preflight:
 
     def _missing(self, plan: Plan, initiator: str) -> Iterator[Fault]:
         """The components, tables and model that the job needs here, and this party does not have."""
-        me, components = self.store.party_id, self.store.catalog.pinned(plan.spec.packages)
+        me, components = self.store.party_id, self.store.catalog.pinned(plan.packages)
         for step, seat in plan.work_at(me):
             if (uses := plan.spec.steps[step].uses) not in components:
                 yield preflight.not_installed(step, uses, me, components if initiator == me else None)
@@ -188,7 +189,7 @@ class Preflight:
     def _check_links(
         self, plan: Plan, step: str, seat: Seat, faults: list[Fault], notes: list[Fault]
     ) -> None:
-        me, info = seat.party_id, self.store.catalog.pinned(plan.spec.packages)[plan.spec.steps[step].uses]
+        me, info = seat.party_id, self.store.catalog.pinned(plan.packages)[plan.spec.steps[step].uses]
         for party in preflight.partners(plan, step, seat, info):
             if party in plan.spec.without:
                 continue

@@ -129,13 +129,15 @@ class Installation:
                 raise NotFound(f"Party {self.store.party_id} has no package {name!r}.", hint)
             gone = {digest: each for digest, each in index.versions.items() if each.name == name}
             for job in self.jobs.select(Job.wake_ms >= 0, Job.ended_ms.is_null()):
-                if gone.keys() & self.jobs.plan(job).spec.packages.values():
+                if gone.keys() & self.jobs.plan(job).packages.values():
                     raise Conflict(
                         f"Job {job.job_id} uses package {name}, and has not ended.",
                         f"Wait for it, or run `fedsched job stop {job.job_id}`.",
                     )
             models = [
-                row.version for row in SavedModel.select() if any(digest in row.spec for digest in gone)
+                row.version
+                for row in SavedModel.select()
+                if gone.keys() & self.jobs.parse(row.spec).keeping(row.packages).packages.values()
             ]
             view = self._view(gone[index.current.pop(name)])
             index.versions = {digest: each for digest, each in index.versions.items() if digest not in gone}

@@ -74,8 +74,8 @@ class Tracker:
         """Globs of the summary's keys and the metrics' names that the job's terms let out. None: all."""
         if (terms := self._terms(sender, task)).rows and terms.exact:
             return None
-        spec = self.jobs.plan(self.jobs.find(task.job_id)).spec
-        info = self.store.catalog.pinned(spec.packages).get(spec.steps[task.step].uses)
+        plan = self.jobs.plan(self.jobs.find(task.job_id))
+        info = self.store.catalog.pinned(plan.packages).get(plan.spec.steps[task.step].uses)
         return info.shows if info else ()
 
     def _shown(self, sender: str, command: commands.TrackerCommand, what: Shown) -> Task | None:

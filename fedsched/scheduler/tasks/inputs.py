@@ -41,8 +41,8 @@ class Inputs:
             raise Invalid("the job was accepted by an earlier release, under no terms. Run it again")
         plan = self.jobs.plan(job)
         uses = plan.spec.steps[step].uses
-        info = self.store.catalog.pinned(plan.spec.packages).get(uses)
-        if info is None or plan.spec.packages.get(uses, info.digest) != info.digest:
+        info = self.store.catalog.pinned(plan.packages).get(uses)
+        if info is None or plan.packages.get(uses, info.digest) != info.digest:
             raise Invalid(f"the component {uses} is no longer installed")
         parameters, tables = self.footprints.arguments(plan, step, seat)
         versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
@@ -173,8 +173,8 @@ class Inputs:
     def passed_through(self, job: Job, task: Task) -> Outputs:
         """A skipped task hands on its first table and its first model unchanged."""
         given = [output for found in self._inputs(job, task).values() for output in found.values() if output]
-        spec = self.jobs.plan(job).spec
-        info = self.store.catalog.pinned(spec.packages).get(spec.steps[task.step].uses)
+        plan = self.jobs.plan(job)
+        info = self.store.catalog.pinned(plan.packages).get(plan.spec.steps[task.step].uses)
         outputs: Outputs = {}
         for output in reversed(given):
             names = [MODEL_OUTPUT] if output["rows"] is None else info.outputs if info else ["data"]

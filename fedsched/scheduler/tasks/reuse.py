@@ -138,7 +138,7 @@ class Reuse:
         if earlier is None or not all(same_source(step) for step in sources if seat in plan.seats[step]):
             raise Invalid("the earlier job's result can no longer be used")
         if earlier.absent != task.absent and exchanges(
-            plan, task.step, seat.role, self.store.catalog.pinned(plan.spec.packages)
+            plan, task.step, seat.role, self.store.catalog.pinned(plan.packages)
         ):
             raise Invalid("the earlier job ran the step with other parties")
         outputs: Outputs = {}

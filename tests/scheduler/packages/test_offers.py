@@ -93,15 +93,18 @@ def test_a_job_waits_for_an_offer_and_runs_once_that_digest_is_accepted(net, tmp
 
 
 @pytest.mark.slow
-def test_a_running_job_and_a_model_keep_their_version(net, tmp_path):
-    party, gate = net[9999], tmp_path / "gates" / "open"
+@pytest.mark.parametrize("role", ["guest", "host"])
+def test_a_running_job_and_a_model_keep_their_version(net, tmp_path, role):
+    """Where the host runs it, the initiator has no such package."""
+    parties = {"guest": ["9999"], **({"host": ["10000"]} if role == "host" else {})}
+    guest, party, gate = net[9999], net[int(parties[role][0])], tmp_path / "gates" / "open"
     gate.parent.mkdir()
     party.client.add_package(package(tmp_path / "p", VERSIONED % 1), read=[gate.parent])
     steps = {
-        "a": {"uses": "versioned", "with": {"gate": str(gate)}},
-        "b": {"uses": "versioned", "needs": ["a"]},
+        "a": {"uses": "versioned", "roles": [role], "with": {"gate": str(gate)}},
+        "b": {"uses": "versioned", "roles": [role], "needs": ["a"]},
     }
-    job_id = party.submit({"parties": {"guest": ["9999"]}, "steps": steps})
+    job_id = guest.submit({"parties": parties, "steps": steps})
     party.until(job_id, lambda job: job["status"] == "running")
     party.client.add_package(package(tmp_path / "p", VERSIONED % 2))
     with pytest.raises(Conflict, match=f"Job {job_id} uses package shared"):
@@ -113,9 +116,9 @@ def test_a_running_job_and_a_model_keep_their_version(net, tmp_path):
         return {each["summary"]["version"] for each in party.get(f"/jobs/{job_id}/summaries")}
 
     assert versions(job_id) == {1}
-    assert versions(party.post(f"/models/{job_id}/predict", step="b")["job_id"]) == {1}
+    assert versions(guest.post(f"/models/{job_id}/predict", step="b")["job_id"]) == {1}
     assert versions(
-        party.submit({"parties": {"guest": ["9999"]}, "steps": {"b": {"uses": "versioned"}}})
+        guest.submit({"parties": parties, "steps": {"b": {"uses": "versioned", "roles": [role]}}})
     ) == {2}
     assert job_id in party.client.remove_package("shared")["models"]
     eventually(lambda: not party.task_processes())

@@ -1,5 +1,7 @@
 """What the review of an offer shows, whatever its sender does to hide it."""
 
+import click
+
 from fedsched.cli.display.review import blocks
 from fedsched.core.spec.catalog import ComponentInfo
 from fedsched.operation.access.grants import GrantView
@@ -20,7 +22,8 @@ def shown(files, grants=(), sender="9999"):
         **about, version="", digest=before.digest, sandboxed=True, environment="", pinned=[], sender="9999"
     )
     found = review(offer, after, (installed, before), grants)
-    return "\n".join(blocks(found.model_dump(mode="json", warnings=False)))
+    with click.Context(click.Command("review")):
+        return "\n".join(blocks(found.model_dump(mode="json", warnings=False)))
 
 
 def test_a_plain_change_is_shown_with_no_warning():
