@@ -14,7 +14,6 @@ from fedsched.operation.files import damage
 from fedsched.operation.store import Store
 from fedsched.server.wiring import read_token
 from fedsched.trust.keys import load_key
-from fedsched.worker import checkpoint_file
 
 
 class Problem(BaseModel):
@@ -36,6 +35,8 @@ class Checked(BaseModel):
 
 def check(home: Home, store: Store) -> Checked:
     """Changes nothing. The server may be running."""
+    from fedsched.worker import checkpoint_file  # It brings NumPy and Arrow, which serving may never need.
+
     found, target = Checked(party_id=store.party_id), store.db.target
     for what, file, read in (("key", home.key_file, load_key), ("token", home.token_file, read_token)):
         try:

@@ -28,5 +28,5 @@ def test_a_broken_stream_leaves_nothing(tmp_path):
 
 
 def test_the_server_side_imports_neither_numpy_nor_arrow():
-    code = "import sys, fedsched.worker.local.engine; print({'numpy', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, fedsched.server; print({'numpy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

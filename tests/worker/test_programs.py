@@ -140,8 +140,8 @@ def test_a_programs_csv_keeps_its_label_and_is_not_retyped(net):
 
 
 def test_a_long_log_is_read_to_its_end(net):
-    register(net[9999], "wordy", python("print('x' * 9_000_000, 'the end')"))
-    job_id = net[9999].run(chain(GUEST, "wordy", a={}))["job_id"]
+    register(net[9999], "long_log", python("print('x' * 9_000_000, 'the end')"))
+    job_id = net[9999].run(chain(GUEST, "long_log", a={}))["job_id"]
     assert net[9999].client.job(job_id).logs()[0]["text"].endswith("the end\n")
 
 

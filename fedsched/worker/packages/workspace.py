@@ -14,9 +14,7 @@ from pathlib import Path
 from fedsched.core.errors import StepError
 from fedsched.files import link_or_copy, replacing
 from fedsched.operation.files import Checksum, damage
-from fedsched.worker import checkpoint_file
 from fedsched.worker.engine import TaskInputs
-from fedsched.worker.task.files import granted_columns, read_table, write_table
 
 _FOLDERS = ("outputs", "messages", "messages/mailbox", "checkpoints")
 
@@ -34,6 +32,10 @@ class Workspace:
 
     def stage(self, inputs: TaskInputs) -> TaskInputs:
         """Links a task's files in, and returns its inputs as the process sees them: with no token."""
+        # These bring NumPy and Arrow, which a server without packages may never need.
+        from fedsched.worker import checkpoint_file
+        from fedsched.worker.task.files import granted_columns, read_table, write_table
+
         work = self._seen_at / "work"
         if inputs.resume_at is not None:
             if checkpoint_file.damage(saved := inputs.checkpoints / str(inputs.resume_at)):
