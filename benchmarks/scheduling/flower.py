@@ -53,7 +53,7 @@ def figures():
         server = network[9999]
 
         def written(spec):
-            files = server.client.job(run(server, spec)).download_files("train", folder)
+            files = server.client.job(run(server, spec)).download_files("train", tempfile.mkdtemp(dir=folder))
             return {file.name: json.loads(file.read_text()) for file in files}
 
         add_everywhere(network, APP)

@@ -67,7 +67,7 @@ def writing(target: File) -> Iterator[BinaryIO]:
 def unpack(table: Any, folder: Path) -> list[Path]:
     """Writes a table of `path` and `content`, in which a large file has several rows in a row.
 
-    A package made the table, so nothing is written unless every path stays inside the folder.
+    A package made the table, so nothing is written unless every path is new, and stays inside the folder.
     """
     kinds = {field.name: str(field.type) for field in table.schema}
     if (
@@ -82,6 +82,10 @@ def unpack(table: Any, folder: Path) -> list[Path]:
             raise Invalid(
                 f"The step's file {path[:200]!r} would lie outside {folder}.",
                 "Read the table with `fedsched job output`.",
+            )
+        if os.path.lexists(root / path):
+            raise Invalid(
+                f"{folder} already has a file {path[:200]!r}.", "Name a new folder, or move that file."
             )
     written = []
     for path, rows in groupby(range(len(paths)), paths.__getitem__):

@@ -159,7 +159,7 @@ def output_(job_id: str, step: str, file: str, name: str | None, role: str | Non
 def files(job_id: str, step: str, folder: str, role: str | None) -> None:
     """Write the files that a Flower app wrote at this party into a folder.
 
-    Files of the same names are replaced.
+    The app chose their names, so no file that is there already is replaced.
     """
     paths = [str(path) for path in connect().job(job_id).download_files(step, folder, role=role)]
     output.result(paths, "\n".join(map(printable, paths)) or "The step wrote no files here.")

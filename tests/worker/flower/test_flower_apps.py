@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def run(network, spec):
 
 
 def written(job, folder, name, role="server"):
-    job.download_files("train", folder, role=role)
+    job.download_files("train", folder := Path(tempfile.mkdtemp(dir=folder)), role=role)
     return json.loads((folder / name).read_text())
 
 
@@ -76,7 +77,7 @@ def test_a_client_gets_its_configs_its_table_and_every_kind_of_record(network, c
     finally:
         site.client.add_package(cases)
     site.ended(ended.job_id)
-    seen = written(site.client.job(ended.job_id), tmp_path / "site", "seen.json", "client")
+    seen = written(site.client.job(ended.job_id), tmp_path, "seen.json", "client")
     assert seen["node"].pop("data-path").endswith(".csv")
     assert seen == {
         "run": {"case": "records", "least": 3, "fails": -1, "group.rate": 0.5, "group.name": "a"},

@@ -45,3 +45,10 @@ def test_no_file_is_written_outside_the_folder(tmp_path, path):
     with pytest.raises(Invalid, match="would lie outside"):
         unpack(table, tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_apps_file_replaces_none_of_the_users(tmp_path):
+    (tmp_path / ".bashrc").write_text("mine")
+    with pytest.raises(Invalid, match="already has a file"):
+        unpack(pa.table({"path": ["first", ".bashrc"], "content": [b"", b"theirs"]}), tmp_path)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {".bashrc": "mine"}
