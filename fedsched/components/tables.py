@@ -8,7 +8,6 @@ the metadata, and later steps judge a column by that note.
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +33,10 @@ FIGURES = b"fedsched.figures"
 # On a table whose scales, fills or levels were to be pooled: the parties whose rows gave all of them, as JSON.
 POOLED_OVER = b"fedsched.pooled_over"
 
-Flaw = Literal["missing", "text", "infinite", "fraction"]
+# "missing", "text", "infinite", "fraction", or "values:N" for a column with N different values, if over two.
+Flaw = str
+# Values are counted up to here, which is too many for any label's classes.
+MANY_VALUES = 101
 # Scaled values stay within this, so that no sum of their squares overflows.
 SCALED_MAX = 1e140
 
@@ -162,7 +164,34 @@ def before_selection(ctx: Context, table: pa.Table) -> pa.Table:
 def flaws(table: pa.Table) -> dict[str, set[Flaw]]:
     """Each column's flaws: those in its cells, and those noted."""
     notes = _notes(table)
-    return {name: {*notes.get(name, ()), *_flaws_in(table[name])} for name in table.column_names}
+    found = {name: {*notes.get(name, ()), *_flaws_in(table[name])} for name in table.column_names}
+    for name, own in found.items():
+        if not values_noted(table, name) and (count := _count_values(table[name])) > 2:
+            own.add(f"values:{count}")
+    return found
+
+
+def _count_values(column: pa.ChunkedArray) -> int:
+    try:
+        if len(column[:1000].unique()) > MANY_VALUES + 1:
+            return MANY_VALUES
+        return min(len(column.unique().drop_null()), MANY_VALUES)
+    except pa.ArrowNotImplementedError:
+        return MANY_VALUES
+
+
+def values_noted(table: pa.Table, name: str) -> int:
+    """How many different values the column had before these rows were selected. 0 if two or fewer, or none were."""
+    counts = (note.removeprefix("values:") for note in _notes(table).get(name, ()))
+    return max((int(count) for count in counts if count.isdigit()), default=0)
+
+
+def with_values_noted(table: pa.Table, name: str, count: int) -> pa.Table:
+    """Notes that the column would now have this many values in the whole table."""
+    if not is_selection(table):
+        return table
+    kept = [note for note in _notes(table).get(name, ()) if not note.startswith("values:")]
+    return with_flaws(table, {**_notes(table), name: [*kept, f"values:{count}"]})
 
 
 def with_flaws(table: pa.Table, by_column: Mapping[str, Iterable[Flaw]]) -> pa.Table:
@@ -247,7 +276,9 @@ def as_filled(table: pa.Table, names: Iterable[str]) -> pa.Table:
     """Notes that these columns have been given a number in every row, whichever rows those were."""
     if not is_selection(table):
         return table
-    return with_flaws(table, {**_notes(table), **{name: ["fraction"] for name in names}})
+    return with_flaws(
+        table, {**_notes(table), **{name: ["fraction", f"values:{MANY_VALUES}"] for name in names}}
+    )
 
 
 def rescale(columns: NDArray[np.float64], offsets: Sequence[float], scales: Sequence[float]) -> None:

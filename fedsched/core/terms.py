@@ -29,6 +29,11 @@ def grown_deviation(earlier: int, sums: int, repeats: int = 0) -> float:
     return 2 * CLIP * math.sqrt(sums * max(repeats, 1) * place * (place + 1)) if place else NOISE
 
 
+def growth(earlier: int) -> float:
+    """The factor on the noise of a count or a moment, after `earlier` draws. All later ones tell as much as the first."""
+    return math.sqrt(earlier * (earlier + 1)) or 1.0
+
+
 @dataclass(frozen=True)
 class Terms:
     """What a party lets one partner learn of its data. The defaults are those of a plain grant or approval."""

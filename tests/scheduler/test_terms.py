@@ -306,6 +306,20 @@ def test_the_budget_counts_over_all_jobs_and_the_same_inputs_are_free(net):
     assert (entry["actor"], entry["details"]["tested"], entry["details"]["matched"]) == ("party:9999", 120, 7)
 
 
+def test_an_upload_does_not_renew_the_budget_of_rows_in_an_earlier_output(net):
+    guest, host = net[9999], net[10000]
+    host.upload("demo/old", "id,x\na,1\n")
+    grant(host, tables=["demo/old", "@*"])
+    first = succeeds(net, guest.submit(using("terms", "demo/old", sums=15)))
+    host.upload("demo/old", "id,x\na,2\n")
+    copy = succeeds(net, guest.submit(reading(f"@{first}/read")))
+    host.api("DELETE", f"/jobs/{first}")
+
+    again = net.agreed(guest.submit(using("terms", f"@{copy}/read", sums=15)))
+    assert "is spent" in again["reason"]
+    succeeds(net, guest.submit(using("terms", "demo/old", sums=15)))
+
+
 def test_what_a_partner_is_shown_obeys_the_jobs_terms(net):
     guest, host = net[9999], net[10000]
     grant(host, show=["summary", "metrics"])

@@ -14,7 +14,7 @@ from fedsched.components.communicator import Communicator
 from fedsched.components.features import positions
 from fedsched.components.features.binning import counting, cuts, evidence, levels
 from fedsched.components.features.binning.cuts import Floats
-from fedsched.components.features.binning.noise import Noise
+from fedsched.components.features.binning.noise import Noise, estimate
 from fedsched.components.features.binning.optimal import Optimal
 from fedsched.components.features.positions import Column
 from fedsched.components.learn import inputs
@@ -99,10 +99,10 @@ def hetero_feature_binning(
 
         federated = bool(comm.hosts) and not (skip_iv or local_only)
         if federated or (comm.is_guest and not skip_iv):
-            comm.terms.require_rows(table.num_rows, "The table to bin")
+            ctx.terms.require_rows(table.num_rows, "The table to bin")
         if federated:
             require_aligned(comm, table, "'data'")
-        classes = counting.Classes.of(ctx, comm, table) if comm.is_guest and not skip_iv else None
+        classes = counting.Classes.of(ctx, table) if comm.is_guest and not skip_iv else None
         counter = None
         if federated and not comm.is_guest:
             shape = [
@@ -145,7 +145,16 @@ def hetero_feature_binning(
         join = [name for name in names if name not in fixed and method == "optimal"]
         joining = counting.Joining(bin_num, optimal, adjustment_factor)
         if classes:
-            model |= _measure_own(read, classes, edges, join, joining)
+            # These columns are made from the labels, so one label could move many rows of a later sum.
+            from_labels = [name for name in model["transformed"] if transform == "woe" or name in join]
+            secret = Noise()
+            if from_labels:
+                given_as = [method, bin_num, quantiles, optimal, cuts_by_name, cuts_by_position]
+                secret = Noise.growing(
+                    ctx.terms, "own bins", table, from_labels, edges, given_as, sums=1, rows=table.num_rows
+                )
+                counting.warn_if_grown(ctx, secret.deviation)
+            model |= _measure_own(read, classes, edges, join, joining, dict.fromkeys(from_labels, secret))
             if federated:
                 model |= _measure_hosts(ctx, comm, classes, key_length, adjustment_factor)
         elif counter:
@@ -177,16 +186,21 @@ def _measure_own(
     edges: dict[str, Floats],
     join: list[str],
     joining: counting.Joining,
+    noises: dict[str, Noise],
 ) -> Model:
     """Drops from `edges` the cuts that joining removes."""
     own = {}
     for name in edges:
         values = read(name)
         counts = counting.in_the_clear(values, edges[name], classes.codes, len(classes.values))
+        secret, filled = noises.get(name, Noise()), counts.any(axis=1)
+        counts[filled] += secret.draw(int(filled.sum()), counts.shape[1])
+        variances: Any = filled * secret.deviation**2
         if name in join:
             kept = joining.kept_cuts(counts)
             edges[name], counts = edges[name][kept], counting.joined(counts, kept)
-        own[name] = evidence.describe(counts, joining.adjustment)
+            variances = counting.joined(variances, kept)
+        own[name] = evidence.describe(estimate(counts, variances), joining.adjustment)
     fitted = {"rows": len(classes.codes), "adjustment": joining.adjustment}
     return {"classes": classes.values, "columns": own, "hosts": {}} | fitted
 

@@ -50,14 +50,17 @@ def _recoded(ctx: Context, table: pa.Table, name: str, row_type: str, classes: S
     values = {value for value in cells if value is not None and value == value}
     known = {value: each for value in values for each in classes if labels.same(value, each)}
     unknown = values.difference(known)
-    if row_type != "validate" and not known and len(values) <= 1:
+    # Other rows of the table have such a value, so it must not matter whether these do.
+    elsewhere = row_type != "predict" and tables.values_noted(table, name) > len(classes)
+    if row_type != "validate" and not (known or elsewhere) and len(values) <= 1:
         if row_type == "test" and values:
             ctx.warn(
                 f"The test rows' label {name!r} has one value, which is no class. It is taken as a placeholder."
             )
         return table.drop_columns(name)
-    if unknown and row_type != "predict":
-        print(f"The model's classes are {list(classes)}, but the labels include {list(unknown)[:20]}.")
+    if elsewhere or (unknown and row_type != "predict"):
+        found = list(unknown)[:20] or "others, in rows of the table that this step did not get"
+        print(f"The model's classes are {list(classes)}, but the labels include {found}.")
         raise StepError(
             f"The label column {name!r} of '{row_type}_data' has a value that the model was not trained on; "
             "this party's log names it. Write the labels as in the training rows."

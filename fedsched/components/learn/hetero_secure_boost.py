@@ -15,6 +15,7 @@ from fedsched.components.learn import held_out, inputs, labels, scores
 from fedsched.components.learn.boosting import objectives, training
 from fedsched.components.learn.boosting.growing import Limits
 from fedsched.components.learn.folds import CrossValidation, cross_validate
+from fedsched.components.learn.linear.disclosure import require_classes
 from fedsched.components.learn.validation import Validation
 from fedsched.components.parameters import Fraction, NotNegative, Positive
 
@@ -95,6 +96,9 @@ def hetero_secure_boost(
         if not (comm.hosts or ctx.terms.rows):
             # A partner that does not run this step still sees whether it fails on the rows that it chose.
             Noise.charge(ctx.terms, data["train"], sums=1, rows=rows)
+            ctx.terms.require_rows(rows, "The table to train on")
+            if objective == "cross_entropy":
+                require_classes(ctx.terms, data["train"])
         max_leaf = LOG_ODDS_STEP_MAX if objective == "cross_entropy" and start_from_prior else math.inf
         trainer = training.Trainer(
             ctx,

@@ -77,6 +77,16 @@ def checked_classes(values: Sequence[Label]) -> list[Label]:
     return sorted(values)
 
 
+def class_sizes(table: pa.Table) -> NDArray[np.int64]:
+    """The rows in each class, with a 0 for each that only the whole table has.
+
+    Else rows without a class would pass the floor, and fail it once a partner adds one row of that class.
+    """
+    name = tables.marked(table, tables.LABEL) or name_of(table)
+    sizes = table[name].drop_null().value_counts().field("counts").to_numpy()
+    return np.pad(sizes, (0, max(tables.values_noted(table, name) - len(sizes), 0)))
+
+
 def require_class_floor(terms: TaskTerms, table: pa.Table, counts: Sequence[int], what: str) -> None:
     """Judges the smallest count with noise. Else a partner could bring it to the floor, and then test one row."""
     smallest = float(min(counts))

@@ -147,8 +147,11 @@ def _with_marks_of(source: pa.Table, model: dict[str, Any], result: pa.Table) ->
     found = tables.flaws(source.select(result.column_names))
     for name, fitted in model["features"].items():
         found[name].add("fraction")
-        if fitted["fill"] is not None:
-            found[name].discard("missing")
+        if fitted["fill"] is not None and "missing" in found[name]:
+            found[name].remove("missing")
+            found[name].add(
+                f"values:{tables.MANY_VALUES}"
+            )  # As a label, the fill could be a class of its own.
     return tables.with_flaws(result, found)
 
 

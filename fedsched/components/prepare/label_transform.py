@@ -48,10 +48,14 @@ def label_transform(ctx: Context, mapping: dict[Label, Label] | None = None) -> 
             kind = str if pa.types.is_string(table[label].type) else _number
             model = {"version": 1, "labels": [[kind(old), new] for old, new in mapping.items()]}
         model = model or {"version": 1, "labels": [[old, new] for new, old in enumerate(present)]}
-        if not ctx.predicting and not {*present} <= dict(model["labels"]).keys():
+        by = dict(model["labels"])
+        elsewhere = bool(mapping) and tables.values_noted(table, label) > len(by)
+        if not ctx.predicting and (elsewhere or not {*present} <= by.keys()):
             print(f"The labels include {present[:20]}.")
             raise StepError("The label has a value that is not mapped; this party's log shows it. Add it.")
-        table = _mapped(table, label, dict(model["labels"]))
+        table = _mapped(table, label, by)
+        if mapping and (count := len({*by.values()})) < tables.values_noted(table, label):
+            table = tables.with_values_noted(table, label, count)
     ctx.output("data", table)
     if not ctx.predicting:
         ctx.save_model(model or {"version": 1, "labels": []})

@@ -100,11 +100,15 @@ class Pool:
         if tables.NAMED_BY_CELLS in (self._table.schema.metadata or {}):
             terms.require("rows", "columns that are named after cells, and that the job does not list")
         shared = self._comm.broadcast("names", list(names))
-        random = None
-        if not terms.exact:
-            random = terms.random(names, columns, ordered, sums=2 + ordered, rows=columns.shape[1])
+        random, factor, sums, rows = None, 1.0, 2 + ordered, columns.shape[1]
+        if not terms.exact and tables.is_selection(self._table):
+            # Figures of sets that differ in one row could be averaged, and then subtracted.
+            random, factor = terms.growing_random("pooled", names, columns, ordered, sums=sums, rows=rows)
+        elif not terms.exact:
+            random = terms.random(names, columns, ordered, sums=sums, rows=rows)
         own = {
-            n: self._describe(c[~np.isnan(c)], ordered, random) for n, c in zip(names, columns, strict=True)
+            n: self._describe(c[~np.isnan(c)], ordered, random, factor)
+            for n, c in zip(names, columns, strict=True)
         }
         parts = [own.get(name, _NOTHING) for name in shared]
         totals = secure_moments(self._ctx, self._comm, *_columns(parts))
@@ -131,11 +135,13 @@ class Pool:
         count, mean, deviation = _columns(each)
         return Figures(count, mean, deviation, quantile(0), quantile(1), quantile)
 
-    def _describe(self, known: Floats, ordered: bool, random: np.random.Generator | None) -> dict[str, Any]:
+    def _describe(
+        self, known: Floats, ordered: bool, random: np.random.Generator | None, factor: float
+    ) -> dict[str, Any]:
         """What may be sent of one column. With `random`, no row moves a figure by more than the noise's deviation."""
         terms, rows = self._ctx.terms, len(known)
         floor = 0 if terms.rows and terms.exact else terms.min_cell
-        count = rows + (random.normal() if random else 0.0)
+        count = rows + (random.normal(0, factor) if random else 0.0)
         if rows <= 2 * floor or count < max(3 * floor, 1):
             return _NOTHING
         unit = float(unit_of(np.abs(known).max()))
@@ -150,8 +156,8 @@ class Pool:
         own = moments(values[None])
         mean, deviation = own.mean[0], own.deviation[0]
         if random and deviation:
-            mean += random.normal() * reach / rows
-            deviation *= np.exp(random.normal() * (reach / deviation) ** 2 / (2 * rows))
+            mean += random.normal(0, factor) * reach / rows
+            deviation *= np.exp(random.normal(0, factor) * (reach / deviation) ** 2 / (2 * rows))
         points, weights = np.empty(0), np.empty(0)
         if ordered and terms.rows and terms.exact:
             points = values[np.linspace(0, rows - 1, min(rows, POINTS_MAX)).round().astype(int)]
@@ -160,7 +166,9 @@ class Pool:
             groups = np.array_split(values, int(np.clip(count // max(floor, 2), 1, min(GROUPS_MAX, rows))))
             points = np.array([np.clip(group.mean(), group[0], group[-1]) for group in groups])
             if random:
-                points += random.normal(size=len(groups)) * [np.ptp(group) / len(group) for group in groups]
+                points += random.normal(0, factor, len(groups)) * [
+                    np.ptp(group) / len(group) for group in groups
+                ]
             weights = np.full(len(points), count / len(points))
         figures = {"count": float(count), "mean": float(mean * unit), "deviation": float(deviation * unit)}
         return figures | {"points": points * unit, "weights": weights}

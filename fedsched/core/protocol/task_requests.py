@@ -24,7 +24,8 @@ class SeedRequest(BaseModel):
     sums: int = Field(default=0, ge=0)
     rows: int = Field(default=1, ge=1)
     # Stands for all the draws of one step. The answer says how many other series came before it.
-    series: str = Field(default="", pattern="^[0-9a-f]{0,20}$")
+    # Those that begin with the same "KIND-" are numbered apart from the rest.
+    series: str = Field(default="", pattern="^([a-z]{1,7}-[0-9a-f]{12}|[0-9a-f]{0,20})$")
 
     @property
     def share(self) -> float:
@@ -89,6 +90,8 @@ def receipt_for(seed: str, series: str, accounts: Sequence[Collection[str]]) -> 
         numbers: dict[str, int] = {}
         for receipt in sorted(each for each in account if ":" in each):
             its_number, its_draw, its_series = receipt.split(":")
+            if its_series.rpartition("-")[0] != series.rpartition("-")[0]:
+                continue
             if its_draw == draw and all(receipt in other for other in accounts):
                 return receipt, int(its_number)
             numbers[its_series] = max(int(its_number), numbers.get(its_series, 0))

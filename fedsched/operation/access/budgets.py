@@ -18,11 +18,14 @@ from fedsched.core.tasks import TaskKey
 from fedsched.db.models import BudgetCharge, Job, StoredTable
 from fedsched.db.prepared import tuples
 from fedsched.operation.access import audit
-from fedsched.operation.data.table_refs import job_named
+from fedsched.operation.data.table_refs import job_named, versions_read
 from fedsched.operation.data.tables import Tables
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
 from fedsched.trust.task_tokens import TaskTokens
+
+# Tables' names and versions.
+Versions = list[tuple[str, str]]
 
 
 def budgets_left(partner: str) -> dict[str, float]:
@@ -48,11 +51,9 @@ class Budgets:
     def answer(self, key: TaskKey, request: TaskRequest) -> Answer:
         with self.store.db.write():
             job = self.jobs.find(key.job_id)
-            # Sums count against every table that the job reaches, since columns are renamed and mixed on the way.
-            stored = {name: self.tables.get(name) for name in job.origins or [""] if not job_named(name)}
-            versions = {name: table.version if table else "" for name, table in stored.items()} or {"": ""}
+            versions = self._versions(job)
             if isinstance(request, MatchRecord):
-                details = {"step": key.step, "tables": [name for name in versions if name]}
+                details = {"step": key.step, "tables": [name for name in dict(versions) if name]}
                 details |= request.model_dump(exclude={"kind"})
                 audit.record(self.store, "ids.match", job.job_id, f"party:{request.partner}", **details)
                 return Answer()
@@ -60,6 +61,17 @@ class Budgets:
                 return _record_boundaries(versions, request)
             seed = self.tokens.derive(json.dumps([versions, self._lineage(job, key.step), request.digest]))
             return self._charge(key, versions, seed, request)
+
+    def _versions(self, job: Job) -> Versions:
+        """Sums count against every table that the job reaches, since columns are renamed and mixed on the way.
+
+        Rows count against the version that they were read from, also after it has been replaced.
+        """
+        read = versions_read(job.job_id, self.store.party_id)
+        for name in {*(job.origins or ())} - dict(read).keys():
+            if not job_named(name):
+                read.add((name, table.version if (table := self.tables.get(name)) else ""))
+        return sorted(read) or [("", "")]
 
     def _lineage(self, job: Job, step: str) -> list[object]:
         """How the step's inputs were made.
@@ -77,7 +89,7 @@ class Budgets:
         earlier = (self.jobs.get(job_id) for name in job.origins or () if (job_id := job_named(name)))
         return [*lineage, *(each.run for each in earlier if each)]
 
-    def _charge(self, key: TaskKey, versions: dict[str, str], seed: str, request: SeedRequest) -> Answer:
+    def _charge(self, key: TaskKey, versions: Versions, seed: str, request: SeedRequest) -> Answer:
         """Charges every account, or none and says why."""
         accounts, paid = _accounts(versions, request.partners)
         (receipt, earlier), due = receipt_for(seed, request.series, paid), []
@@ -97,20 +109,18 @@ class Budgets:
         return Answer(seed=seed, earlier=earlier)
 
 
-def _accounts(
-    versions: dict[str, str], partners: list[str]
-) -> tuple[list[dict[str, str]], list[dict[str, float]]]:
+def _accounts(versions: Versions, partners: list[str]) -> tuple[list[dict[str, str]], list[dict[str, float]]]:
     """The key of each partner's account for each table, and its shares by receipt."""
     accounts = [
         {"table_name": name, "table_version": version, "partner": partner}
         for partner in partners
-        for name, version in versions.items()
+        for name, version in versions
     ]
     charges = BudgetCharge.select(BudgetCharge.receipt, BudgetCharge.share)
     return accounts, [dict(tuples(charges.filter(**account))) for account in accounts]
 
 
-def _record_boundaries(versions: dict[str, str], request: BoundaryRequest) -> Answer:
+def _record_boundaries(versions: Versions, request: BoundaryRequest) -> Answer:
     """They are kept as charges that cost nothing, so they last as long as the budget does."""
     accounts, paid = _accounts(versions, request.partners)
     answer, receipts = request.settle(paid)

@@ -7,6 +7,7 @@ from pathlib import Path
 from fedsched.core.names import NAME_PATTERN
 from fedsched.core.status import Status
 from fedsched.core.tasks import Seat
+from fedsched.db.models import Task
 from fedsched.operation.data.results import tables_of
 from fedsched.operation.data.tables import Tables, checksum_of
 from fedsched.operation.files import Checksum
@@ -27,6 +28,18 @@ class TableFile:
 
 def job_named(table: str) -> str | None:
     return match[1] if (match := _OUTPUT.fullmatch(table)) else None
+
+
+def versions_read(job_id: str, party_id: str) -> set[tuple[str, str]]:
+    """The name and version of each stored table whose rows are in the job's latest outputs at this party."""
+    tasks = Task.select().where(Task.job_id == job_id, Task.party_id == party_id).order_by(Task.version)
+    latest = {(task.step, task.role): task.used for task in tasks if task.used}
+    return {
+        (name, version)
+        for used in latest.values()
+        for name, version in [*used.get("tables", {}).items(), *used.get("made_from", ())]
+        if not job_named(name)
+    }
 
 
 class TableRefs:

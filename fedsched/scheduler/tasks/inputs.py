@@ -15,7 +15,7 @@ from fedsched.operation.access import sweeps
 from fedsched.operation.access.agreements import agreement_of
 from fedsched.operation.access.footprints import Footprints
 from fedsched.operation.data.models import Models
-from fedsched.operation.data.table_refs import TableFile, TableRefs
+from fedsched.operation.data.table_refs import TableFile, TableRefs, job_named, versions_read
 from fedsched.operation.files import Checksum, damage
 from fedsched.operation.job_saver import JobSaver
 from fedsched.operation.store import Store
@@ -46,7 +46,16 @@ class Inputs:
             raise Invalid(f"the component {uses} is no longer installed")
         parameters, tables = self.footprints.arguments(plan, step, seat)
         versions = {name: self._source(job, name, seat.role).version for name in tables.values()}
-        used = {"component": uses, "digest": info.digest, "parameters": parameters, "tables": versions}
+        used: dict[str, Any] = {
+            "component": uses,
+            "digest": info.digest,
+            "parameters": parameters,
+            "tables": versions,
+        }
+        if earlier := {job_id for name in versions if (job_id := job_named(name))}:
+            # Kept here, since the earlier job may be deleted or run again while its rows live on in this one.
+            read = {each for job_id in earlier for each in versions_read(job_id, self.store.party_id)}
+            used["made_from"] = [list(each) for each in sorted(read)]
         if info.package:
             used["package"] = info.package
         if agreement.columns:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,16 @@ from fedsched.core.protocol.task_requests import (
     SeedRequest,
     TaskRequest,
 )
-from fedsched.core.terms import CLIP, NOISE, Allowance, Terms, grown_deviation, how_to_agree, strictest
+from fedsched.core.terms import (
+    CLIP,
+    NOISE,
+    Allowance,
+    Terms,
+    grown_deviation,
+    growth,
+    how_to_agree,
+    strictest,
+)
 
 
 class TaskTerms:
@@ -122,6 +132,13 @@ class TaskTerms:
         # The same draw at two sizes could be solved for the exact sums.
         random = np.random.default_rng([answer.earlier, int(answer.seed, 16)])
         return random, 0.0 if self.exact else grown_deviation(answer.earlier, columns, repeats)
+
+    def growing_random(
+        self, kind: str, *inputs: Any, sums: int, rows: int
+    ) -> tuple[np.random.Generator, float]:
+        """As `random`, with a factor for the noise. It grows with each new draw of this `kind` on the table."""
+        answer = self._answer(self._draw([kind, *inputs], sums, rows, f"{kind}-{secrets.token_hex(6)}"))
+        return np.random.default_rng([answer.earlier, int(answer.seed, 16)]), growth(answer.earlier)
 
     def boundaries(self, column: str, *, known: Sequence[int] = (), new: Sequence[int] = ()) -> list[int]:
         """The ranks along a column at which partners without `exact` have had counts cut, in any job on its table.

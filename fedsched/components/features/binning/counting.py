@@ -1,5 +1,6 @@
 """Counts the labels in hosts' bins. Labels reach a host only encrypted, and bins reach the guest only as counts."""
 
+import math
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -16,6 +17,7 @@ from fedsched.components.features.binning import noise, optimal
 from fedsched.components.features.binning.cuts import Floats, Integers, assign
 from fedsched.components.features.binning.noise import Noise
 from fedsched.components.learn import labels
+from fedsched.core.terms import NOISE
 
 # The cuts that are kept lie where the labels change, so enough of them would give a host every label.
 ROWS_PER_KEPT_CUT = 10
@@ -53,16 +55,17 @@ class Classes:
     table: pa.Table  # The ids and the label.
 
     @classmethod
-    def of(cls, ctx: Context, comm: Communicator, table: pa.Table) -> "Classes":
+    def of(cls, ctx: Context, table: pa.Table) -> "Classes":
         """A partner may have chosen the rows, and sees a refusal. So it is charged, and the floor is judged with noise."""
         read = table.select(
             [name for name in (tables.id_name(table), tables.marked(table, tables.LABEL)) if name]
         )
         secret = Noise.charge(ctx.terms, "classes", read, sums=1, rows=table.num_rows)
-        sizes = table[labels.name_of(table)].value_counts().field("counts").to_numpy()
+        labels.name_of(table)  # Fails unless the label is complete.
+        sizes = labels.class_sizes(table)
         smallest = max(0, int(min(sizes.min(), table.num_rows - sizes.max()) + secret.draw(1)[0]))
-        comm.terms.require_cells([smallest], _SMALLEST_CLASS)
-        comm.terms.require_classes(len(sizes))
+        ctx.terms.require_cells([smallest], _SMALLEST_CLASS)
+        ctx.terms.require_classes(len(sizes))
         values = labels.classes_of(table)
         return cls(values, labels.codes(table, values), smallest, read)
 
@@ -72,9 +75,9 @@ def in_the_clear(values: Floats, cuts: Floats, codes: Integers, classes: int) ->
     return np.bincount(cells, minlength=(len(cuts) + 2) * classes).reshape(-1, classes)
 
 
-def _layout(classes: int, rows: int) -> sums.Layout:
+def _layout(classes: int, rows: int, deviation: float) -> sums.Layout:
     """The first class needs no field: it has the rest of a bin's rows."""
-    return sums.Layout.of(classes - 1, 1, rows + noise.LARGEST)
+    return sums.Layout.of(classes - 1, 1, rows + math.ceil(noise.LARGEST * max(deviation, NOISE)))
 
 
 def at_guest(
@@ -82,18 +85,20 @@ def at_guest(
 ) -> tuple[dict[str, dict[str, Integers]], dict[str, str]]:
     """For each host, its columns' counts by alias, bin and class; and for each host, the fingerprint of its bins."""
     width, rows = len(classes.values), len(classes.codes)
-    layout, spread = _layout(width, rows), over_cores(ctx)
+    own = noise.fingerprint(comm, classes.table, comm.terms.min_cell)
+    about = {"count": width, "smallest": classes.smallest, "fingerprint": own}
+    comm.broadcast("classes", about | {"min_cell": comm.terms.min_cell})
+    deviation = max(comm.gather("deviation", 0.0))
+    warn_if_grown(ctx, deviation)
+    layout, spread = _layout(width, rows, deviation), over_cores(ctx)
     if layout.bits > key_length - 2:
         raise StepError(
             f"The label has too many values for a key of {key_length} bits. "
             f"Put the values into groups, or raise `key_length` above {layout.bits + 2}."
         )
-    own = noise.fingerprint(comm, classes.table, comm.terms.min_cell)
-    about = {"count": width, "smallest": classes.smallest, "fingerprint": own}
-    comm.broadcast("classes", about | {"min_cell": comm.terms.min_cell})
     key = paillier.PrivateKey.generate(key_length)
     encrypted = sums.encrypt_rows(key, np.eye(width, dtype=np.int64)[classes.codes, 1:], layout, spread)
-    comm.broadcast("encrypted_labels", {"n": key.n, "rows": encrypted})
+    comm.broadcast("encrypted_labels", {"n": key.n, "rows": encrypted, "deviation": deviation})
     by_host, fingerprints = {}, {}
     for host in comm.hosts:
         reply, party_id = comm.recv("label_sums", host), comm.seats[host][1]
@@ -107,7 +112,7 @@ def at_guest(
             variances[alias] = filled * reply["deviation"] ** 2
         if reply["join"]:
             terms, seen = comm.terms.toward(comm.seats[host]), [own, reply["fingerprint"]]
-            secret = Noise.charge(terms, "kept cuts", seen, sums=len(reply["join"]), rows=rows)
+            secret = Noise.growing(terms, "kept cuts", seen, sums=len(reply["join"]), rows=rows)
             joining = Joining(reply["bin_num"], optimal.Optimal(**reply["optimal"]), adjustment)
             kept = {}
             for alias in reply["join"]:
@@ -120,6 +125,14 @@ def at_guest(
         by_host[party_id] = {alias: noise.estimate(counts[alias], variances[alias]) for alias in counts}
         fingerprints[party_id] = own + reply["fingerprint"]
     return by_host, fingerprints
+
+
+def warn_if_grown(ctx: Context, deviation: float) -> None:
+    if deviation > NOISE:
+        ctx.warn(
+            f"Some counts have noise of about {deviation:.0f} rows, since their table was binned before with other "
+            "inputs. Each party can lift its noise with `--allow exact`."
+        )
 
 
 def _require_few(alias: str, cuts: int, rows: int) -> None:
@@ -146,7 +159,8 @@ class HostCounter:
         self.floor: int = max(terms.min_cell, classes["min_cell"])
         inputs = [self._fingerprint, classes["fingerprint"]]
         # A sum for each class, and one for the sizes by which bins are merged.
-        self.noise = Noise.charge(terms, inputs, sums=self._width + 1, rows=table.num_rows)
+        self.noise = Noise.growing(terms, inputs, sums=self._width + 1, rows=table.num_rows)
+        comm.gather("deviation", self.noise.deviation)
 
     def count(
         self, columns: dict[str, tuple[Floats, Floats]], join: list[str], joining: Joining
@@ -157,7 +171,7 @@ class HostCounter:
             edges[alias], bins = self._merged(values, cuts)
             binned.append((bins, len(edges[alias]) + 2))
         encrypted = comm.broadcast("encrypted_labels")
-        n, layout = encrypted["n"], _layout(self._width, len(encrypted["rows"]))
+        n, layout = encrypted["n"], _layout(self._width, len(encrypted["rows"]), encrypted["deviation"])
         histograms = sums.by_bin(n, encrypted["rows"], binned, self._spread)
         sizes, filled, noisy = {}, {}, []
         for alias, (bins, size), histogram in zip(columns, binned, histograms, strict=True):

@@ -10,8 +10,8 @@ from fedsched import TaskTerms
 from fedsched.components.communicator import Communicator
 from fedsched.components.features.binning.cuts import Floats, Integers
 
-# No draw is larger, so that a noisy count fits its field in a plaintext.
-LARGEST = 32
+# No draw is more deviations than this, so that a noisy count fits its field in a plaintext.
+LARGEST = 8
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,19 @@ class Noise:
             return cls()
         return cls(terms.random(*map(_quick, inputs), sums=sums, rows=rows), terms.deviation)
 
+    @classmethod
+    def growing(cls, terms: TaskTerms, *inputs: Any, sums: int, rows: int) -> "Noise":
+        """As `charge`, but larger for each new set of inputs, so that a series of binnings cannot be averaged."""
+        if terms.exact:
+            return cls()
+        random, factor = terms.growing_random("counts", *map(_quick, inputs), sums=sums, rows=rows)
+        return cls(random, terms.deviation * factor)
+
     def draw(self, *shape: int) -> Integers:
         if self._random is None:
             return np.zeros(shape, np.int64)
-        return np.rint(self._random.normal(0, self.deviation, shape)).clip(-LARGEST, LARGEST).astype(np.int64)
+        drawn = self._random.normal(size=shape).clip(-LARGEST, LARGEST)
+        return np.asarray(np.rint(drawn * self.deviation), np.int64)
 
 
 def fingerprint(comm: Communicator, *inputs: Any) -> str:

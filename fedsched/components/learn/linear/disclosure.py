@@ -120,7 +120,7 @@ def _admit(ctx: Context, data: Mapping[str, pa.Table], agreement: Agreement, cla
 
 def require_classes(terms: TaskTerms, table: pa.Table, expected: int = 2) -> None:
     """At the guest. A class that is absent is refused in the same words as one that is small."""
-    if label := tables.marked(table, tables.LABEL):
-        counts = table[label].drop_null().value_counts().field("counts").to_numpy()
+    if tables.marked(table, tables.LABEL):
+        counts = labels.class_sizes(table)
         terms.require_classes(len(counts))
         labels.require_class_floor(terms, table, [*counts, *[0] * (expected - len(counts))], "a class")

@@ -26,6 +26,7 @@ from fedsched.components.statistics.secure_moments import secure_moments
 
 # One row's gradient is that row times a number, and a penalty can make an update forget all but its last batch.
 BATCH_ROWS_MIN = 5
+_CLASS = "a class, or the rest beside it,"
 DEFAULT_CLASSES = (0, 1)
 DIVERGED = 2.0**64
 CONTRIBUTORS = ("guest", "host")
@@ -101,10 +102,10 @@ class Horizontal:
         return values
 
     def _require_class_floors(self, table: pa.Table) -> None:
-        counts = table[labels.name_of(table)].combine_chunks().value_counts().field("counts").to_numpy()
+        counts = labels.class_sizes(table)
         self._terms.require_classes(len(counts))
         sizes = [*counts, *(table.num_rows - counts)]
-        labels.require_class_floor(self._terms, table, sizes, "a class, or the rest beside it,")
+        labels.require_class_floor(self._terms, table, sizes, _CLASS)
 
     def prepare(self, table: pa.Table, model: Model, warm: bool) -> Problem:
         if self.comm.others and table.num_rows < BATCH_ROWS_MIN:
@@ -125,7 +126,14 @@ class Horizontal:
                 sums = len(model.weights) * self._batch_count(len(features))
                 noise = GradientNoise(self._ctx, everyone, sums, len(features), settings.max_iter)
         # These failures depend on the labels of rows that a partner may have chosen, so they follow the charge.
-        if not {*label.unique().to_pylist()} <= {*classes}:
+        unlisted = not {*label.unique().to_pylist()} <= {*classes}
+        in_table = tables.values_noted(table, labels.name_of(table))
+        if unlisted and 0 < in_table <= len(classes):
+            print(f"The labels include {label.unique()[:20].to_pylist()}, and the classes are {classes}.")
+            # In the words that these rows would get without that value.
+            self._terms.require_classes(in_table)
+            self._terms.require_cells([0], f"As counted with any noise, {_CLASS}")
+        if unlisted or in_table > len(classes):
             print(
                 f"The model's classes are {classes}, and the labels include {label.unique()[:20].to_pylist()}."
             )
