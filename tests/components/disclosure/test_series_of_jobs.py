@@ -1,8 +1,11 @@
 """A partner cannot cancel the linear models' noise by subtracting one set of sums from another."""
 
+from contextlib import suppress
+
+import numpy as np
 import pytest
 
-from fedsched import Terms
+from fedsched import StepError, Terms
 from fedsched.components.learn.hetero_linr import hetero_linr
 from fedsched.core.protocol.task_requests import receipt_for
 from fedsched.core.terms import CLIP, NOISE, UNRESTRICTED, grown_deviation
@@ -43,6 +46,18 @@ def test_the_noise_that_is_added_has_the_deviation_that_is_announced():
     spent["0", "1"] = {"99:other:series": 0}
     error = 200 * abs(weights(train(TABLES, {"guest": PLAIN}, spent=spent, **short)[1]) - exact).item() / 0.01
     assert 5 * NOISE < error < 4 * grown_deviation(100, 1)
+
+
+def test_the_labels_scale_gets_more_noise_in_a_later_series():
+    def error(spent):
+        seen, tables = [], split(X[:200, :2], AMOUNTS[:200], [1, 1])
+        with suppress(StepError):  # So much noise may fail the training.
+            train(tables, {"guest": PLAIN}, hetero_linr, spent=spent, seen=seen, max_iter=1)
+        unit = next(value for _, _, name, value in seen if name == "unit")
+        return abs(np.log(unit / AMOUNTS[:200].std()))
+
+    later = [error({("0", "1"): {f"{number}:other:series": 0}}) for number in (30, 31, 32)]
+    assert error({}) < 0.1 < max(later)
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,13 @@ class NoisyBatch:
         partners = dict(sorted(comm.all_gather("columns", offer).items()))
         widths = [each["columns"] for each in partners.values()]
         theirs = [each["fingerprint"] for each in partners.values()]
+        sums = max(sum(widths), 1)
         secret, grown = terms.growing_noise(
             own,
             theirs,
             series=agreed.series,
-            columns=sum(widths),
-            sums=max(sum(widths), 1),
+            columns=sums,
+            sums=sums,
             rows=agreed.budget_rows,
             repeats=repeats,
         )
@@ -66,7 +67,6 @@ class NoisyBatch:
                 "Each party can lift its noise with `--allow exact`."
             )
 
-        # These do not depend on the partners' columns, so new ones bring no new draw to average with.
         random = terms.random("own figures", own)
         extremes = extremes_for(min_cell, width, random, terms.deviation)
         if classifies:
@@ -76,6 +76,10 @@ class NoisyBatch:
         if constant.any():
             print(f"{constant.sum()} columns have one value in all or nearly all rows, and are not trained.")
         deviation = 0 if terms.exact else terms.deviation
+        if grown > terms.deviation:
+            # Else means and scales could be averaged over many sets of rows, with and without one of them.
+            deviation *= grown / (2 * terms.clip * math.sqrt(sums))
+            random = secret
         self._values, self._exact_scales = bounded.values, bounded.scales
         self._means = bounded.means + bounded.scales * random.normal(0, deviation, width) / self.rows
         self._means[constant] = 0  # Else it would be trained as an intercept, and misjudge its rare rows.
