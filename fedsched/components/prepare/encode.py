@@ -62,12 +62,6 @@ def _check(given: dict[str, Any]) -> None:
     reveals={
         "*": [
             Reveal(
-                "aggregates",
-                "a hash of each category that many of this party's rows have, against which it can test a guess",
-                when={"pooled": True},
-                predicting=False,
-            ),
-            Reveal(
                 "rows", "this party's categories", when={"pooled": True}, predicting=False, if_allowed=True
             ),
         ]
@@ -173,8 +167,8 @@ def _fit(
     offered = {name: own for name, own in common.items() if not wanted[name].levels}
     if pool.is_shared and tables.NAMED_BY_CELLS in (table.schema.metadata or {}):
         ctx.terms.require("rows", "columns that are named after cells, and that the job does not list")
-    if pool.is_shared and not ctx.terms.rows:
-        offered = {name: dict.fromkeys(sorted(own), "") for name, own in offered.items()}
+    if pool.is_shared and offered:  # Not even as hashes, against which a partner could test guesses.
+        ctx.terms.require("rows", "the categories of a pooled column whose `levels` the job does not list")
     found = pool.merged(offered, _united)
     fitted = {}
     for name, category in wanted.items():
@@ -188,14 +182,10 @@ def _fit(
                 )
             if not levels:
                 ctx.warn(f"No category of {name!r} is in {floor} rows or more, so the column tells nothing.")
-            if category.method == "ordinal" and "" in levels.values():
-                ctx.warn(
-                    f"The levels of {name!r} are pooled as hashes, in no useful order. List its `levels`."
-                )
         fitted[name] = {
             "method": category.method,
             "hashes": list(levels),
-            "names": [level or f"#{key[:12]}" for key, level in levels.items()],
+            "names": list(levels.values()),
             "rare": [key for key in levels if key not in common[name]],
         }
     return fitted
@@ -205,8 +195,7 @@ def _united(sites: list[dict[str, dict[str, str]]]) -> dict[str, dict[str, str]]
     found: dict[str, dict[str, str]] = {}
     for site in sites:
         for name, levels in site.items():
-            known = found.setdefault(name, {})
-            known |= {key: level or known.get(key, "") for key, level in levels.items()}
+            found.setdefault(name, {}).update(levels)
     return found
 
 

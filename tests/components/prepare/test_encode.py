@@ -65,8 +65,8 @@ def test_dates_become_days_and_an_impossible_one_is_refused():
         alone(encode, table(day=["31.02.2025"]), dates=dates)
 
 
-@pytest.mark.parametrize("category", ["one_hot", {"levels": ["nurse", "cook", "pilot", "bishop"]}])
-def test_pooled_levels_send_no_cell_and_single_out_no_row(category):
+def test_pooled_levels_send_no_cell_and_single_out_no_row():
+    category = {"levels": ["nurse", "cook", "pilot", "bishop"]}
     guest, host = (
         table(job=["nurse"] * 60 + ["bishop"] * 60),
         table(job=["pilot"] * 60 + ["cook"] * 59 + ["bishop"]),
