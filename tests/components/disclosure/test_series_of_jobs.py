@@ -43,9 +43,9 @@ def test_all_later_series_together_tell_no_more_than_one_look_with_a_deviation_o
 def test_the_noise_that_is_added_has_the_deviation_that_is_announced():
     short = ONE_STEP | {"learning_rate": 0.01}  # A whole step on so much noise would fail the training.
     spent, exact = {}, weights(train(TABLES, UNRESTRICTED, **short)[1])
-    spent["0", "1"] = {"99:other:series": 0}
+    spent["0", "1"] = {"9:other:series": 0}  # As late as the budget of 200 rows can reach.
     error = 200 * abs(weights(train(TABLES, {"guest": PLAIN}, spent=spent, **short)[1]) - exact).item() / 0.01
-    assert 5 * NOISE < error < 4 * grown_deviation(100, 1)
+    assert 5 * NOISE < error < 4 * grown_deviation(10, 1)
 
 
 def test_the_labels_scale_gets_more_noise_in_a_later_series():

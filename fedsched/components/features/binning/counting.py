@@ -17,7 +17,6 @@ from fedsched.components.features.binning import noise, optimal
 from fedsched.components.features.binning.cuts import Floats, Integers, assign
 from fedsched.components.features.binning.noise import Noise
 from fedsched.components.learn import labels
-from fedsched.core.terms import NOISE
 
 # The cuts that are kept lie where the labels change, so enough of them would give a host every label.
 ROWS_PER_KEPT_CUT = 10
@@ -77,7 +76,7 @@ def in_the_clear(values: Floats, cuts: Floats, codes: Integers, classes: int) ->
 
 def _layout(classes: int, rows: int, deviation: float) -> sums.Layout:
     """The first class needs no field: it has the rest of a bin's rows."""
-    return sums.Layout.of(classes - 1, 1, rows + math.ceil(noise.LARGEST * max(deviation, NOISE)))
+    return sums.Layout.of(classes - 1, 1, rows + math.ceil(noise.LARGEST * deviation))
 
 
 def at_guest(
@@ -88,7 +87,7 @@ def at_guest(
     own = noise.fingerprint(comm, classes.table, comm.terms.min_cell)
     about = {"count": width, "smallest": classes.smallest, "fingerprint": own}
     comm.broadcast("classes", about | {"min_cell": comm.terms.min_cell})
-    deviation = max(comm.gather("deviation", 0.0))
+    deviation = max(comm.gather("deviation", ctx.terms.deviation))
     warn_if_grown(ctx, deviation)
     layout, spread = _layout(width, rows, deviation), over_cores(ctx)
     if layout.bits > key_length - 2:
@@ -128,7 +127,7 @@ def at_guest(
 
 
 def warn_if_grown(ctx: Context, deviation: float) -> None:
-    if deviation > NOISE:
+    if deviation > ctx.terms.deviation:
         ctx.warn(
             f"Some counts have noise of about {deviation:.0f} rows, since their table was binned before with other "
             "inputs. Each party can lift its noise with `--allow exact`."
