@@ -42,6 +42,8 @@ def openapi() -> Response:
     paths = document["paths"]
     for operation in (operation for methods in paths.values() for operation in methods.values()):
         operation["responses"] = {"200": operation["responses"]["200"], "4XX": _PROBLEM, "503": _PROBLEM}
+        if any(parameter["name"] == "progress" for parameter in operation.get("parameters", ())):
+            operation["responses"]["200"]["content"]["application/x-ndjson"] = {}
     paths[f"{PREFIX}/tables/{{namespace}}/{{name}}"]["put"]["requestBody"] = _FILE
     paths[f"{PREFIX}/models"]["post"]["requestBody"] = _FILE
     for path in ("/jobs", "/models/{model}/predict"):
