@@ -10,10 +10,10 @@ demo: $(STAMP)
 	$(BIN)/fedsched demo
 
 test: $(STAMP)
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not (slow or heavy)' $(ARGS)
 
 test-slow: $(STAMP)
-	$(BIN)/pytest -n 2 --dist worksteal -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -m 'slow or heavy' $(ARGS)
 
 lint: $(STAMP)
 	$(BIN)/ruff check .

@@ -145,6 +145,7 @@ def sealed(make_network):
         party.stop()
 
 
+@pytest.mark.heavy
 def test_the_reference_page_works_offline(sealed, tmp_path):
     party = sealed
     browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")

@@ -10,6 +10,7 @@ import sys
 from datetime import datetime
 
 import psutil
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.network import Party, chain, environment, eventually, running
@@ -74,6 +75,7 @@ def test_every_line_of_the_log_is_json_gunicorns_too(make_network):
     assert {line["level"] for line in lines if line["logger"] == "gunicorn.error"} == {"warning", "error"}
 
 
+@pytest.mark.heavy
 def test_a_terminal_gets_text_at_the_level_asked_for(tmp_path):
     party = Party(tmp_path / "party", "9999", log_level="warning")
     screen, terminal = pty.openpty()
@@ -91,6 +93,7 @@ def test_a_terminal_gets_text_at_the_level_asked_for(tmp_path):
         os.close(terminal)
 
 
+@pytest.mark.heavy
 def test_an_error_at_start_is_a_plain_sentence(tmp_path):
     party = Party(tmp_path / "9999", "9999", log_format="json")
     with socket.create_server(("127.0.0.1", party.port)):

@@ -52,6 +52,7 @@ def job_file(net, tmp_path):
     return write
 
 
+@pytest.mark.heavy
 def test_a_party_is_made_paired_and_served_by_hand(net, tmp_path):
     home, url = ("--home", tmp_path / "bank a"), f"http://127.0.0.1:{free_port()}"
     cards = {}
@@ -93,6 +94,7 @@ def listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
+@pytest.mark.heavy
 def test_a_network_comes_up_runs_a_job_and_goes_down_whole(tmp_path):
     folder = tmp_path / "net"
     (file := tmp_path / "job.yaml").write_text(

@@ -227,6 +227,7 @@ def test_a_shell_completes_commands_and_job_ids(net):
     ],
 )
 @pytest.mark.sqlite_only
+@pytest.mark.heavy
 def test_the_examples_run(net, example, expected):
     command = [sys.executable, ROOT / "examples" / f"{example}.py", net[9999].home.root.parent]
     result = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)

@@ -61,6 +61,7 @@ def audited(net):
     [("audited_lr", [HOST], HOST), ("audited_lr", [HOST, THIRD], GUEST), ("audited_linr", [HOST], HOST)],
     ids=["host is arbiter", "two hosts", "regression"],
 )
+@pytest.mark.heavy
 def test_training_leaks_nothing(net, audited, learner, hosts, arbiter):
     result = audited({"guest": [GUEST], "host": hosts, "arbiter": [arbiter]}, uses=learner)
     job, common = result.recording.job, result.recording.tables.common

@@ -94,6 +94,7 @@ def test_a_partial_removal_is_a_failure_and_can_be_finished(ready, tmp_path):
     assert not link.exists()
 
 
+@pytest.mark.heavy
 def test_jobs_are_deleted_when_their_retention_ends(make_network, tmp_path):
     party = prepare(make_network(ids=("9999",), retention="7d", database=None).start())[9999]
     old, recent, stuck = (party.run(job({"guest": ["9999"]}))["job_id"] for _ in range(3))

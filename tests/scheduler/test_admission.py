@@ -4,6 +4,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+import pytest
+
 from tests.support.network import chain, running
 
 
@@ -41,6 +43,7 @@ def test_a_priority_given_at_submission_counts_in_the_line(net, tmp_path):
     assert "second in line" in host.get(f"/jobs/{low}/why")["reason"]
 
 
+@pytest.mark.heavy
 def test_sixty_jobs_of_mixed_sizes_from_three_initiators(net):
     chance, ids = random.Random(3), [party.id for party in net]
 

@@ -109,6 +109,7 @@ def test_training_goes_on_without_a_site_that_is_killed(net, sites, tmp_path):
     assert victim.request("GET", f"/models/{job_id}").status_code == 404
 
 
+@pytest.mark.heavy
 def test_a_site_predicts_alone_and_a_rerun_leaves_one_out(net, sites):
     guest, host, _ = sites
     job_id = guest.run(study({"uses": "homo_lr", "with": {"max_iter": 3}}))["job_id"]

@@ -120,6 +120,7 @@ def test_a_silent_peer_holds_up_no_other_job(make_network):
         assert {future.result() for future in submitting} == set(stuck)
 
 
+@pytest.mark.heavy
 def test_an_overdue_answer_to_one_submit_troubles_no_other_job(make_network, tmp_path):
     net = make_network(["9999", "10000"], request_timeout="10m").start()
     guest, gate = net[9999], tmp_path / "gate"
@@ -136,6 +137,7 @@ def test_an_overdue_answer_to_one_submit_troubles_no_other_job(make_network, tmp
     assert [net.agreed(job_id)["status"] for job_id in (under_way, overdue)] == ["success"] * 2
 
 
+@pytest.mark.heavy
 def test_clocks_disagree(net, tmp_path):
     guest, host = net[9999], net[10000]
     (tmp_path / "sitecustomize.py").write_text(
@@ -160,6 +162,7 @@ def test_clocks_disagree(net, tmp_path):
         host.stop()
 
 
+@pytest.mark.heavy
 def test_many_users_at_once(net, tmp_path):
     guest, done = net[9999], Event()
     log_before = {party.id: len(party.log) for party in net}

@@ -31,6 +31,7 @@ def party(make_network):
     return make_network(["9999"], database=None)[9999]
 
 
+@pytest.mark.heavy
 def test_ready_means_serving(party):
     with socket.create_server(("127.0.0.1", party.port)):
         assert f"127.0.0.1:{party.port}: Address already in use" in refusal(party)
@@ -62,6 +63,7 @@ def test_a_database_that_fails_during_recovery_causes_no_crash_loop(party):
     assert refusal(party, status=3).count("no such table: outbox") == 1
 
 
+@pytest.mark.heavy
 def test_a_late_database_is_waited_for(party, mariadb):
     party.home.database_mark.unlink()  # It was paired on SQLite, and now begins anew.
     with Relay(mariadb.port) as way:

@@ -47,6 +47,7 @@ def test_parties_come_to_agree_after_their_relay_was_down():
     pytest.fail("no relay was ever down when it was needed")
 
 
+@pytest.mark.heavy
 def test_a_seed_replays_exactly_in_another_process():
     script = (
         "from tests.simulator.world import simulate\nfor seed in range(4): print(simulate(seed)[0].story())"

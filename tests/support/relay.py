@@ -58,9 +58,18 @@ class Relay:
             return
         self._sockets.append(far)
         self.streams.append(kept := (bytearray(), bytearray()))
-        for source, target, record in ((near, far, kept[0]), (far, near, kept[1])):
-            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=self._pump, args=(source, target, record), daemon=True).start()
+        for each in (near, far):
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=self._carry, args=(near, far, kept), daemon=True).start()
+
+    def _carry(self, near, far, kept):
+        """Closes only once both directions have ended, or one could read from a new socket of the same number."""
+        back = threading.Thread(target=self._pump, args=(far, near, kept[1]), daemon=True)
+        back.start()
+        self._pump(near, far, kept[0])
+        back.join()
+        near.close()
+        far.close()
 
     def _pump(self, source, target, record):
         with suppress(OSError):
@@ -68,13 +77,17 @@ class Relay:
                 record += chunk
                 if self._drop_after is not None and len(record) >= self._drop_after:
                     self._drop_after = None
-                    close_socket(source)
                     break
                 target.sendall(chunk)
-        close_socket(target)
+        shut_down(source)
+        shut_down(target)
+
+
+def shut_down(connection):
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 def close_socket(connection):
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+    shut_down(connection)
     connection.close()

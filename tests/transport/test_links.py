@@ -62,6 +62,7 @@ def test_a_party_is_down(net):
     assert net.agreed(job["job_id"])["status"] == "success"
 
 
+@pytest.mark.heavy
 def test_a_party_is_silent(net):
     with Relay() as silent:
         net.route(9999, 10000, silent.url)

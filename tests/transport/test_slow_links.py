@@ -9,7 +9,7 @@ from fedsched.core.protocol.pieces import Piece
 from fedsched.core.tasks import Seat
 from fedsched.worker.mailbox import Mailbox
 from tests.support.network import chain
-from tests.support.relay import Relay, close_socket
+from tests.support.relay import Relay, shut_down
 from tests.transport.test_outbound import BULK, OUTBOUND
 
 EITHER_WAY = pytest.mark.parametrize("inbound_port", ["both", "sender", "receiver"])
@@ -28,8 +28,8 @@ class Poor(Relay):
                 record += chunk
                 time.sleep(len(chunk) / self._rate)
                 target.sendall(chunk)
-        close_socket(source)
-        close_socket(target)
+        shut_down(source)
+        shut_down(target)
 
 
 def send(make_network, inbound_port, size, **link):

@@ -76,6 +76,7 @@ def test_a_job_goes_from_waiting_through_approval_to_success_without_a_reload(
     assert "not this week" in guest.ended(rejected)["reason"]
 
 
+@pytest.mark.heavy
 def test_a_submitter_stops_a_job_and_runs_it_again(net, visit, user, tmp_path):
     guest, ann = net[9999], user("submitter")
     job_id = guest.submit(job("stopped", work=gated(tmp_path / "gate")))
@@ -106,6 +107,7 @@ def test_a_submitter_stops_a_job_and_runs_it_again(net, visit, user, tmp_path):
     expect(page.locator("tbody .status")).to_have_text(["success", "success", "canceled", "canceled"])
 
 
+@pytest.mark.heavy
 def test_markup_in_a_name_a_partners_reason_and_a_log_stays_text(net, visit, tmp_path):
     guest = net[9999]
     name, reason, line, later = (MARKUP.format(word) for word in ("name", "reason", "line", "later"))
@@ -139,6 +141,7 @@ def test_markup_in_a_name_a_partners_reason_and_a_log_stays_text(net, visit, tmp
         expect(injected).to_have_count(0)
 
 
+@pytest.mark.heavy
 def test_the_timeline_points_to_the_slow_host_whose_clock_is_a_minute_off(net, visit):
     guest = net[9999]
     slow = {"at": {"host": {"nap": 2}}}
@@ -182,6 +185,7 @@ def test_a_timeline_keeps_its_zoom_while_the_job_goes_on(net, visit, tmp_path):
     expect(page.get_by_role("button", name="Zoom in")).to_be_focused()
 
 
+@pytest.mark.heavy
 def test_the_partys_pages_show_its_work(net, visit, tmp_path):
     guest = net[9999]
     guest.upload("web/shown", "id,age\nann,3\n")

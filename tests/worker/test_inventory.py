@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.heavy
 def test_broken_files_harm_no_other(own_rig):
     rig = own_rig(limit_s=3)
     rig.install("good.py", "@component('good')\ndef good(ctx): pass")

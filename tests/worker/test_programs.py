@@ -28,6 +28,7 @@ def on_table(table, parties=GUEST, **step):
     )
 
 
+@pytest.mark.heavy
 def test_the_perl_example_exchanges_messages(net):
     if not shutil.which("perl"):
         pytest.skip("Perl is not installed")
@@ -80,6 +81,7 @@ def test_tables_parameters_and_models_travel_as_files(net, tmp_path, kind):
     assert [fault["path"][-1] for fault in refused.json()["faults"]] == ["n", "text"]
 
 
+@pytest.mark.heavy
 def test_a_program_is_timed_out_like_any_task(net, tmp_path):
     guest, noted = net[9999], tmp_path / "pid"
     register(guest, "endless", ["sh", "-c", f"trap '' TERM; echo $$ > {noted}; exec sleep 300"])

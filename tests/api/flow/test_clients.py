@@ -13,6 +13,8 @@ from fedsched.fate import MODULES
 from fedsched.fate.modules import SUPPORTED
 from tests.support.network import eventually
 
+pytestmark = pytest.mark.heavy  # Installing FATE's client takes half a minute.
+
 GUEST = "-r guest -p 9999"
 SCORED = ["id", "label", "predict_result", "predict_score", "predict_detail", "type"]
 

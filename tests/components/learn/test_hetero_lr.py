@@ -40,6 +40,7 @@ def test_several_cores_give_the_very_same_model():
     assert weights_of(learn(split(), cores=2)) == weights_of(learn(split()))
 
 
+@pytest.mark.heavy
 def test_fates_published_result_is_reproduced(shared):
     guest, host = (
         pa.csv.read_csv(shared / f"fate/data/breast_hetero_{role}.csv") for role in ("guest", "host")

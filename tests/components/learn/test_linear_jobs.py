@@ -89,6 +89,7 @@ def test_fates_examples_give_fates_results(net, shared, name, metric, within):
     assert found == pytest.approx(expected, abs=within)
 
 
+@pytest.mark.heavy
 def test_a_retry_goes_on_from_a_checkpoint_to_the_same_model(net):
     net.install("interrupted_learner", INTERRUPTED)
     for party in net:
