@@ -97,7 +97,8 @@ class Reruns:
         plan = self._next_plan(job, command)
         with self.store.db.write():
             present = self.jobs.find(job.job_id)
-            if self._was_agreed(present):
+            # A run that is still going here stands on the approval that this would replace.
+            if present.ended_ms is not None and present.run == job.run and self._was_agreed(present):
                 basis = self._own_basis(present, plan, options)._replace(author=job.initiator)
                 if faults := self.agreements.faults(plan, basis):
                     raise refusal(located(Draft(plan.spec), faults))
@@ -108,11 +109,11 @@ class Reruns:
             answers = self.federated.ask([(job.initiator, command)], 2 * self.store.settings.request_timeout)
             answers.require(FedschedError, "Only the initiator can run the job again. ")
         except FedschedError:
-            with self.store.db.write():
-                if (present := self.jobs.find(job.job_id)).run == job.run:
-                    self.jobs.change(present, approval=job.approval)
+            self._withdraw(job)
             raise
         (reply,) = answers.replies[job.initiator]
+        if reply.retcode == Code.NOT_EFFECTIVE:
+            self._withdraw(job)
         if reply.retcode == Code.DONE:
             audit.record(
                 self.store,
@@ -122,6 +123,13 @@ class Reruns:
                 **options.model_dump(exclude_defaults=True),
             )
         return reply
+
+    def _withdraw(self, job: Job) -> None:
+        """Takes back the consent to a run that was asked for in vain. `job` is as it was before that."""
+        with self.store.db.write():
+            present = self.jobs.find(job.job_id)
+            if present.run == job.run and present.approval and present.approval["run"] > job.run:
+                self.jobs.change(present, approval=job.approval)
 
     def _own_basis(self, job: Job, plan: Plan, options: Options) -> Basis:
         """For a run that a user here asks for. Only a retry keeps the options that the last run was given."""
@@ -304,6 +312,9 @@ class Reruns:
         job = self.jobs.get(command.job_id)
         if job is None or job.initiator != sender or job.deleted or command.run != job.run + 1:
             return Basis(sender)
+        overtaken = isinstance(command, commands.UpdateParameters) and command.asked_by != self.store.party_id
+        if overtaken and job.approval and job.approval["run"] == command.run:
+            return Basis(sender)  # Consent given by asking for a run is not for another party's request.
         return self.agreements.next_basis(job, plan, command.retry and not self.reuse.tables_changed(job))
 
     def on_check(self, sender: str, command: commands.CheckRerun) -> Reply:

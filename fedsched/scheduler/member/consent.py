@@ -29,6 +29,8 @@ class Consents:
         """`findings` are those of examining the run on that basis."""
         if basis.approval is not None:
             self.agreements.approve(job, self.jobs.plan(job), job.run, basis.approval)
+        elif job.approval is not None:
+            self.jobs.change(job, approval=None)
         if faults := sweeps.faults(self.agreements, job) or findings.faults:
             self.refuse(job, faults)
             return
