@@ -24,3 +24,10 @@ class Area:
 def listed(names: Sequence[str]) -> list[str]:
     """Makes a list, in which a lone string is one name. Taken letter by letter, `demo/*` would grant `*`."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def table_choices(tables: Sequence[str] | Mapping[str, str]) -> list[str]:
+    """The tables to score, as `[PARTY=]NAMESPACE/NAME`, from such texts or from a dict by party."""
+    if isinstance(tables, Mapping):
+        return [f"{party_id}={table}" for party_id, table in tables.items()]
+    return listed(tables)

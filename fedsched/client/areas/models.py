@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fedsched.client.areas.base import Area, listed
+from fedsched.client.areas.base import Area, listed, table_choices
 from fedsched.client.connection import route
 from fedsched.client.files import File, reading
 from fedsched.client.job import Job, Record, id_of
@@ -30,10 +30,8 @@ class Models(Area):
         min_rows: int | None = None,
     ) -> Job:
         """Scores new tables, given as `[PARTY=]NAMESPACE/NAME` or as a dict by party, with the model of `step`."""
-        if isinstance(tables, Mapping):
-            tables = [f"{party_id}={table}" for party_id, table in tables.items()]
         path = route("models", id_of(model), "predict")
-        body = {"tables": listed(tables), "allow": listed(allow), "min_rows": min_rows}
+        body = {"tables": table_choices(tables), "allow": listed(allow), "min_rows": min_rows}
         changes = {"step": step, "params": params, "assignments": list(assignments)}
         return Job(self._connection, self._post(path, {**body, **changes}))
 

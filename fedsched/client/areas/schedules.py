@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from fedsched.client.areas.base import Area, listed
+from fedsched.client.areas.base import Area, listed, table_choices
 from fedsched.client.connection import route
 from fedsched.client.job import Job, Record
 
@@ -29,10 +29,8 @@ class Schedules(Area):
         min_rows: int | None = None,
     ) -> Record:
         """Takes `cron` or `on_upload`, and `pipeline` or `model`. Values may hold `{time:FORMAT}` and `{table}`."""
-        if isinstance(tables, Mapping):
-            tables = [f"{party_id}={table}" for party_id, table in tables.items()]
         when = {"name": name, "cron": cron, "timezone": timezone, "on_upload": on_upload}
-        what = {"pipeline": pipeline, "model": model, "tables": listed(tables), "step": step}
+        what = {"pipeline": pipeline, "model": model, "tables": table_choices(tables), "step": step}
         values = {"params": dict(params or {}), "assignments": listed(assignments)}
         terms = {"allow": listed(allow), "min_rows": min_rows}
         return dict(self._post("/schedules", {**when, **what, **values, **terms}))
